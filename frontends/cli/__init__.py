@@ -1,0 +1,1 @@
+"""The `strix`, `strixd` and `strix-relay` commands."""

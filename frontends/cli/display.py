@@ -1,0 +1,84 @@
+"""Text for people: tables, colour, ages and sizes. Whatever it is given stays text."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+
+BOLD, DIM, RED, GREEN, YELLOW = "1", "2", "31", "32", "1;33"
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a name cannot move the cursor or set a title."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def paint(text: str, colour: str | None) -> str:
+    plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    return f"\x1b[{colour}m{text}\x1b[m" if colour and not plain and sys.stdout.isatty() else text
+
+
+def table(
+    headings: Sequence[str],
+    rows: Sequence[Sequence[object]],
+    colours: Mapping[str, str] | None = None,
+) -> str:
+    """Aligned columns. `colours` paints the cells that have those exact texts."""
+    cells = [[printable("-" if cell in (None, "") else str(cell)) for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(headings, *cells, strict=True)]
+
+    def line(row: Sequence[str], colour: str | None = None) -> str:
+        return "  ".join(
+            paint(cell, colour or (colours or {}).get(cell)) + " " * (width - _width(cell))
+            for cell, width in zip(row, widths, strict=True)
+        ).rstrip()
+
+    return "\n".join([line(headings, DIM), *map(line, cells)])
+
+
+def fields(**values: object) -> str:
+    """One `name  value` line each."""
+    width = max(map(len, values))
+    return "\n".join(
+        f"{name.replace('_', ' '):<{width}}  {printable('-' if value is None else str(value))}"
+        for name, value in values.items()
+    )
+
+
+def span(seconds: float) -> str:
+    """A length of time in its largest unit, such as `4m`."""
+    for unit, length in (("d", 86_400), ("h", 3_600), ("m", 60)):
+        if seconds >= length:
+            return f"{int(seconds // length)}{unit}"
+    return f"{max(0, int(seconds))}s"
+
+
+def ago(timestamp: str | None) -> str | None:
+    """How long ago a result's timestamp was."""
+    if not timestamp:
+        return None
+    from datetime import UTC, datetime
+
+    return span((datetime.now(UTC) - datetime.fromisoformat(timestamp)).total_seconds()) + " ago"
+
+
+def size(count: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if count < 1000:
+            return f"{count:.{0 if unit == 'B' else 1}f} {unit}"
+        count /= 1000
+    return f"{count:.1f} TB"
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from unicodedata import combining, east_asian_width
+
+    return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in text)

@@ -1,0 +1,123 @@
+"""One run of a command: its arguments, its hub, its output and its exit code."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+
+from strixcore.client.connection import Connection, connect_hub
+from strixcore.errors import HubUnavailable, Internal, StrixError, Unavailable
+
+from .display import printable
+from .parser import Parser, UsageError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from argparse import Namespace
+    from typing import Any
+
+OK, ERROR, USAGE, HUB_UNAVAILABLE = 0, 1, 2, 5
+TIMED_OUT, INTERRUPTED, CLOSED_PIPE = 124, 130, 141
+
+
+class Invocation:
+    """Results go to stdout, and talk to stderr."""
+
+    def __init__(self, args: Namespace) -> None:
+        self.args = args
+        self.json: bool = getattr(args, "json", False)
+        self.quiet: bool = getattr(args, "quiet", False)
+        self._hub: Connection | None = None
+
+    @property
+    def hub(self) -> Connection:
+        if self._hub is None:
+            self._hub = connect_hub()
+        return self._hub
+
+    def call(self, operation: str, /, **arguments: object) -> dict[str, Any]:
+        """Call the hub. Keys are the tool's own, and None means "not given"."""
+        return self.hub.call(operation, {k: v for k, v in arguments.items() if v is not None})
+
+    def show(self, result: object, text: str = "") -> None:
+        """Print the result: as JSON if that was asked for, else as `text`."""
+        if self.json:
+            print(json.dumps(result))
+        elif text and not self.quiet:
+            print(text, end="" if text.endswith("\n") else "\n")
+
+    def say(self, text: str) -> None:
+        if not self.quiet:
+            print(text, file=sys.stderr, flush=True)
+
+    def ask(self, question: str, flag: str) -> str:
+        """Ask the person at the terminal. With nobody there, name the flag that answers it."""
+        if not sys.stdin.isatty():
+            raise UsageError(f"there is no terminal to ask {question.strip()!r}; pass {flag}")
+        print(question, end="", file=sys.stderr, flush=True)
+        answer = sys.stdin.readline()
+        if not answer:
+            raise KeyboardInterrupt
+        return answer.strip()
+
+
+def run_program(parser: Parser, argv: list[str] | None = None) -> int:
+    """Parse, run, and turn every failure into a message and an exit code."""
+    argv = sys.argv[1:] if argv is None else argv
+    ours = argv[: argv.index("--")] if "--" in argv else argv
+    sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]
+    try:
+        try:
+            status = _run(parser, argv)
+        except StrixError as error:
+            status = _report(parser.prog, error, ours)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except OSError as error:
+        # Python would try the flush again on its way out, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        if isinstance(error, BrokenPipeError):
+            return CLOSED_PIPE
+        print(f"{parser.prog}: cannot write the output: {error.strerror}", file=sys.stderr)
+        return ERROR
+    return status
+
+
+def _run(parser: Parser, argv: list[str]) -> int:
+    if os.name == "nt":
+        raise Unavailable("needs_wsl", "on Windows, run this inside WSL (`wsl --install`)")
+    args = parser.parse_args(argv)
+    invocation = Invocation(args)
+    if invocation.json and invocation.quiet:
+        raise UsageError("--json and --quiet cannot be used together")
+    if getattr(args, "run", None) is None:
+        group = getattr(args, "parser", parser)
+        if not (invocation.json or invocation.quiet):
+            group.print_help(sys.stderr)
+        raise UsageError(f"`{group.prog}` needs a command")
+    try:
+        return args.run(invocation) or OK
+    except (StrixError, BrokenPipeError):
+        raise
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        raise Unavailable("system_error", f"{where}{error.strerror or error}") from None
+    except Exception as error:
+        if os.environ.get("STRIX_DEBUG"):
+            raise
+        raise Internal("unexpected", f"{error!r}; STRIX_DEBUG=1 shows where") from None
+
+
+def _report(program: str, error: StrixError, argv: list[str]) -> int:
+    usage = isinstance(error, UsageError)
+    if "--json" in argv:
+        print(json.dumps({"error": error.to_json()}))
+    elif usage or not {"--quiet", "-q"} & set(argv):
+        lines = (error.message or error.code).split("\n")
+        code = "" if usage or not error.message else f" ({printable(error.code)})"
+        print(f"{program}: " + "\n".join(map(printable, lines)) + code, file=sys.stderr)
+    if usage:
+        return USAGE
+    return HUB_UNAVAILABLE if isinstance(error, HubUnavailable) else ERROR

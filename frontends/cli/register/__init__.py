@@ -1,0 +1,1 @@
+"""Telling coding agents about Strix."""

@@ -1,0 +1,1 @@
+"""Installing, updating and checking Strix on a machine."""

@@ -1,0 +1,42 @@
+"""The `strix` command."""
+
+from __future__ import annotations
+
+from strixcore import __version__
+
+from .invocation import run_program
+from .parser import Parser
+
+
+def build_parser() -> Parser:
+    strix = Parser(
+        prog="strix", description="Run and steer terminals on this machine and on paired ones."
+    )
+    strix.add_argument("--version", action="version", version=f"strix {__version__}")
+    strix.lazy("run", "Run a command here or on nodes", "run")
+    strix.lazy("sessions", "Start, read, steer and join terminals", "sessions")
+    strix.lazy("open", "Open the live page in a browser", "page")
+    strix.lazy("nodes", "Add, list and remove machines", "nodes")
+    strix.lazy("cp", "Copy files between machines", "copy")
+    strix.lazy("tunnels", "Reach a node's ports and sockets from here", "tunnels")
+    strix.lazy("register", "Connect your coding agents to Strix", "register.command")
+    strix.lazy("mcp", "Serve MCP on stdin and stdout", "mcp_stdio")
+    strix.lazy("hub", "Start, stop and inspect the hub", "hub")
+    strix.lazy("account", "Sign in to a relay", "account")
+    strix.lazy("tokens", "Give out and revoke limited MCP tokens", "tokens")
+    strix.lazy("audit", "Show who changed what", "audit")
+    strix.lazy("call", "Call any tool with JSON arguments", "call")
+    strix.lazy("install", "Put strix on your PATH", "setup.install")
+    strix.lazy("doctor", "Check the set-up and say what to mend", "setup.doctor")
+    strix.lazy("completion", "Print a shell's completion script", "setup.completion")
+    strix.examples(
+        "strix run -- make test",
+        "strix sessions spawn --name dev --cmd 'npm run dev'",
+        "strix sessions attach dev",
+        "strix nodes add web --ssh me@server",
+    )
+    return strix
+
+
+def main() -> int:
+    return run_program(build_parser())

@@ -1,0 +1,1 @@
+"""Links between a hub and its nodes, and what travels over them."""

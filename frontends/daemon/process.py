@@ -1,0 +1,142 @@
+"""What every daemon process does: hold its lock, keep a bounded log, own its socket, and stop."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import logging
+import logging.handlers
+import os
+import resource
+import signal
+import sys
+import time
+from collections.abc import Callable
+
+from strixcore import __version__, tasks
+from strixcore.errors import StrixError, Unavailable
+from strixcore.limits import MIB
+from strixcore.wire import frames
+from strixcore.wire.channel import Channel
+
+from ..runtime import loop, sockets
+from ..runtime.streams import SocketStream
+
+_LOG_BYTES = MIB
+_LOCK_WAIT_SECONDS = 3
+_MOST_FILES = 65_536
+_log = logging.getLogger(__name__)
+
+
+class Process:
+    """Keeps `NAME.lock`, `NAME.log` and `NAME.sock` in a folder."""
+
+    def __init__(self, folder: str, name: str, *, detach: bool) -> None:
+        self.stopping = tasks.Latch()
+        self.user_file_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        """The soft limit that we were started with, and that sessions get."""
+        self._stem = os.path.join(folder, name)
+        self._detach = detach
+        self._listener: sockets.Listener | None = None
+
+    def run(self, main: Callable[[], tasks.Work[None]]) -> None:
+        """Take the lock, then run `main` on the loop. It should return when `stopping` fires."""
+        if self._detach and os.fork():
+            os._exit(0)
+        try:
+            self._lock()
+            self._start_log()
+            _raise_file_limit()
+            loop.run(self._main(main))
+        except OSError as error:
+            raise Unavailable(
+                "cannot_start",
+                f"{error.filename or self._stem}: {error.strerror}; check the disk and permissions",
+            ) from error
+
+    def listen(self, serve: Callable[[Channel], tasks.Work[None]]) -> None:
+        """Greet and serve this user's connections to the socket."""
+
+        async def admit(stream: SocketStream) -> None:
+            if sockets.is_own_user(stream.socket):
+                channel = Channel(stream)
+                channel.send({"v": frames.VERSION, "version": __version__, "pid": os.getpid()})
+                await serve(channel)
+
+        # Holding the lock proves that a socket left here is stale.
+        self._unlink_socket()
+        self._listener = sockets.Listener(sockets.bind_unix(f"{self._stem}.sock"), admit)
+
+    def ready(self) -> None:
+        """Let go of whoever started us. What was printed on stderr until now reaches them."""
+        _log.info("started: version %s, pid %d", __version__, os.getpid())
+        if self._detach:
+            sys.stderr.flush()
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), 2)
+
+    async def _main(self, main: Callable[[], tasks.Work[None]]) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            loop.current().on_signal(number, self.stopping.fire)
+        try:
+            await main()
+        except Exception as error:
+            _log.error("failed: %s", error, exc_info=not isinstance(error, StrixError))
+            raise
+        finally:
+            if self._listener:
+                self._listener.close()
+                self._unlink_socket()
+        # One more turn sends the reply to whoever asked us to stop.
+        await tasks.sleep(0)
+        _log.info("stopped")
+
+    def _unlink_socket(self) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(f"{self._stem}.sock")
+
+    def _lock(self) -> None:
+        """The descriptor stays open for life. A daemon that is just stopping gets a moment."""
+        fd = os.open(f"{self._stem}.lock", os.O_RDWR | os.O_CREAT, 0o600)
+        deadline = time.monotonic() + _LOCK_WAIT_SECONDS
+        while True:
+            try:
+                fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                if time.monotonic() > deadline:
+                    pid = os.pread(fd, 20, 0).decode(errors="replace").strip()
+                    raise Unavailable(
+                        "already_running", f"pid {pid} holds {self._stem}.lock; stop it first"
+                    ) from None
+                time.sleep(0.02)
+        with contextlib.suppress(OSError):
+            os.pwrite(fd, b"%-10d\n" % os.getpid(), 0)
+
+    def _start_log(self) -> None:
+        logging.raiseExceptions = False
+        file = logging.handlers.RotatingFileHandler(
+            f"{self._stem}.log", maxBytes=_LOG_BYTES, backupCount=1, delay=True
+        )
+        handlers: list[logging.Handler] = [file]
+        if not self._detach:
+            handlers.append(logging.StreamHandler())
+        logging.basicConfig(
+            level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", handlers=handlers
+        )
+
+
+def run_detached(folder: str, name: str, main: Callable[[Process], tasks.Work[None]]) -> None:
+    """The `__main__` of a daemon that `launch` starts."""
+    process = Process(folder, name, detach=True)
+    try:
+        process.run(lambda: main(process))
+    except StrixError as error:
+        sys.exit(error.message)
+
+
+def _raise_file_limit() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _MOST_FILES if hard == resource.RLIM_INFINITY else min(hard, _MOST_FILES)
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

@@ -1,0 +1,1 @@
+"""strix-relay: it joins devices' sockets and keeps their accounts."""

@@ -1,0 +1,155 @@
+"""Listening and dialling, over TCP and Unix sockets."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import logging
+import os
+import socket
+import struct
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from strixcore import home, tasks
+
+from . import loop
+from .streams import SocketStream
+
+_BACKLOG = 4096
+_ACCEPTS_PER_TURN = 64
+_log = logging.getLogger(__name__)
+
+
+class Listener:
+    """Runs `serve` as a task for each connection, and closes the connection after it."""
+
+    def __init__(
+        self, listening: socket.socket, serve: Callable[[SocketStream], tasks.Work[None]]
+    ) -> None:
+        self.socket = listening
+        self.serving: set[tasks.Task[None]] = set()
+        self._serve = serve
+        listening.setblocking(False)
+        self._resume()
+
+    def close(self) -> None:
+        """Stop listening. Open connections go on."""
+        if self.socket.fileno() >= 0:
+            loop.current().forget(self.socket.fileno())
+            self.socket.close()
+
+    def _resume(self) -> None:
+        if self.socket.fileno() >= 0:
+            loop.current().on_readable(self.socket.fileno(), self._accept)
+
+    def _accept(self) -> None:
+        for _ in range(_ACCEPTS_PER_TURN):
+            try:
+                connection, _ = self.socket.accept()
+            except (BlockingIOError, ConnectionAbortedError):
+                return
+            except OSError as error:
+                # Out of descriptors: the socket stays readable, so pause or spin.
+                _log.warning("cannot accept a connection: %s", error.strerror)
+                loop.current().forget(self.socket.fileno())
+                tasks.call_later(0.5, self._resume)
+                return
+            self._start(SocketStream(connection))
+
+    def _start(self, stream: SocketStream) -> None:
+        async def serve() -> None:
+            with contextlib.suppress(ConnectionError, TimeoutError):
+                await self._serve(stream)
+
+        def finish() -> None:
+            self.serving.discard(task)
+            stream.close()
+
+        task = tasks.Task(serve())
+        self.serving.add(task)
+        task.done.listen(finish)
+
+
+def bind_tcp(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    return socket.create_server((host, port), family=family, backlog=_BACKLOG)
+
+
+def bind_unix(path: str) -> socket.socket:
+    """Listen at a path that does not exist yet, for this user alone."""
+    listening = socket.socket(socket.AF_UNIX)
+    try:
+        home.at_socket_path(path, listening.bind)
+        os.chmod(path, 0o600)
+        listening.listen(_BACKLOG)
+    except OSError:
+        listening.close()
+        raise
+    return listening
+
+
+def is_own_user(connection: socket.socket) -> bool:
+    """Whether the other end of a Unix socket runs as this user."""
+    if sys.platform == "linux":
+        credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+    else:
+        credentials = connection.getsockopt(0, socket.LOCAL_PEERCRED, 76)
+    # The uid is the second field of both struct ucred and struct xucred.
+    return bool(struct.unpack_from("II", credentials)[1] == os.geteuid())
+
+
+async def connect_unix(path: str) -> SocketStream:
+    while True:
+        connection = socket.socket(socket.AF_UNIX)
+        connection.setblocking(False)
+        try:
+            home.at_socket_path(path, connection.connect)
+            return SocketStream(connection)
+        except OSError as error:
+            connection.close()
+            if error.errno != errno.EAGAIN:
+                raise
+        # The listener's backlog is full, and the kernel has no event for its emptying.
+        await tasks.sleep(0.02)
+
+
+async def connect_tcp(host: str, port: int) -> SocketStream:
+    """Try each of the host's addresses in turn. Callers set their own timeout."""
+
+    def look_up(flags: int = 0) -> list[Any]:
+        return socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=flags)
+
+    try:
+        addresses = look_up(socket.AI_NUMERICHOST)
+    except socket.gaierror:
+        addresses = await tasks.offload(look_up)
+    for family, _, _, _, address in addresses[:-1]:
+        try:
+            with tasks.timeout(3):
+                return await _connect(family, address)
+        except OSError:
+            continue
+    return await _connect(addresses[-1][0], addresses[-1][4])
+
+
+async def _connect(family: int, address: Any) -> SocketStream:
+    connection = socket.socket(family)
+    try:
+        connection.setblocking(False)
+        code = connection.connect_ex(address)
+        if code == errno.EINPROGRESS:
+            settled = tasks.Latch()
+            loop.current().on_writable(connection.fileno(), settled.fire)
+            try:
+                await tasks.wait(settled)
+            finally:
+                loop.current().forget(connection.fileno())
+            code = connection.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
+        if code:
+            raise OSError(code, os.strerror(code))
+    except BaseException:
+        connection.close()
+        raise
+    return SocketStream(connection)

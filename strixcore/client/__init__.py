@@ -1,0 +1,1 @@
+"""The blocking client behind `import strixcore` and the CLI."""

@@ -1,0 +1,131 @@
+"""A blocking connection to a daemon's Unix socket.
+
+The CLI imports this on every run, so it imports almost nothing.
+"""
+
+from __future__ import annotations
+
+import os
+import socket
+
+from ..errors import HubUnavailable
+from ..home import HUB_SOCKET, at_socket_path, locate
+from ..wire import frames
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_GREETING_SECONDS = 15
+
+
+class ConnectionLost(HubUnavailable):
+    """The daemon went away in the middle of a call."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "connection_lost",
+            "the connection ended during the call, which may or may not have taken effect; "
+            "sessions live on, so look with `strix sessions list`",
+        )
+
+
+class Connection:
+    """One call at a time, or one stream."""
+
+    def __init__(self, path: str, caller: str = "cli") -> None:
+        """Raises `OSError` if nothing listens there."""
+        self.client = os.urandom(12).hex()
+        """Tells an adopter's own input from everyone else's."""
+        self._caller = caller
+        self._frames = frames.FrameReader(replies=True)
+        self.socket = socket.socket(socket.AF_UNIX)
+        try:
+            self.socket.settimeout(_GREETING_SECONDS)
+            at_socket_path(path, self.socket.connect)
+            self.greeting = self.receive()
+            """The daemon's `pid` and `version`."""
+            self.socket.settimeout(None)
+        except ConnectionLost:
+            self.close()
+            raise ConnectionRefusedError from None
+        except (TimeoutError, BlockingIOError):
+            self.close()
+            raise HubUnavailable(
+                "not_answering",
+                f"the daemon at {path} does not answer; end it (its pid is in the .lock file "
+                "beside the socket) and try again: sessions live on",
+            ) from None
+        except BaseException:
+            self.close()
+            raise
+
+    def call(self, operation: str, arguments: object = None) -> dict[str, Any]:
+        self.request(operation, arguments)
+        result: dict[str, Any] = self.receive()["result"]
+        return result
+
+    def request(self, operation: str, arguments: object = None) -> None:
+        """Send a request and leave the reply, or the stream, to be read."""
+        request = {"v": frames.VERSION, "op": operation, "args": arguments or {}}
+        who = {"caller": self._caller, "client": self.client}
+        self.send({**request, **who, "sshAgent": os.environ.get("SSH_AUTH_SOCK")})
+
+    def send(self, message: object) -> None:
+        self._send(frames.pack_message(message))
+
+    def send_data(self, data: bytes) -> None:
+        self._send(frames.pack(frames.DATA, data))
+
+    def receive(self) -> dict[str, Any]:
+        """The next message. An error that the daemon sent is raised."""
+        return frames.parse_message(self.receive_frame()[1])
+
+    def receive_frame(self) -> tuple[int, bytes]:
+        while (frame := self.next_frame()) is None:
+            self.fill()
+        return frame
+
+    def next_frame(self) -> tuple[int, bytes] | None:
+        """A frame that has already arrived."""
+        return self._frames.next_frame()
+
+    def fill(self) -> None:
+        """Read once. It does not block if `select` says that the socket is readable."""
+        try:
+            data = self.socket.recv(120 * 1024)
+        except ConnectionError:
+            data = b""
+        if not data:
+            raise ConnectionLost
+        self._frames.feed(data)
+
+    def close(self) -> None:
+        self.socket.close()
+
+    def _send(self, data: bytes) -> None:
+        try:
+            self.socket.sendall(data)
+        except ConnectionError:
+            raise ConnectionLost from None
+
+
+def connect_if_running(path: str, caller: str = "cli") -> Connection | None:
+    try:
+        return Connection(path, caller)
+    except (FileNotFoundError, ConnectionError):
+        return None
+    except OSError as error:
+        raise HubUnavailable(
+            "cannot_connect", f"{path}: {error.strerror}; check who owns it, or set STRIX_HOME"
+        ) from None
+
+
+def connect_hub(home: str | None = None, caller: str = "cli") -> Connection:
+    """Connect to the hub, and start it first if need be."""
+    home = locate(home)
+    if connection := connect_if_running(os.path.join(home, HUB_SOCKET), caller):
+        return connection
+    from .launch import start_hub
+
+    return start_hub(home, caller)

@@ -1,0 +1,1 @@
+"""What happens to every operation: validation, permission, and routing to its machine."""

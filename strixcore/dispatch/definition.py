@@ -1,0 +1,173 @@
+"""How an operation is declared. Its schema, checks, wire form and manual entry follow from that."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import typing
+from collections.abc import Callable
+from functools import cache
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, dataclass_transform
+
+from ..errors import BadRequest
+from ..shapes import JsonObject, ShapeError, from_arguments, members, to_json
+
+if TYPE_CHECKING:
+    from ..sessions.session import Session
+    from .directory import Origin
+    from .dispatcher import Call
+    from .nodes import Node, NodeOffline
+
+R = TypeVar("R")
+Defined = TypeVar("Defined", bound="Operation[Any]")
+
+
+class Access(enum.Enum):
+    """The least that a caller needs."""
+
+    READ = enum.auto()
+    """Any token. The operation changes nothing, so it is safe to repeat."""
+    WRITE = enum.auto()
+    """A token that is not read-only."""
+    ADMIN = enum.auto()
+    """The full token."""
+    OWNER = enum.auto()
+    """The Unix socket."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Spec:
+    name: str
+    access: Access
+    tool: bool
+    """Whether MCP offers it. The rest serve the CLI, the library, the page and other operations."""
+    streams: bool
+    """Whether its handler takes over `call.channel` in place of returning a result."""
+    changes: bool
+    """False if it is safe to repeat."""
+
+
+DEFINED: dict[str, type[Operation[Any]]] = {}
+
+
+def arg(
+    doc: str,
+    *,
+    default: Any = dataclasses.MISSING,
+    low: float | None = None,
+    high: float | None = None,
+    private: bool = False,
+) -> Any:
+    """An argument. A `private` one may hold a secret, so records give only its length."""
+    about = {"doc": doc, "low": low, "high": high, "private": private}
+    return dataclasses.field(default=default, metadata=about)
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(arg,))
+def operation(
+    name: str,
+    *,
+    access: Access,
+    tool: bool = True,
+    streams: bool = False,
+    changes: bool | None = None,
+) -> Callable[[type[Defined]], type[Defined]]:
+    """Make a class an operation. Its docstring is what agents and the manual are told."""
+
+    def define(shape: type[Defined]) -> type[Defined]:
+        changing = access is not Access.READ if changes is None else changes
+        shape.spec = Spec(name, access, tool and not streams, streams, changing)
+        DEFINED[name] = dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)(
+            shape
+        )
+        return shape
+
+    return define
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Operation(Generic[R]):
+    """One call's checked arguments. `R` is the dataclass that it returns."""
+
+    spec: ClassVar[Spec]
+
+    @classmethod
+    def parse(cls, arguments: object) -> Self:
+        try:
+            parsed = from_arguments(cls, arguments)
+        except ShapeError as error:
+            raise BadRequest("bad_argument", str(error)) from None
+        for key, member in members(cls).items():
+            _check_range(key, getattr(parsed, member.name), member.field)
+        return parsed
+
+    def arguments(self) -> JsonObject:
+        """The wire form. Defaults are left out, so that an older node can take it."""
+        return {
+            key: to_json(value)
+            for key, member in members(type(self)).items()
+            if (value := getattr(self, member.name)) != member.field.default
+        }
+
+    def result_shape(self) -> type[R]:
+        return typing.cast(type[R], _returned_by(typing.cast(Any, type(self))))
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class OnDaemon(Operation[R]):
+    """Runs in the daemon that was called, and never travels down a link."""
+
+    async def run(self, call: Call) -> R:
+        raise NotImplementedError
+
+
+class OnHub(OnDaemon[R]):
+    """Only the hub serves it."""
+
+
+class OnStrixd(OnDaemon[R]):
+    """Only strixd serves it, on its own socket."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Routed(Operation[R]):
+    """Runs on the machine that it names, by the same handler there as here."""
+
+    node_id: str | None = arg("Node id, id prefix or name. Default: this machine.", default=None)
+
+    def received(self, result: R, origin: Origin) -> R:
+        """Make a node's reply fit to pass on: it must not speak for another machine."""
+        return origin.vouch(result)
+
+    def unreachable(self, node: Node, error: NodeOffline) -> R:
+        """The answer while the node is offline."""
+        raise error
+
+
+class OnMachine(Routed[R]):
+    async def run(self, call: Call) -> R:
+        raise NotImplementedError
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class OnSession(Routed[R]):
+    uuid: str = arg("Session uuid, uuid prefix or name.")
+    node_id: str | None = arg("Only look on this node.", default=None)
+
+    async def run(self, call: Call, session: Session) -> R:
+        raise NotImplementedError
+
+
+@cache
+def _returned_by(shape: Any) -> Any:
+    return next(part for base in shape.__orig_bases__ for part in typing.get_args(base))
+
+
+def _check_range(key: str, value: Any, field: dataclasses.Field[Any]) -> None:
+    low, high = field.metadata.get("low"), field.metadata.get("high")
+    if value is None:
+        return
+    if low is not None and value < low:
+        raise BadRequest("bad_argument", f"{key} must be at least {low}, not {value}")
+    if high is not None and value > high:
+        raise BadRequest("bad_argument", f"{key} must be at most {high}, not {value}")

@@ -1,0 +1,218 @@
+"""Runs an operation for a caller: here, or down a link to the machine that it names."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from .. import ops, tasks
+from ..errors import BadRequest, Forbidden, Internal, StrixError, Unavailable, did_you_mean
+from ..limits import MCP_WAIT_MS
+from ..shapes import JsonObject, ShapeError, from_json, to_json
+from ..wire import frames
+from ..wire.channel import Channel
+from ..wire.stream import MemoryStream, splice
+from .caller import Caller, Door
+from .definition import OnDaemon, OnHub, OnMachine, OnSession, Operation, Routed
+from .directory import Directory, Origin
+from .locating import locate_session
+from .nodes import Fleet, Node, NodeOffline, find_node
+
+if TYPE_CHECKING:
+    from ..sessions.table import SessionTable
+
+R = TypeVar("R")
+S = TypeVar("S")
+Observer = Callable[[Caller, Operation[Any], object], None]
+
+_log = logging.getLogger(__name__)
+
+
+class Dispatcher:
+    """One per daemon. `own` is the kind of operation that it alone serves."""
+
+    def __init__(self, sessions: SessionTable, own: type[OnDaemon[Any]], directory: Directory):
+        self.sessions = sessions
+        self.directory = directory
+        self.fleet: Fleet | None = None
+        self.services: dict[Any, object] = {}
+        """The daemon's parts, under the protocol by which operations ask for them."""
+        self.observers: list[Observer] = []
+        """Told of each call from outside, with its result or error. A stream's is None."""
+        self.operations = {
+            name: shape for name, shape in ops.table().items() if issubclass(shape, (own, Routed))
+        }
+        self.is_hub = own is OnHub
+
+    def parse(self, name: object, arguments: object) -> Operation[Any]:
+        shape = self.operations.get(name) if isinstance(name, str) else None
+        if shape is None:
+            hint = did_you_mean(str(name), list(self.operations))
+            raise BadRequest(
+                "unknown_operation",
+                f"there is no {str(name)[:80]!r}{hint}; if it is new, update the daemon",
+            )
+        return shape.parse(arguments)
+
+    async def answer(self, operation: Operation[Any], caller: Caller) -> JsonObject:
+        """A front end's way in. Every failure is a `StrixError`."""
+        with self._reporting(operation, caller):
+            result = await Call(self, caller).invoke(operation)
+        self._observe(caller, operation, result)
+        return cast(JsonObject, to_json(result))
+
+    async def stream(self, operation: Operation[Any], caller: Caller, channel: Channel) -> None:
+        """Run a streaming operation on `channel`, and close it. A failure is its last message."""
+        try:
+            with self._reporting(operation, caller):
+                call = Call(self, caller, channel)
+                node, operation = await call.route(operation)
+                self._observe(caller, operation, None)
+                await call.serve(node, operation)
+        except StrixError as error:
+            channel.send_error(error)
+        except (ConnectionError, tasks.Cancelled):
+            channel.stream.abort()
+            raise
+        finally:
+            channel.stream.close()
+
+    @contextlib.contextmanager
+    def _reporting(self, operation: Operation[Any], caller: Caller) -> Iterator[None]:
+        try:
+            yield
+        except StrixError as error:
+            self._observe(caller, operation, error)
+            raise
+        except tasks.Cancelled:
+            if not operation.spec.streams:
+                self._observe(caller, operation, Unavailable("caller_left"))
+            raise
+        except Exception as error:
+            if operation.spec.streams and isinstance(error, ConnectionError):
+                raise
+            _log.exception("%s failed", operation.spec.name)
+            fault = Internal(
+                "unexpected", f"{type(error).__name__} in Strix; `strix hub logs` has the details"
+            )
+            self._observe(caller, operation, fault)
+            raise fault from None
+
+    def _observe(self, caller: Caller, operation: Operation[Any], outcome: object) -> None:
+        for observer in self.observers:
+            observer(caller, operation, outcome)
+
+
+class Call:
+    """What a handler is given: its caller, the daemon's parts, and a way to call further."""
+
+    __slots__ = ("_channel", "caller", "dispatcher", "sessions")
+
+    def __init__(self, dispatcher: Dispatcher, caller: Caller, channel: Channel | None = None):
+        self.dispatcher = dispatcher
+        self.sessions = dispatcher.sessions
+        self.caller = caller
+        self._channel = channel
+
+    @property
+    def channel(self) -> Channel:
+        assert self._channel is not None, "only a streaming operation has a channel"
+        return self._channel
+
+    def service(self, protocol: Callable[..., S]) -> S:
+        return cast(S, self.dispatcher.services[protocol])
+
+    def nodes(self) -> Sequence[Node]:
+        """Every paired node, whether or not the caller may reach it."""
+        return self.dispatcher.fleet.nodes() if self.dispatcher.fleet else ()
+
+    def machine(self, reference: str | None) -> Node | None:
+        """The node that the caller names and may reach, or None for this machine."""
+        node = find_node(self.nodes(), reference)
+        self.caller.check_machine(node.node_id if node else None)
+        return node
+
+    def deadline(self, timeout_ms: int | None) -> float | None:
+        """When a wait must end. None waits for ever, except over MCP."""
+        if self.caller.door is Door.MCP:
+            # The reply needs a moment too.
+            most = MCP_WAIT_MS - 500
+            timeout_ms = most if timeout_ms is None else min(timeout_ms, most)
+        return None if timeout_ms is None else tasks.now() + timeout_ms / 1000
+
+    async def invoke(self, operation: Operation[R]) -> R:
+        """Run an operation wherever it belongs, with this caller's rights."""
+        node, operation = await self.route(operation)
+        if node is None:
+            return await self._run_here(operation)
+        assert isinstance(operation, Routed)
+        try:
+            reply = await node.call(self._request(operation), changes=operation.spec.changes)
+        except NodeOffline as error:
+            return cast(R, operation.unreachable(node, error))
+        try:
+            result = from_json(operation.result_shape(), reply)
+        except ShapeError as error:
+            raise Unavailable("bad_reply", f"from node {node.name}: {error}; update it") from None
+        return cast(R, operation.received(result, Origin(node.node_id, self.dispatcher.directory)))
+
+    async def open(self, operation: Operation[Any]) -> Channel:
+        """Start a streaming operation wherever it belongs. The caller closes the channel."""
+        node, routed = await self.route(operation)
+        if node is not None:
+            return await node.open(self._request(routed))
+        near = MemoryStream()
+
+        async def serve() -> None:
+            with contextlib.suppress(ConnectionError):
+                await self.dispatcher.stream(operation, self.caller, Channel(near.peer))
+
+        tasks.Task(serve())
+        return Channel(near, replies=True)
+
+    async def route(self, operation: Operation[R]) -> tuple[Node | None, Operation[R]]:
+        """Check the caller's rights, and name the operation's machine and session exactly."""
+        self.caller.check_access(operation.spec)
+        if not isinstance(operation, Routed):
+            if self.caller.door is Door.LINK:
+                raise Forbidden("not_over_link", f"{operation.spec.name} cannot come over a link")
+            return None, operation
+        if not isinstance(operation, OnSession):
+            node = self.machine(operation.node_id)
+            return node, dataclasses.replace(operation, node_id=node.node_id) if node else operation
+        if operation.node_id is None and operation.uuid in self.sessions:
+            self.caller.check_machine(None)
+            return None, operation
+        node, uuid = await locate_session(self, operation.uuid, operation.node_id)
+        node_id = node.node_id if node else None
+        self.caller.check_machine(node_id)
+        return node, dataclasses.replace(operation, uuid=uuid, node_id=node_id)
+
+    async def serve(self, node: Node | None, operation: Operation[Any]) -> None:
+        """Run a routed streaming operation on this call's channel."""
+        if node is None:
+            await self._run_here(operation)
+            return
+        far = await node.open(self._request(operation))
+        far.stream.write(self.channel.take_rest())
+        await splice(self.channel.stream, far.stream)
+
+    async def _run_here(self, operation: Operation[R]) -> R:
+        if isinstance(operation, OnSession):
+            return cast(R, await operation.run(self, self.sessions.find(operation.uuid)))
+        assert isinstance(operation, (OnMachine, OnDaemon))
+        return cast(R, await operation.run(self))
+
+    def _request(self, operation: Operation[Any]) -> JsonObject:
+        arguments = operation.arguments()
+        arguments.pop("nodeId", None)
+        return {
+            "v": frames.VERSION,
+            "op": operation.spec.name,
+            "args": arguments,
+            "caller": self.caller.name,
+            "client": self.caller.client,
+        }

@@ -1,0 +1,63 @@
+"""What the dispatcher needs of the fleet, and how a node is named."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from .. import tasks
+from ..errors import BadRequest, NotFound, Unavailable, did_you_mean
+from ..shapes import JsonObject
+from ..wire.channel import Channel
+
+LOCAL = "local"
+
+
+class NodeOffline(Unavailable):
+    """The link is down, and the call did nothing."""
+
+
+class Node(Protocol):
+    @property
+    def node_id(self) -> str: ...
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def online(self) -> bool: ...
+
+    @property
+    def changed(self) -> tasks.Signal:
+        """Fires when the node comes online, goes offline or is removed."""
+
+    async def call(self, request: JsonObject, *, changes: bool) -> JsonObject:
+        """Get a request's result, across drops of the link. One that `changes` runs only once."""
+
+    async def open(self, request: JsonObject) -> Channel:
+        """Send a streaming request down a new stream."""
+
+
+class Fleet(Protocol):
+    def nodes(self) -> Sequence[Node]: ...
+
+
+def find_node(nodes: Sequence[Node], reference: str | None) -> Node | None:
+    """The node with this id, name or id prefix, or None for the hub's own machine."""
+    if not reference or reference == LOCAL:
+        return None
+    found = (
+        [node for node in nodes if node.node_id == reference]
+        or [node for node in nodes if node.name == reference]
+        or [node for node in nodes if node.node_id.startswith(reference)]
+    )
+    if len(found) > 1:
+        names = ", ".join(node.name for node in found[:10])
+        raise BadRequest("ambiguous_node", f"{reference!r} fits {names}; give more of the id")
+    if not found:
+        hint = did_you_mean(reference, [node.name for node in nodes])
+        raise NotFound(
+            "node_not_found",
+            f"no node is called {reference[:80]!r}{hint}; `strix nodes list` shows them",
+        )
+    return found[0]

@@ -1,0 +1,52 @@
+"""Requests on a channel: `{v, op, args}` in, `{result}` or `{error}` out, one at a time."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+from .. import tasks
+from ..errors import BadRequest, StrixError
+from ..shapes import JsonObject
+from ..wire import frames
+from ..wire.channel import Channel
+from .caller import Caller
+from .definition import Operation
+from .dispatcher import Dispatcher
+
+
+def parse_request(
+    dispatcher: Dispatcher, request: JsonObject, caller: Caller
+) -> tuple[Operation[Any], Caller]:
+    """The operation, and the caller as the request describes it further."""
+    if request.get("v") != frames.VERSION:
+        raise BadRequest(
+            "unknown_protocol",
+            f"this daemon speaks protocol {frames.VERSION}; update it, or `strix hub restart`",
+        )
+    name, client, agent = (request.get(key) for key in ("caller", "client", "sshAgent"))
+    described = dataclasses.replace(
+        caller,
+        name=name[:80] if name and isinstance(name, str) else caller.name,
+        client=client[:80] if isinstance(client, str) else "",
+        ssh_agent=agent if isinstance(agent, str) else None,
+    )
+    return dispatcher.parse(request.get("op"), request.get("args", {})), described
+
+
+async def serve_requests(dispatcher: Dispatcher, channel: Channel, caller: Caller) -> None:
+    """Answer until the peer leaves or a stream takes the channel. Leaving cancels a wait."""
+    while True:
+        try:
+            operation, described = parse_request(dispatcher, await channel.receive(), caller)
+            if operation.spec.streams:
+                return await dispatcher.stream(operation, described, channel)
+            with tasks.unless(channel.stream.hung_up):
+                channel.send_result(await dispatcher.answer(operation, described))
+        except StrixError as error:
+            channel.send_error(error)
+        except frames.FrameError as error:
+            return channel.send_error(BadRequest("bad_frame", str(error)))
+        await channel.stream.drain()
+        if channel.has_unread():
+            await tasks.sleep(0)

@@ -1,0 +1,72 @@
+"""The five kinds of failure that every front end reports in the same words."""
+
+from __future__ import annotations
+
+
+class StrixError(Exception):
+    """A failure with a stable `code` and a `message` that gives the cause and the next step."""
+
+    kind = "Internal"
+
+    def __init__(self, code: str, message: str = "") -> None:
+        super().__init__(code, message)
+        self.code = code
+        self.message = message
+
+    def __str__(self) -> str:
+        detail = f"{self.code}: {self.message}" if self.message else self.code
+        return f'{self.kind}("{detail}")'
+
+    def to_json(self) -> dict[str, str]:
+        return {"kind": self.kind, "code": self.code, "message": self.message or self.code}
+
+
+class BadRequest(StrixError):
+    """The call itself is wrong, and would fail again."""
+
+    kind = "BadRequest"
+
+
+class NotFound(StrixError):
+    """The session, node or file does not exist."""
+
+    kind = "NotFound"
+
+
+class Forbidden(StrixError):
+    """The caller may not do this."""
+
+    kind = "Forbidden"
+
+
+class Unavailable(StrixError):
+    """It cannot be done now, but may work later."""
+
+    kind = "Unavailable"
+
+
+class Internal(StrixError):
+    """A fault in Strix."""
+
+
+class HubUnavailable(Unavailable):
+    """The daemon could not be reached or started."""
+
+
+_KINDS = {kind.kind: kind for kind in (BadRequest, NotFound, Forbidden, Unavailable, Internal)}
+
+
+def error_from_json(data: object) -> StrixError:
+    """Rebuild an error that another process sent, whatever shape it came in."""
+    fields = data if isinstance(data, dict) else {}
+    code, message = str(fields.get("code", "bad_reply")), str(fields.get("message", ""))
+    return _KINDS.get(str(fields.get("kind")), Internal)(code, "" if message == code else message)
+
+
+def did_you_mean(word: str, known: list[str]) -> str:
+    """A ` (did you mean x?)` to put after an unknown word, or nothing."""
+    import difflib
+
+    by_lower = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(word[:64].lower(), by_lower, n=1)
+    return f" (did you mean {by_lower[close[0]]}?)" if close else ""

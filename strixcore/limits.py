@@ -1,0 +1,31 @@
+"""Every limit that the manual lists."""
+
+KIB = 1024
+MIB = 1024 * KIB
+GIB = 1024 * MIB
+
+RETAINED_BYTES = 8 * MIB
+LIVE_SESSIONS = 2_000
+ENDED_SESSION_DAYS = 7
+ENDED_SESSIONS = 5_000
+ENDED_SESSION_BYTES = GIB
+QUEUED_INPUT_BYTES = 16 * MIB
+TERMINAL_COLS = 1_000
+TERMINAL_ROWS = 1_000
+PATTERN_BYTES = 4 * KIB
+READ_BYTES = 4 * MIB
+
+MESSAGE_BYTES = 16 * MIB
+# A reply may span several messages, because a whole ring can triple in size as text.
+REPLY_BYTES = 4 * MESSAGE_BYTES
+JSON_NESTING = 64
+
+# MCP clients drop a silent call at about 60 s, and cut results from 40,000 characters.
+MCP_WAIT_MS = 50_000
+MCP_RESULT_CHARS = 30_000
+TEXT_CHARS = 16_000
+
+STRANGERS = 256
+STRANGER_SECONDS = 10
+SIGN_IN_CODES = 10
+SIGN_IN_WINDOW_SECONDS = 600

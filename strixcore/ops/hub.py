@@ -1,0 +1,51 @@
+"""Operations on the hub itself."""
+
+from __future__ import annotations
+
+import os
+from typing import Protocol
+
+from .. import __version__, tasks
+from ..dispatch.definition import Access, OnHub, arg, operation
+from ..dispatch.dispatcher import Call
+from ..errors import BadRequest
+from ..results.hub import HubStatus, Stopping
+
+
+class HubProcess(Protocol):
+    @property
+    def port(self) -> int: ...
+
+    @property
+    def started(self) -> float: ...
+
+    def stop(self) -> None: ...
+
+
+@operation("hub_status", access=Access.READ)
+class Status(OnHub[HubStatus]):
+    """The hub's version, pid, port, uptime and number of live sessions."""
+
+    async def run(self, call: Call) -> HubStatus:
+        hub = call.service(HubProcess)
+        return HubStatus(
+            running=True,
+            version=__version__,
+            pid=os.getpid(),
+            session_count=len(call.sessions.live) if call.caller.grant.reaches(None) else 0,
+            port=hub.port,
+            uptime_s=round(tasks.now() - hub.started, 1),
+        )
+
+
+@operation("hub_stop", access=Access.ADMIN)
+class Stop(OnHub[Stopping]):
+    """Stop the hub. Sessions live on, and the next hub has them."""
+
+    confirm: bool = arg("Must be true.", default=False)
+
+    async def run(self, call: Call) -> Stopping:
+        if not self.confirm:
+            raise BadRequest("confirm_required")
+        call.service(HubProcess).stop()
+        return Stopping()

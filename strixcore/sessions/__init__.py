@@ -1,0 +1,1 @@
+"""A daemon's sessions: starting, steering, awaiting and retiring them."""

@@ -1,0 +1,1 @@
+"""Framing, encryption and multiplexing. Nothing here opens a socket."""

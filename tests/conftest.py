@@ -1,0 +1,37 @@
+"""Fixtures for every test: a throw-away home, and Strix's programs running in it."""
+
+import hypothesis
+import pytest
+
+from tests.support.sandbox import Sandbox
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=100,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _away_from_the_real_home(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("STRIX_MCP_PORT", "0")
+    monkeypatch.delenv("STRIX_HOME", raising=False)
+
+
+@pytest.fixture
+def sandbox(tmp_path):
+    """A home of this test's own. Its hub starts on first use."""
+    with Sandbox(tmp_path / "home") as box:
+        yield box
+
+
+@pytest.fixture(scope="session")
+def shared(tmp_path_factory):
+    """One hub for the tests that neither stop it nor change its home."""
+    with Sandbox(tmp_path_factory.mktemp("shared") / "home") as box:
+        yield box

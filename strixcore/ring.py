@@ -15,6 +15,8 @@ from typing import NamedTuple
 from .errors import BadRequest, Unavailable
 from .limits import KIB, RETAINED_BYTES
 
+RING_FILE = "ring"
+
 _MAGIC = b"STRIXRNG"
 _VERSION = 1
 _GAPS = 8

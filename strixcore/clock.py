@@ -1,0 +1,9 @@
+"""Wall-clock times as results give them."""
+
+import time
+
+
+def iso(epoch: float) -> str:
+    """UTC, to the millisecond, such as `2027-01-31T09:30:00.250Z`."""
+    whole, milliseconds = divmod(int(epoch * 1000), 1000)
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(whole)) + f".{milliseconds:03}Z"

@@ -19,6 +19,7 @@ MESSAGE_BYTES = 16 * MIB
 # A reply may span several messages, because a whole ring can triple in size as text.
 REPLY_BYTES = 4 * MESSAGE_BYTES
 JSON_NESTING = 64
+LINK_STREAMS = 4_096
 
 # MCP clients drop a silent call at about 60 s, and cut results from 40,000 characters.
 MCP_WAIT_MS = 50_000

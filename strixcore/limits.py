@@ -20,6 +20,8 @@ MESSAGE_BYTES = 16 * MIB
 REPLY_BYTES = 4 * MESSAGE_BYTES
 JSON_NESTING = 64
 LINK_STREAMS = 4_096
+HTTP_HEAD_BYTES = 32 * KIB
+HTTP_STALL_SECONDS = 30
 
 # MCP clients drop a silent call at about 60 s, and cut results from 40,000 characters.
 MCP_WAIT_MS = 50_000

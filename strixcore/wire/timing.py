@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 import random
+
+from ..errors import BadRequest
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,3 +31,14 @@ class Timing:
         else:
             longest = min(self.slowest_retry, down_for / 20)
         return random.uniform(longest / 2, longest)
+
+
+def configured() -> Timing:
+    """The usual figures, times `$STRIX_LINK_TIME_SCALE`."""
+    try:
+        factor = float(os.environ.get("STRIX_LINK_TIME_SCALE") or 1)
+    except ValueError:
+        factor = 0
+    if not 0.01 <= factor <= 100:
+        raise BadRequest("bad_setting", "STRIX_LINK_TIME_SCALE must be a number from 0.01 to 100")
+    return Timing().scaled(factor)

@@ -1,0 +1,79 @@
+"""Our entry in an agent's list of servers: what it should say, and whether one is ours."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import sys
+import sysconfig
+from pathlib import Path
+
+from .agents import Agent, Endpoint, Entry
+
+# How the server is reached is ours to set. Any other key is a choice that the user made.
+_TRANSPORT_KEYS = frozenset(
+    {"type", "command", "args", "url", "httpUrl", "serverUrl", "oauth"}
+    | {"headers", "headersHelper", "http_headers", "http_headers_helper", "bearer_token_env_var"}
+)
+_STDIO_KEYS = frozenset({"env", "environment", "env_vars", "cwd"})
+_HTTP_KEYS = frozenset({"env_http_headers", "http_headers_helper_env_vars"})
+_LOCAL_URL = re.compile(r"http://(127\.0\.0\.1|localhost):\d+/mcp")
+_TOKEN_SOURCE = re.compile(r"mcp-stx-|STRIX_MCP_TOKEN|mcp\.token|--print-headers")
+_TOKEN = re.compile(r"mcp-stx-[\w-]{43}")
+
+
+def bridge_command(home: str) -> list[str]:
+    """`strix mcp` for this hub. Agents may have neither the user's PATH nor their STRIX_HOME."""
+    # Links stay unresolved, since an update repoints them.
+    program = Path(os.path.abspath(sys.argv[0]))
+    if program.name != "strix":
+        program = Path(sysconfig.get_path("scripts"), "strix")
+    usual = home == os.path.abspath(os.path.expanduser("~/.strix"))
+    return [str(program), "mcp", *([] if usual else ["--home", home])]
+
+
+def read_endpoint(home: str) -> Endpoint:
+    """The port and the token that the hub last wrote."""
+    port, token_file = Path(home, "mcp.port").read_text().strip(), Path(home, "mcp.token")
+    return Endpoint(
+        url=f"http://127.0.0.1:{port}/mcp",
+        token=token_file.read_text().strip(),
+        token_file=token_file,
+        header_command=[*bridge_command(home), "--print-headers"],
+    )
+
+
+def wanted_entry(agent: Agent, home: str, *, in_project: bool, http: bool) -> Entry:
+    """A project's file is shared, so it names no token and no path of this machine."""
+    if not in_project:
+        return agent.http(read_endpoint(home)) if http else agent.stdio(bridge_command(home))
+    if http and agent.project_http:
+        return agent.project_http(read_endpoint(home).url)
+    return agent.stdio(["strix", "mcp"])
+
+
+def merged(found: Entry, wanted: Entry) -> Entry:
+    """`wanted`, with the user's own settings, such as time-outs and approvals, kept."""
+    # Codex refuses to start on a key that belongs to the other transport.
+    dropped = _TRANSPORT_KEYS | (_HTTP_KEYS if "command" in wanted else _STDIO_KEYS)
+    return {**wanted, **{key: value for key, value in found.items() if key not in dropped}}
+
+
+def command_of(entry: Entry) -> list[str]:
+    """The program and arguments of a stdio entry. Empty for HTTP."""
+    parts = [entry.get("command", []), entry.get("args", [])]
+    return [str(word) for part in parts for word in (part if isinstance(part, list) else [part])]
+
+
+def is_ours(entry: object) -> bool:
+    """Other programs are called strix too. Entries made by hand for this one count as ours."""
+    if not isinstance(entry, dict):
+        return False
+    command, text = command_of(entry), json.dumps(entry, default=str)
+    runs_bridge = "mcp" in command and any(os.path.basename(word) == "strix" for word in command)
+    return runs_bridge or bool(_LOCAL_URL.search(text) and _TOKEN_SOURCE.search(text))
+
+
+def holds_token(entry: Entry) -> bool:
+    return bool(_TOKEN.search(json.dumps(entry, default=str)))

@@ -1,0 +1,251 @@
+"""What the kernel shows of the programs on a terminal. It reports; `state` judges.
+
+This runs in the keeper, because Yama shows a process's system call only to its ancestors.
+So it imports little and never raises.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import select
+import sys
+import termios
+import time
+from typing import NamedTuple
+
+from . import procfs
+from .procfs import Process
+
+SHELL_NAMES = frozenset(
+    {"ash", "bash", "csh", "dash", "fish", "ksh", "mksh", "nu", "sh", "tcsh", "yash", "zsh"}
+)
+BIRTHMARK = "STRIX_SHELL"
+"""Holds the shell's path as it starts. Our start-up script unsets it, so `exec` loses it."""
+
+# These pass the keyboard on to a terminal of their own, so what matters is the program in there.
+_RELAYS = frozenset({"doas", "runuser", "script", "su", "sudo"})
+_DEV_TTY = os.makedev(5, 0)
+_TIOCGPTPEER = 0x5441
+# Every other session waits while the keeper looks.
+_MOST_PROCESSES = 256
+_MOST_THREADS = 64
+
+
+class Probe(NamedTuple):
+    foreground: str | None = None
+    """The name of the program in front."""
+    canonical: bool = True
+    echo: bool = True
+    unread_input: bool = False
+    unread_output: bool = False
+    """The keeper has yet to store some output, which may hold a mark or a question."""
+    waiting: str = "unknown"
+    """`read`: for the terminal alone. `poll`: for it, among other events. `no`: not for it.
+    `unknown`: the kernel won't say. `hidden`: nor do the modes, which are a relay's."""
+    busy: bool = False
+    """Something in front is using the processor or the disk."""
+    line_editor: bool = False
+    """The terminal is set up as readline, zle and fish do it, and as `read -n 1` does not."""
+    read_size: int = 0
+    shell: str | None = None
+    """In front is the shell that we started (`own`), or an interactive one it led to (`other`)."""
+
+
+def probe(master_fd: int, shell_pid: int) -> Probe:
+    found = Probe()
+    try:
+        # The order matters. Input that is gone by now has woken its reader, and whatever a
+        # sleeping program printed is in the terminal by the time we look there.
+        unread = _has_unread_input(master_fd)
+        group = os.tcgetpgrp(master_fd)
+        if sys.platform == "linux":
+            found = _inspect(procfs.process(shell_pid), group)
+        else:
+            found = Probe(_darwin_name(group), shell="own" if group == shell_pid else None)
+        found = _with_modes(found, master_fd)
+        return found._replace(unread_input=unread, unread_output=_is_readable(master_fd))
+    except Exception:
+        return found
+
+
+def session_processes(shell_pid: int, started_before: float | None = None) -> list[int]:
+    """Every live process of the shell's terminal session, and their descendants.
+
+    Once the shell has gone and its session is empty, its number can be given out again.
+    For a shell that has ended, pass the time of its end (`time.time()`) as `started_before`.
+    """
+    try:
+        if sys.platform != "linux":
+            return _listed_session(shell_pid) if started_before is None else []
+        everyone = procfs.everyone()
+        members = [each for each in everyone if each.session == shell_pid]
+        if started_before is not None:
+            end = started_before - time.time() + time.clock_gettime(time.CLOCK_BOOTTIME)
+            # One survivor from back then proves that the number has been in use ever since.
+            if not any(each.started <= end for each in members):
+                return []
+        return _with_descendants([each.pid for each in members], everyone)
+    except Exception:
+        return []
+
+
+def _with_descendants(pids: list[int], everyone: list[Process]) -> list[int]:
+    children: dict[int, list[int]] = {}
+    for each in everyone:
+        children.setdefault(each.parent, []).append(each.pid)
+    seen = set(pids)
+    for pid in pids:
+        fresh = [child for child in children.get(pid, ()) if child not in seen]
+        seen.update(fresh)
+        pids += fresh
+    return pids
+
+
+def _inspect(shell: Process, group: int) -> Probe:
+    family = _family(shell)
+    front = [each for each in family if each.group == group]
+    front = front or procfs.processes([group])
+    if not front:
+        return Probe(waiting="no")
+    found = _look_at(front, shell)
+    if found.foreground in _RELAYS and found.waiting != "read":
+        inner = [
+            each
+            for each in family
+            if each.terminal not in (0, shell.terminal) and each.group == each.front_group
+        ]
+        if inner:
+            behind = _look_at([each for each in inner if each.group == inner[-1].group], shell)
+            # The relay has made our terminal raw, which says nothing of the program.
+            return behind._replace(waiting="hidden") if behind.waiting == "unknown" else behind
+    return found
+
+
+def _family(shell: Process) -> list[Process]:
+    """The shell and its descendants, parents first."""
+    if not os.path.exists(f"/proc/{shell.pid}/task/{shell.pid}/children"):
+        return [each for each in procfs.everyone() if each.session == shell.pid]
+    pids = [shell.pid]
+    for pid in pids:
+        # The newest children are the likeliest to be in front.
+        pids += procfs.children(pid)[::-1][: _MOST_PROCESSES - len(pids)]
+    return procfs.processes(pids)
+
+
+def _look_at(front: list[Process], shell: Process) -> Probe:
+    """The process of a foreground group that says most, or else the group's leader."""
+    looks = [(_look_at_threads(each), each) for each in front]
+    order = ("read", "poll", "unknown", "no")
+    found, chosen = min(looks, key=lambda look: order.index(look[0].waiting))
+    if found.waiting == "no" and chosen.name in SHELL_NAMES:
+        chosen = next((each for each in front if each.name not in SHELL_NAMES), chosen)
+    if found.waiting != "read":
+        found = found._replace(busy=any(look.busy for look, _ in looks))
+    return found._replace(foreground=chosen.name, shell=_shell_role(chosen, shell))
+
+
+def _look_at_threads(process: Process) -> Probe:
+    waiting, size, busy = "no", 0, process.state in "RD"
+    if process.state in "Tt":
+        return Probe(waiting="no")
+    if not procfs.CALLS:
+        return Probe(busy=busy)
+    for thread in procfs.threads(process.pid)[:_MOST_THREADS]:
+        try:
+            call = procfs.current_call(process.pid, thread)
+            busy = busy or call is None
+            wait = call and procfs.awaited_input(process.pid, call)
+            if not wait or waiting == "read":
+                continue
+            ours = (process.terminal, _DEV_TTY)
+            if any(procfs.device(process.pid, fd) in ours for fd in wait.descriptors):
+                alone = len(wait.descriptors) == 1 and not wait.timed
+                waiting, size = "read" if alone else "poll", wait.size
+        except PermissionError:
+            return Probe(busy=busy)
+        except FileNotFoundError:
+            # Some sandboxes' kernels have threads, but no `syscall` file for them.
+            if not os.path.exists("/proc/self/syscall"):
+                return Probe(busy=busy)
+        except OSError:
+            busy = True
+    return Probe(waiting=waiting, busy=busy, read_size=size)
+
+
+def _shell_role(process: Process, shell: Process) -> str | None:
+    try:
+        program, *arguments = procfs.read(process.pid, "cmdline").rstrip(b"\0").split(b"\0")
+        if process.pid == shell.pid:
+            birthmark = b"%s=%s" % (BIRTHMARK.encode(), program)
+            if birthmark in procfs.read(process.pid, "environ").split(b"\0"):
+                return "own"
+    except OSError:
+        return None
+    return "other" if process.name in SHELL_NAMES and _are_interactive(arguments) else None
+
+
+def _are_interactive(arguments: list[bytes]) -> bool:
+    """Whether a shell with these arguments prompts: it was given no script and no `-c`."""
+    words = iter(arguments)
+    for word in words:
+        if word in (b"--rcfile", b"--init-file", b"--init-command", b"-C", b"-o", b"-O"):
+            next(words, None)
+        elif not word.startswith(b"-") or (b"c" in word and not word.startswith(b"--")):
+            return False
+    return True
+
+
+def _with_modes(found: Probe, fd: int) -> Probe:
+    input_flags, _, _, local_flags, *_ = termios.tcgetattr(fd)
+    canonical = bool(local_flags & termios.ICANON)
+    # A line editor wants to tell Enter from Ctrl-J: it stops the mapping, or swaps the two.
+    tells_enter = bool(not input_flags & termios.ICRNL or input_flags & termios.INLCR)
+    return found._replace(
+        canonical=canonical,
+        echo=bool(local_flags & termios.ECHO),
+        line_editor=tells_enter and not canonical,
+    )
+
+
+def _has_unread_input(master_fd: int) -> bool:
+    if sys.platform != "linux":
+        return False
+    try:
+        flags = os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK | os.O_CLOEXEC
+        slave = fcntl.ioctl(master_fd, _TIOCGPTPEER, flags)
+    except OSError:
+        return False
+    try:
+        return _is_readable(slave)
+    finally:
+        os.close(slave)
+
+
+def _is_readable(fd: int) -> bool:
+    # Unlike FIONREAD, a poll first delivers the bytes that are on their way through the PTY.
+    poller = select.poll()
+    poller.register(fd, select.POLLIN)
+    return any(events & select.POLLIN for _, events in poller.poll(0))
+
+
+def _darwin_name(pid: int) -> str | None:
+    import ctypes
+
+    name = ctypes.create_string_buffer(256)
+    ctypes.CDLL(None).proc_name(pid, name, len(name))
+    return name.value.decode(errors="replace") or None
+
+
+def _listed_session(shell_pid: int) -> list[int]:
+    import subprocess
+
+    listing = subprocess.run(["/bin/ps", "-axo", "pid="], capture_output=True, timeout=2)
+    members = []
+    for pid in map(int, listing.stdout.split()):
+        try:
+            if os.getsid(pid) == shell_pid:
+                members.append(pid)
+        except OSError:
+            continue
+    return members

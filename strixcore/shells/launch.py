@@ -1,0 +1,144 @@
+"""How to start a shell, or hand one a command, so that the command's text means what it says.
+
+A command is never typed. It goes in an argument or a file, where length, `!` and newlines
+are nothing special. The scripts beside this module add the marks, `ESC ]7843;NONCE;X BEL`:
+
+    C          a typed command starts (in dash: a line goes on)
+    D;status   the shell is about to prompt
+    S          a command of ours starts
+    E;status   it has ended. After Ctrl-C there may be only a D.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from ..errors import BadRequest
+from .dialects import Dialect, dialect_of
+from .kernel import BIRTHMARK
+
+_SCRIPTS = Path(__file__).parent / "scripts"
+# Linux takes 128 KiB in one argument, and macOS 256 KiB in all, the environment included.
+_ARGUMENT_BYTES = 64 * 1024
+# Ctrl-E and Ctrl-U drop what was half typed. The space keeps an empty line from ringing the bell.
+_CLEAR_LINE = " \x05\x15"
+_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
+
+class Launch(NamedTuple):
+    argv: list[str]
+    env: dict[str, str]
+    marked: bool
+    """Whether marks will come."""
+
+
+def prepare_command(folder: Path, shell: str, env: dict[str, str], command: str) -> Launch:
+    """`$SHELL -c COMMAND`, which reads no rc file."""
+    return Launch([shell, "-c", _as_argument(folder, dialect_of(shell), command)], env, False)
+
+
+def prepare_shell(
+    folder: Path, shell: str, env: dict[str, str], nonce: str, command: str | None, keep_open: bool
+) -> Launch:
+    """The user's interactive shell. It runs `command` after its start-up files, if there is one."""
+    dialect = dialect_of(shell)
+    prompts = command is None or keep_open
+    argv, env = [shell], {**env, BIRTHMARK: shell}
+    if dialect.name != "other":
+        env["STRIX_NONCE"] = nonce if prompts else ""
+    if command is not None:
+        env["STRIX_COMMAND"] = _write(folder / "command", command)
+    if dialect.name == "bash":
+        argv += ["--rcfile", str(_SCRIPTS / "start.bash")]
+    elif dialect.name == "zsh":
+        _divert(env, "ZDOTDIR", _SCRIPTS / "zsh")
+    elif dialect.name == "dash":
+        _divert(env, "ENV", _SCRIPTS / "start.sh")
+    elif dialect.name == "fish":
+        argv += ["-C", f"source {dialect.quote(str(_SCRIPTS / 'start.fish'))}"]
+    # Terminals on macOS start login shells, so that is where people keep their aliases.
+    if sys.platform == "darwin" and dialect.name in ("zsh", "fish"):
+        argv.append("-l")
+    argv.append("-i")
+    if command is not None and not keep_open:
+        # zsh has no hook between the user's last file and the command.
+        ready = "__strix_ready 2>/dev/null; " if dialect.name == "zsh" else ""
+        argv += ["-c", ready + _as_argument(folder, dialect, command)]
+    return Launch(argv, env, marked=prompts and dialect.name != "other")
+
+
+def command_is_pending(folder: Path) -> bool:
+    """Whether the shell has yet to take up the command that `prepare_shell` gave it.
+
+    If that is still so at a prompt, it never will: an rc file has `exec`ed another shell,
+    or it is a shell that we have no script for. The command must be typed with `prepare_line`.
+    """
+    try:
+        return (folder / "command").stat().st_size > 0
+    except OSError:
+        return False
+
+
+def prepare_line(
+    folder: Path, shell: str, nonce: str, command: str, cwd: str | None, env: dict[str, str]
+) -> bytes:
+    """A short line that, entered at the prompt, runs `command` in that shell between S and E.
+
+    `shell` is the path or name of the one that is prompting. The change to `cwd` lasts;
+    `env` holds for this command alone.
+    """
+    dialect = dialect_of(shell)
+    quote = dialect.quote
+    for name in env:
+        if not _VARIABLE.fullmatch(name):
+            raise BadRequest("invalid_env", f"a shell cannot set a variable named {name!r}")
+    words = [f"{name}={quote(value)}" for name, value in env.items()]
+    run = " ".join([*words, dialect.evaluate, quote(_not_an_option(command))])
+    if cwd is not None:
+        run = f"cd {quote(_not_an_option(cwd, './'))} && {run}"
+    template = _SCRIPTS / ("line.fish" if dialect.name == "fish" else "line.sh")
+    script = template.read_text().replace("@NONCE@", nonce).replace("@RUN@", run)
+    path = _write(folder / "line", script)
+    return os.fsencode(f"{_CLEAR_LINE} {dialect.source} {quote(path)}")
+
+
+def _divert(env: dict[str, str], name: str, script: Path) -> None:
+    """Point a variable at our script, which puts the user's value back."""
+    if name in env:
+        env[f"STRIX_{name}"] = env[name]
+    env[name] = str(script)
+
+
+def _as_argument(folder: Path, dialect: Dialect, command: str) -> str:
+    if len(_encoded(command)) <= _ARGUMENT_BYTES:
+        return _not_an_option(command)
+    return f"{dialect.source} {dialect.quote(_write(folder / 'script', command))}"
+
+
+def _not_an_option(text: str, prefix: str = " ") -> str:
+    return prefix + text if text.startswith(("-", "+")) else text
+
+
+def _encoded(text: str) -> bytes:
+    if "\0" in text:
+        raise BadRequest("invalid_command", "a shell cannot take a NUL character; leave it out")
+    try:
+        return os.fsencode(text)
+    except UnicodeEncodeError:
+        raise BadRequest("invalid_command", "the command is not valid Unicode text") from None
+
+
+def _write(path: Path, text: str) -> str:
+    data = _encoded(text)
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # A new file, because a shell may still be reading the last one.
+    with contextlib.suppress(FileNotFoundError):
+        path.unlink()
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        file.write(data)
+    return str(path)

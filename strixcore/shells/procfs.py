@@ -1,0 +1,154 @@
+"""What Linux's /proc says of one process. Every function may raise `OSError`: processes go."""
+
+from __future__ import annotations
+
+import os
+import select
+import struct
+import sys
+from typing import NamedTuple
+
+_GENERIC_CALLS = {63: "read", 65: "readv", 72: "select", 73: "ppoll", 22: "epoll", 441: "epoll2"}
+_CALLS_BY_MACHINE = {
+    "x86_64": {
+        0: "read",
+        19: "readv",
+        275: "readv",  # splice, which also takes its source first
+        23: "select",
+        270: "select",
+        7: "poll",
+        271: "ppoll",
+        232: "epoll",
+        281: "epoll",
+        441: "epoll2",
+    },
+    "aarch64": _GENERIC_CALLS,
+    "riscv64": _GENERIC_CALLS,
+}
+CALLS = _CALLS_BY_MACHINE.get(os.uname().machine, {})
+
+_MOST_DESCRIPTORS = 1024
+_NO_TIMEOUT = 0xFFFFFFFF
+
+
+class Process(NamedTuple):
+    pid: int
+    name: str
+    state: str
+    parent: int
+    group: int
+    session: int
+    terminal: int
+    """The controlling terminal's device number, or 0."""
+    front_group: int
+    """The foreground group of that terminal."""
+    started: float
+    """Seconds after boot."""
+
+
+class Wait(NamedTuple):
+    """A thread asleep until there is something to read."""
+
+    descriptors: list[int]
+    timed: bool = False
+    size: int = 0
+    """The bytes asked for, if the call is a plain read."""
+
+
+def read(pid: int, name: str) -> bytes:
+    with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
+        return file.readall()
+
+
+def process(pid: int) -> Process:
+    head, _, tail = read(pid, "stat").rpartition(b") ")
+    fields = tail.split()
+    if len(fields) < 20:
+        raise ProcessLookupError(pid)
+    name = head.partition(b"(")[2].decode(errors="replace")
+    parent, group, session, terminal, front = map(int, fields[1:6])
+    started = int(fields[19]) / os.sysconf("SC_CLK_TCK")
+    return Process(pid, name, fields[0].decode(), parent, group, session, terminal, front, started)
+
+
+def processes(pids: list[int]) -> list[Process]:
+    """Those that are still alive."""
+    found = []
+    for pid in pids:
+        try:
+            found.append(process(pid))
+        except OSError:
+            continue
+    return [each for each in found if each.state not in "ZX" or len(threads(each.pid)) > 1]
+
+
+def everyone() -> list[Process]:
+    return processes([int(name) for name in os.listdir("/proc") if name.isdigit()])
+
+
+def threads(pid: int) -> list[int]:
+    try:
+        return [int(name) for name in os.listdir(f"/proc/{pid}/task")]
+    except OSError:
+        return []
+
+
+def children(pid: int) -> list[int]:
+    found: list[int] = []
+    for thread in threads(pid):
+        try:
+            found += map(int, read(pid, f"task/{thread}/children").split())
+        except OSError:
+            continue
+    return found
+
+
+def device(pid: int, fd: int) -> int:
+    """The device that a descriptor is open on, or 0."""
+    try:
+        return os.stat(f"/proc/{pid}/fd/{fd}").st_rdev
+    except FileNotFoundError:
+        return 0
+
+
+def current_call(pid: int, thread: int) -> list[int] | None:
+    """A sleeping thread's system call and its arguments. None while it runs."""
+    words = read(pid, f"task/{thread}/syscall").split()
+    return None if words == [b"running"] else [int(word, 0) for word in words]
+
+
+def awaited_input(pid: int, call: list[int]) -> Wait | None:
+    """What a call waits to read, if that is what it does."""
+    kind = CALLS.get(call[0])
+    if kind is None:
+        return None
+    first, second, third, fourth, fifth = call[1:6]
+    if kind in ("read", "readv"):
+        return Wait([first], size=third if kind == "read" else 0)
+    if kind == "select":
+        count = min(first, _MOST_DESCRIPTORS) if second else 0
+        bits = int.from_bytes(_memory(pid, second, (count + 7) // 8), sys.byteorder)
+        return Wait([fd for fd in range(count) if bits >> fd & 1], timed=fifth != 0)
+    if kind in ("poll", "ppoll"):
+        table = _memory(pid, first, 8 * min(second, _MOST_DESCRIPTORS))
+        entries = struct.iter_unpack("ihh", table)
+        wanted = [fd for fd, events, _ in entries if fd >= 0 and events & select.POLLIN]
+        return Wait(wanted, timed=third != 0 if kind == "ppoll" else _is_timeout(third))
+    rows = [line.split() for line in read(pid, f"fdinfo/{first}").splitlines()]
+    wanted = [int(row[1]) for row in rows if row[0] == b"tfd:" and int(row[3], 16) & select.POLLIN]
+    timed = fourth != 0 if kind == "epoll2" else _is_timeout(fourth)
+    return Wait(sorted(wanted)[:_MOST_DESCRIPTORS], timed)
+
+
+def _is_timeout(milliseconds: int) -> bool:
+    return milliseconds & _NO_TIMEOUT != _NO_TIMEOUT
+
+
+def _memory(pid: int, address: int, size: int) -> bytes:
+    if not size:
+        return b""
+    fd = os.open(f"/proc/{pid}/mem", os.O_RDONLY)
+    try:
+        return os.pread(fd, size, address).ljust(size, b"\0")
+    finally:
+        os.close(fd)

@@ -1,0 +1,42 @@
+# Read by fish after the user's own files. See launch.py for the marks.
+
+set -g __strix_nonce "$STRIX_NONCE"
+set -g __strix_status 0
+set -l pending $STRIX_COMMAND
+set -e STRIX_NONCE STRIX_COMMAND STRIX_SHELL
+
+function __strix_mark
+    builtin printf '\033]7843;%s;%s\007' $__strix_nonce $argv[1] >/dev/tty
+end
+
+if test -z "$__strix_nonce"
+    true >$pending
+    # No prompt will come, but direnv and its like set PATH from their prompt hooks.
+    # fish's own hook would print the greeting and set up the terminal.
+    functions -e __fish_on_interactive
+    emit fish_prompt </dev/null >/dev/null 2>&1
+    exit 0
+end
+
+function __strix_preexec --on-event fish_preexec
+    __strix_mark C
+end
+
+function __strix_postexec --on-event fish_postexec
+    set -g __strix_status $status
+end
+
+function __strix_prompt --on-event fish_prompt
+    __strix_mark "D;$__strix_status"
+end
+
+if test -n "$pending"
+    read -lz __strix_command <$pending
+    true >$pending
+    __strix_mark S
+    # This stands if Ctrl-C abandons the rest.
+    set -g __strix_status 130
+    eval " $__strix_command"
+    set -g __strix_status $status
+    __strix_mark "E;$__strix_status"
+end

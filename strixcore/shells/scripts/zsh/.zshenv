@@ -1,0 +1,66 @@
+# Read by zsh because ZDOTDIR names this folder. It puts ZDOTDIR back, so that zsh goes on
+# to the user's own files. See launch.py for the marks.
+
+if [[ -n ${STRIX_ZDOTDIR+set} ]]; then ZDOTDIR=$STRIX_ZDOTDIR; else unset ZDOTDIR; fi
+typeset -g __strix_nonce=${STRIX_NONCE-} __strix_pending=${STRIX_COMMAND-}
+typeset -g __strix_owed=1 __strix_ours= __strix_command= __strix_status=0
+unset STRIX_ZDOTDIR STRIX_NONCE STRIX_COMMAND STRIX_SHELL
+
+__strix_mark() {
+    builtin printf '\033]7843;%s;%s\007' "$__strix_nonce" "$1" >/dev/tty || :
+}
+
+__strix_preexec() {
+    { builtin emulate -L zsh -o no_xtrace } 2>/dev/null
+    __strix_mark C
+    __strix_owed=1
+    builtin sched +0 '{ __strix_check } 2>/dev/null'
+}
+
+__strix_precmd() {
+    { __strix_status=$?; builtin emulate -L zsh -o no_xtrace } 2>/dev/null
+    __strix_prompt
+}
+
+__strix_prompt() {
+    [[ -z $__strix_ours ]] || __strix_mark "E;$__strix_status"
+    __strix_owed= __strix_ours=
+    __strix_mark "D;$__strix_status"
+}
+
+# Scheduled to run before the next prompt, after the precmd hooks. Unlike those it is out of
+# reach of an assignment, so it puts them back and makes up for a mark that they missed.
+__strix_check() {
+    __strix_status=$?
+    builtin emulate -L zsh
+    typeset -ga precmd_functions preexec_functions
+    (( ${precmd_functions[(Ie)__strix_precmd]} )) || precmd_functions+=(__strix_precmd)
+    (( ${preexec_functions[(Ie)__strix_preexec]} )) || preexec_functions+=(__strix_preexec)
+    [[ -z $__strix_owed ]] || __strix_prompt
+}
+
+__strix_take_command() {
+    __strix_command=$(<$__strix_pending)
+    : >|$__strix_pending
+    __strix_ours=1
+    __strix_mark S
+}
+
+if [[ -z $__strix_nonce ]]; then
+    # No prompt will come, but direnv and its like set PATH from their prompt hooks.
+    __strix_ready() {
+        : >|$__strix_pending
+        for __strix_each in precmd ${precmd_functions[@]-}; do
+            (( ! ${+functions[$__strix_each]} )) || "$__strix_each" </dev/null &>/dev/null || :
+        done
+    }
+elif [[ -n $__strix_pending ]]; then
+    # Outside any function, where `typeset` would make the command's variables local.
+    sched +0 '__strix_take_command; { \eval " $__strix_command" } always { __strix_check }'
+else
+    sched +0 '{ __strix_check } 2>/dev/null'
+fi
+
+if [[ -r ${ZDOTDIR-$HOME}/.zshenv ]]; then
+    source "${ZDOTDIR-$HOME}/.zshenv" || :
+fi

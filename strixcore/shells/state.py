@@ -1,0 +1,88 @@
+"""A live session's state, from its shell's marks and one look at the kernel. Pure.
+
+A mark says that a prompt is near; only the kernel says that the shell is waiting at it.
+What rests on less than that is a guess, and is made only once the terminal has gone quiet.
+"""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from .kernel import SHELL_NAMES, Probe
+
+__all__ = ["SHELL_NAMES", "Facts", "Verdict", "judge"]
+
+# Long enough for a mark that is on its way to arrive.
+SETTLE_S = 0.05
+# Longer than the pause between two frames of a spinner.
+QUIET_S = 0.4
+
+# With no line editor, these read a command by the buffer, and `read` goes byte by byte.
+_PLAIN_SHELLS = ("dash", "sh")
+
+State = Literal["running", "prompt", "needs_input"]
+
+
+class Facts(NamedTuple):
+    interactive: bool
+    """It is a shell that will prompt."""
+    marked: bool
+    last_mark: str | None
+    submitted: bool
+    """An Enter was sent since the last mark."""
+    quiet_s: float
+    """Since the last output or input."""
+
+
+class Verdict(NamedTuple):
+    state: State
+    guessed: bool = False
+
+
+_RUNNING = Verdict("running")
+
+
+def judge(facts: Facts, probe: Probe) -> Verdict:
+    if probe.unread_input or probe.busy or probe.waiting == "no":
+        return _RUNNING
+    if facts.interactive and _is_at_marked_prompt(facts, probe):
+        return Verdict("prompt")
+    if probe.unread_output:
+        return _RUNNING
+    if probe.shell and _reads_commands(probe) and (verdict := _judge_shell(facts, probe)):
+        return verdict if facts.quiet_s >= SETTLE_S else _RUNNING
+    return _judge_program(facts, probe)
+
+
+def _is_at_marked_prompt(facts: Facts, probe: Probe) -> bool:
+    if probe.shell != "own" or facts.last_mark != "D" or facts.submitted:
+        return False
+    # dash has no mark for the start of a command, so this may be a `read` that was typed ahead.
+    return not (probe.foreground in _PLAIN_SHELLS and probe.canonical and probe.read_size == 1)
+
+
+def _reads_commands(probe: Probe) -> bool:
+    return probe.line_editor or (probe.foreground in _PLAIN_SHELLS and probe.read_size > 1)
+
+
+def _judge_shell(facts: Facts, probe: Probe) -> Verdict | None:
+    """A shell looks as it does at a prompt, but no mark says so."""
+    if not facts.interactive:
+        return None
+    if probe.shell == "other" or not facts.marked or facts.last_mark in (None, "E"):
+        return Verdict("prompt", guessed=True)
+    if facts.last_mark == "D":
+        # The line is not complete. In dash that has a mark, so there it is PS1 that was replaced.
+        return Verdict("needs_input") if probe.line_editor else Verdict("prompt", guessed=True)
+    return Verdict("needs_input", guessed=probe.foreground == "bash")
+
+
+def _judge_program(facts: Facts, probe: Probe) -> Verdict:
+    if probe.waiting == "read":
+        return Verdict("needs_input")
+    if probe.waiting == "hidden" or (probe.waiting == "unknown" and probe.canonical and probe.echo):
+        return Verdict("running", guessed=True)
+    hides_typing = probe.canonical and not probe.echo
+    if facts.quiet_s >= (SETTLE_S if hides_typing else QUIET_S):
+        return Verdict("needs_input", guessed=True)
+    return Verdict("running", guessed=True)

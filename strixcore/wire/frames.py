@@ -24,6 +24,9 @@ DATA = 3
 ERROR_DATA = 4
 """Bytes of a command's stderr."""
 
+STDIO_MARK = b"\0strixd stdio 1\n"
+"""Where `strixd stdio` starts talking, after whatever the shell's start-up files print."""
+
 _HEADER_BYTES = 5
 
 

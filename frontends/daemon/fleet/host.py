@@ -1,0 +1,129 @@
+"""The node's end of links: it admits paired hubs, and runs what they ask."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+
+from strixcore import tasks
+from strixcore.dispatch.caller import Caller, Door
+from strixcore.dispatch.dispatcher import Dispatcher
+from strixcore.dispatch.serving import parse_request
+from strixcore.errors import StrixError
+from strixcore.limits import STRANGER_SECONDS, STRANGERS
+from strixcore.trust import pinning
+from strixcore.trust.identity import Identity
+from strixcore.wire import frames
+from strixcore.wire.channel import Channel
+from strixcore.wire.hello import receive_hello, send_hello
+from strixcore.wire.ledger import Ledger
+from strixcore.wire.link import Link, LinkStream
+from strixcore.wire.stream import ByteStream
+from strixcore.wire.timing import Timing
+
+from .peers import Peers
+
+_log = logging.getLogger(__name__)
+
+
+class Host:
+    def __init__(
+        self, dispatcher: Dispatcher, identity: Identity, peers: Peers, timing: Timing
+    ) -> None:
+        self.links: dict[str, Link] = {}
+        """By hub id. A hub's new link ends its old one."""
+        self._dispatcher = dispatcher
+        self._identity = identity
+        self._peers = peers
+        self._timing = timing
+        self._ledgers: dict[str, Ledger] = {}
+        self._strangers: dict[ByteStream, None] = {}
+
+    async def serve(self, pipe: ByteStream) -> None:
+        """Carry one link until it drops."""
+        try:
+            hub_id, channel, hub_boot = await self._meet(pipe)
+            # It may have been removed during the handshake.
+            if self._admits(hub_id):
+                await self._carry(hub_id, channel, hub_boot)
+        except (StrixError, OSError) as error:
+            _log.info("a link was not made: %r", str(error)[:200] or type(error).__name__)
+        finally:
+            pipe.close()
+
+    def drop_removed_peers(self) -> None:
+        for hub_id in list(self._ledgers):
+            if not self._admits(hub_id):
+                self._ledgers.pop(hub_id).cancel_all()
+                if link := self.links.get(hub_id):
+                    link.close("the peer was removed")
+
+    def _admits(self, hub_id: str) -> bool:
+        try:
+            return self._peers.get(hub_id) is not None
+        except StrixError as error:
+            _log.error("nobody is let in: %s", error.message)
+            return False
+
+    async def _meet(self, pipe: ByteStream) -> tuple[str, Channel, str]:
+        if len(self._strangers) >= STRANGERS:
+            self._strangers.pop(oldest := next(iter(self._strangers)))
+            oldest.abort()
+        self._strangers[pipe] = None
+        try:
+            with tasks.timeout(STRANGER_SECONDS):
+                secured = await pinning.accept(pipe, self._identity, self._admits)
+                channel = Channel(secured.stream)
+                try:
+                    return secured.peer_id, channel, (await receive_hello(channel)).boot
+                except StrixError as error:
+                    channel.send_error(error)
+                    raise
+        finally:
+            self._strangers.pop(pipe, None)
+
+    async def _carry(self, hub_id: str, channel: Channel, hub_boot: str) -> None:
+        if older := self.links.get(hub_id):
+            older.close("the hub made a new link")
+        known = self._ledgers.get(hub_id)
+        ledger = known if known and known.hub_boot == hub_boot else Ledger(hub_boot)
+        self._ledgers[hub_id] = ledger
+        hub = Caller(f"hub {hub_id[:8]}", Door.LINK)
+
+        def accept(stream: LinkStream) -> None:
+            tasks.Task(self._serve_stream(hub, ledger, link, stream))
+
+        link = self.links[hub_id] = Link(channel.stream, self._timing, accept)
+        send_hello(channel, ledger.boot)
+        _log.info("hub %s connected", hub_id)
+        try:
+            await link.run(channel.take_rest())
+        finally:
+            _log.info("hub %s left: %s", hub_id, link.cause)
+            if self.links.get(hub_id) is link:
+                del self.links[hub_id]
+
+    async def _serve_stream(
+        self, hub: Caller, ledger: Ledger, link: Link, stream: LinkStream
+    ) -> None:
+        channel = Channel(stream)
+
+        async def answer() -> bytes:
+            try:
+                result = await self._dispatcher.answer(operation, caller)
+                return frames.pack_reply({"result": result})
+            except StrixError as error:
+                return frames.pack_reply({"error": error.to_json()})
+
+        with contextlib.closing(stream):
+            try:
+                request = await channel.receive()
+                operation, caller = parse_request(self._dispatcher, request, hub)
+                if not operation.spec.streams:
+                    stream.write(await ledger.reply(request, answer, link, stream))
+                elif not link.closed.fired:
+                    await self._dispatcher.stream(operation, caller, channel)
+            except StrixError as error:
+                channel.send_error(error)
+            except ConnectionError:
+                stream.abort()

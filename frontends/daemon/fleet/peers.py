@@ -1,0 +1,82 @@
+"""`peers.json`: the hubs that may use this node. Nothing else grants a shell."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import re
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from strixcore import clock, stored
+from strixcore.errors import BadRequest, NotFound
+from strixcore.limits import NODE_NAME_CHARS
+
+_DEVICE_ID = re.compile("[a-z2-7]{26}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Peer:
+    node_id: str
+    name: str = ""
+    paired_at: str | None = None
+
+
+@dataclass(frozen=True)
+class _File:
+    peers: list[Peer] = field(default_factory=list)
+
+
+class Peers:
+    """Every question reads the file, so the `strixd` command and the daemon cannot disagree."""
+
+    def __init__(self, home: Path) -> None:
+        self._path = home / "peers.json"
+
+    def all(self) -> list[Peer]:
+        return (stored.load(self._path, _File) or _File()).peers
+
+    def get(self, hub_id: str) -> Peer | None:
+        return next((peer for peer in self.all() if peer.node_id.lower() == hub_id), None)
+
+    def add(self, hub_id: str, name: str) -> Peer:
+        if not _DEVICE_ID.fullmatch(hub_id):
+            raise BadRequest("bad_id", f"{hub_id[:80]!r} is not a hub's id")
+        peer = Peer(node_id=hub_id, name=name[:NODE_NAME_CHARS], paired_at=clock.iso(time.time()))
+        with self._editing() as peers:
+            peers[:] = [*(other for other in peers if other.node_id.lower() != hub_id), peer]
+        return peer
+
+    def remove(self, reference: str) -> Peer:
+        """By id, id prefix or name."""
+        with self._editing() as peers:
+            found = [peer for peer in peers if reference and peer.name == reference] or [
+                peer
+                for peer in peers
+                if reference and peer.node_id.lower().startswith(reference.lower())
+            ]
+            ids = sorted({peer.node_id.lower() for peer in found})
+            if not ids:
+                raise NotFound(
+                    "peer_not_found", f"no peer fits {reference!r}; `strixd peers list` shows them"
+                )
+            if len(ids) > 1:
+                raise BadRequest(
+                    "ambiguous_peer", f"{reference!r} fits {', '.join(ids)}; give more of the id"
+                )
+            peers[:] = [peer for peer in peers if peer.node_id.lower() not in ids]
+        return found[0]
+
+    @contextlib.contextmanager
+    def _editing(self) -> Iterator[list[Peer]]:
+        lock = os.open(self._path.with_suffix(".lock"), os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            peers = self.all()
+            yield peers
+            stored.save(self._path, _File(peers), mode=0o644)
+        finally:
+            os.close(lock)

@@ -1,0 +1,210 @@
+"""One node as the hub sees it: a link that is kept up, and calls that ride out its drops."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from strixcore import clock, tasks
+from strixcore.dispatch.nodes import NodeOffline
+from strixcore.errors import Forbidden, StrixError, Unavailable
+from strixcore.results.nodes import NodeView
+from strixcore.shapes import JsonObject
+from strixcore.trust import pinning
+from strixcore.trust.identity import Identity
+from strixcore.wire.channel import Channel
+from strixcore.wire.hello import receive_hello, send_hello
+from strixcore.wire.link import Link
+from strixcore.wire.requests import Requests
+from strixcore.wire.stream import ByteStream
+from strixcore.wire.timing import Timing
+
+from .roster import NodeRecord
+
+_LONGEST_CAUSE = 300
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class HubEnd:
+    """What all of a hub's links have in common."""
+
+    identity: Identity
+    timing: Timing
+    dial: Callable[[NodeRecord, float], tasks.Work[ByteStream]]
+    """Opens a pipe to a node. A relay may hold the call that many seconds, until the node comes."""
+    records_changed: Callable[[], None]
+
+
+class RemoteNode:
+    def __init__(self, record: NodeRecord, hub: HubEnd, boot: str) -> None:
+        self.record = record
+        self.changed = tasks.Signal()
+        self.failed = tasks.Signal()
+        """Fires when a try at the link fails."""
+        self.last_error: str | None = None
+        self._hub = hub
+        self._boot = boot
+        self._link: Link | None = None
+        self._node_boot = ""
+        self._hello_trip = 0.0
+        self._dropped = tasks.now()
+        self._hopeless = False
+        """Whether waiting for the link is pointless."""
+        self._wanted = tasks.Signal()
+        self._requests = Requests(self.reach)
+        self._linking = tasks.Task(self._keep_linked())
+
+    @property
+    def node_id(self) -> str:
+        return self.record.node_id
+
+    @property
+    def name(self) -> str:
+        return self.record.name
+
+    @property
+    def online(self) -> bool:
+        return self._link is not None and not self._link.closed.fired
+
+    async def call(self, request: JsonObject, *, changes: bool) -> JsonObject:
+        return await (self._requests.change if changes else self._requests.read)(request)
+
+    async def open(self, request: JsonObject) -> Channel:
+        return await self._requests.open(request)
+
+    async def reach(self) -> tuple[Link, str]:
+        """The link and the node's boot id. It is waited for only just after a drop."""
+        while self._link is None or self._link.closed.fired:
+            self.retry_soon()
+            deadline = self._dropped + self._hub.timing.grace
+            if self._hopeless or tasks.now() >= deadline:
+                raise self._offline()
+            await tasks.wait(self.changed, self.failed, deadline=deadline)
+        return self._link, self._node_boot
+
+    def retry_soon(self) -> None:
+        self._wanted.fire()
+
+    def close(self, cause: str) -> None:
+        self._linking.cancel()
+        self._hopeless = True
+        if self._link:
+            self._link.close(cause)
+        self.last_error = cause
+        self.changed.fire()
+
+    def view(self) -> NodeView:
+        record, link = self.record, self._link
+        trip = link and (link.multiplexer.round_trip or self._hello_trip)
+        seen = _last_heard(link) if link else record.last_seen
+        return NodeView(
+            node_id=record.node_id,
+            name=record.name,
+            online=self.online,
+            via="ssh" if record.ssh else "relay",
+            version=record.version,
+            os=record.os,
+            last_seen=clock.iso(seen) if seen else None,
+            rtt_ms=round(trip * 1000, 1) if trip else None,
+            last_error=None if self.online else self.last_error or "still connecting",
+        )
+
+    async def _keep_linked(self) -> None:
+        timing, hold = self._hub.timing, 0.0
+        while True:
+            started, absent = tasks.now(), False
+            try:
+                await self._carry(await self._secure(hold))
+            except (StrixError, OSError) as error:
+                absent = isinstance(error, StrixError) and error.code == "peer_offline"
+                self._note_failure(error)
+            pause = timing.pause(tasks.now() - self._dropped)
+            # The relay does the waiting for an absent node, which is thus met as soon as it comes.
+            hold = pause if absent else 0
+            await tasks.wait(deadline=started + min(pause, timing.retry / 2))
+            if not absent:
+                await tasks.wait(self._wanted, deadline=started + pause)
+
+    async def _secure(self, hold: float) -> ByteStream:
+        """One patient try, for a slow path. Beside it go short ones, for a path that was dead."""
+        hub, timing = self._hub, self._hub.timing
+        pipes: list[ByteStream] = []
+
+        async def attempt(hold: float, seconds: float) -> tuple[ByteStream, ByteStream]:
+            with tasks.timeout(hold + seconds):
+                pipes.append(pipe := await hub.dial(self.record, hold))
+                return pipe, (await pinning.connect(pipe, hub.identity, self.node_id)).stream
+
+        async def short_attempts() -> tuple[ByteStream, ByteStream]:
+            due = tasks.now() + hold
+            while True:
+                due += max(1.5 * timing.retry, timing.pause(tasks.now() - self._dropped))
+                await tasks.wait(deadline=due)
+                with contextlib.suppress(StrixError, OSError):
+                    return await attempt(0, 1.5 * timing.retry)
+
+        try:
+            winner, secured = await tasks.race(attempt(hold, timing.dead), short_attempts())
+            pipes.remove(winner)
+            return secured
+        finally:
+            for pipe in pipes:
+                pipe.abort()
+
+    async def _carry(self, stream: ByteStream) -> None:
+        try:
+            channel, asked = Channel(stream), tasks.now()
+            with tasks.timeout(self._hub.timing.dead):
+                send_hello(channel, self._boot)
+                hello = await receive_hello(channel)
+            self._hello_trip, self._node_boot = tasks.now() - asked, hello.boot
+            self.record.version, self.record.os = hello.version, hello.os
+            self.record.last_seen = time.time()
+            link = self._link = Link(stream, self._hub.timing)
+            link.closed.listen(lambda: self._note_drop(link))
+            self.last_error, self._hopeless = None, False
+            _log.info("node %s is online", self.name)
+            self._hub.records_changed()
+            self.changed.fire()
+            await link.run(channel.take_rest())
+        finally:
+            stream.abort()
+
+    def _note_drop(self, link: Link) -> None:
+        self._link, self._dropped = None, tasks.now()
+        self.record.last_seen = _last_heard(link)
+        self.last_error = f"the link dropped: {link.cause}"
+        _log.info("node %s is offline: %s", self.name, link.cause)
+        self._hub.records_changed()
+        self.changed.fire()
+
+    def _note_failure(self, error: StrixError | OSError) -> None:
+        if isinstance(error, StrixError):
+            cause = error.message or error.code
+        elif isinstance(error, TimeoutError):
+            cause = f"no answer in {self._hub.timing.dead:g} s"
+        else:
+            cause = error.strerror or str(error) or "the connection was cut"
+        # The words may be a stranger's.
+        cause = "".join(c if c.isprintable() else " " for c in cause[:_LONGEST_CAUSE])
+        if cause != self.last_error:
+            _log.info("cannot reach node %s: %s", self.name, cause)
+        self.last_error, self._hopeless = cause, isinstance(error, Forbidden)
+        self.failed.fire()
+
+    def _offline(self) -> Unavailable:
+        seen = self.record.last_seen
+        when = f"last seen {_span(time.time() - seen)} ago" if seen else "never seen"
+        return NodeOffline(
+            "node_offline",
+            f"node {self.name!r} is offline ({when}): {self.last_error or 'still connecting'}; "
+            "run `strixd status` there",
+        )
+
+
+def _last_heard(link: Link) -> float:
+    return time.time() - (tasks.now() - link.last_heard)

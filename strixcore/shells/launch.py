@@ -27,6 +27,8 @@ _SCRIPTS = Path(__file__).parent / "scripts"
 _ARGUMENT_BYTES = 64 * 1024
 # Ctrl-E and Ctrl-U drop what was half typed. The space keeps an empty line from ringing the bell.
 _CLEAR_LINE = " \x05\x15"
+# In place of a command's file: the shell has it after `-c`, and will never prompt.
+_BY_ARGUMENT = "-"
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
@@ -45,14 +47,18 @@ def prepare_command(folder: Path, shell: str, env: dict[str, str], command: str)
 def prepare_shell(
     folder: Path, shell: str, env: dict[str, str], nonce: str, command: str | None, keep_open: bool
 ) -> Launch:
-    """The user's interactive shell. It runs `command` after its start-up files, if there is one."""
+    """The user's interactive shell, which runs `command` after its start-up files and mark S.
+
+    If it comes to a prompt with no S, it never will: an rc file has `exec`ed another shell,
+    or we have no script for this one. Then the command must be typed, with `prepare_line`.
+    """
     dialect = dialect_of(shell)
-    prompts = command is None or keep_open
+    marked = dialect.name != "other"
     argv, env = [shell], {**env, BIRTHMARK: shell}
-    if dialect.name != "other":
-        env["STRIX_NONCE"] = nonce if prompts else ""
-    if command is not None:
-        env["STRIX_COMMAND"] = _write(folder / "command", command)
+    if marked:
+        env["STRIX_NONCE"] = nonce
+    if marked and command is not None:
+        env["STRIX_COMMAND"] = _write(folder / "command", command) if keep_open else _BY_ARGUMENT
     if dialect.name == "bash":
         argv += ["--rcfile", str(_SCRIPTS / "start.bash")]
     elif dialect.name == "zsh":
@@ -69,19 +75,7 @@ def prepare_shell(
         # zsh has no hook between the user's last file and the command.
         ready = "__strix_ready 2>/dev/null; " if dialect.name == "zsh" else ""
         argv += ["-c", ready + _as_argument(folder, dialect, command)]
-    return Launch(argv, env, marked=prompts and dialect.name != "other")
-
-
-def command_is_pending(folder: Path) -> bool:
-    """Whether the shell has yet to take up the command that `prepare_shell` gave it.
-
-    If that is still so at a prompt, it never will: an rc file has `exec`ed another shell,
-    or it is a shell that we have no script for. The command must be typed with `prepare_line`.
-    """
-    try:
-        return (folder / "command").stat().st_size > 0
-    except OSError:
-        return False
+    return Launch(argv, env, marked)
 
 
 def prepare_line(

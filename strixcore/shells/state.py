@@ -67,7 +67,8 @@ def _reads_commands(probe: Probe) -> bool:
 
 def _judge_shell(facts: Facts, probe: Probe) -> Verdict | None:
     """A shell looks as it does at a prompt, but no mark says so."""
-    if not facts.interactive:
+    # An rc file may have `exec`ed a shell that prompts, in place of one that would not have.
+    if not facts.interactive and not (facts.marked and facts.last_mark is None):
         return None
     if probe.shell == "other" or not facts.marked or facts.last_mark in (None, "E"):
         return Verdict("prompt", guessed=True)

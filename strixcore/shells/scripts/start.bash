@@ -22,7 +22,6 @@ __strix_prompt() {
 __strix_take_command() {
     [[ -n $__strix_pending ]] || return 1
     __strix_command=$(<"$__strix_pending")
-    : >|"$__strix_pending"
     __strix_pending= __strix_ours=1
     __strix_mark S
 }
@@ -59,19 +58,19 @@ __strix_repair() {
 }
 
 __strix_ready() {
-    if [[ -n $__strix_nonce ]]; then
+    if [[ $__strix_pending != - ]]; then
         __strix_repair
         return 0
     fi
     # No prompt will come, but direnv and its like set PATH from their prompt hooks.
-    : >|"$__strix_pending"
     for __strix_each in ${PROMPT_COMMAND[@]+"${PROMPT_COMMAND[@]}"}; do
         builtin eval "$__strix_each" </dev/null >/dev/null || :
     done
+    __strix_mark S
 }
 
 # Ctrl-C abandons the rest of this file along with the user's.
-[[ -z $__strix_nonce ]] || __strix_repair
+[[ $__strix_pending == - ]] || __strix_repair
 
 if [[ $OSTYPE == darwin* && -r ~/.bash_profile ]]; then
     . ~/.bash_profile || :

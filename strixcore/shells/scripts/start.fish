@@ -9,12 +9,12 @@ function __strix_mark
     builtin printf '\033]7843;%s;%s\007' $__strix_nonce $argv[1] >/dev/tty
 end
 
-if test -z "$__strix_nonce"
-    true >$pending
+if test "$pending" = -
     # No prompt will come, but direnv and its like set PATH from their prompt hooks.
     # fish's own hook would print the greeting and set up the terminal.
     functions -e __fish_on_interactive
     emit fish_prompt </dev/null >/dev/null 2>&1
+    __strix_mark S
     exit 0
 end
 
@@ -32,7 +32,6 @@ end
 
 if test -n "$pending"
     read -lz __strix_command <$pending
-    true >$pending
     __strix_mark S
     # This stands if Ctrl-C abandons the rest.
     set -g __strix_status 130

@@ -18,8 +18,8 @@ __strix_repair() {
 }
 
 __strix_start() {
-    if [ -z "$__strix_nonce" ]; then
-        : >|"$__strix_pending"
+    if [ "$__strix_pending" = - ]; then
+        __strix_mark S
         # An interactive dash would answer Ctrl-C or an error in the command with a prompt.
         set +i
         return
@@ -27,7 +27,6 @@ __strix_start() {
     __strix_repair
     [ -n "$__strix_pending" ] || return 0
     __strix_command=$(command -p cat "$__strix_pending")
-    : >|"$__strix_pending"
     __strix_mark S
     command eval " $__strix_command"
     __strix_status=$?
@@ -37,7 +36,7 @@ __strix_start() {
 }
 
 # Ctrl-C abandons the rest of this file along with the user's.
-[ -z "$__strix_nonce" ] || __strix_repair
+[ "$__strix_pending" = - ] || __strix_repair
 
 # As in any POSIX shell, the value of ENV is expanded.
 eval "__strix_file=\"${ENV-}\""

@@ -41,18 +41,17 @@ __strix_check() {
 
 __strix_take_command() {
     __strix_command=$(<$__strix_pending)
-    : >|$__strix_pending
     __strix_ours=1
     __strix_mark S
 }
 
-if [[ -z $__strix_nonce ]]; then
+if [[ $__strix_pending == - ]]; then
     # No prompt will come, but direnv and its like set PATH from their prompt hooks.
     __strix_ready() {
-        : >|$__strix_pending
         for __strix_each in precmd ${precmd_functions[@]-}; do
             (( ! ${+functions[$__strix_each]} )) || "$__strix_each" </dev/null &>/dev/null || :
         done
+        __strix_mark S
     }
 elif [[ -n $__strix_pending ]]; then
     # Outside any function, where `typeset` would make the command's variables local.

@@ -27,6 +27,7 @@ HTTP_STALL_SECONDS = 30
 # MCP clients drop a silent call at about 60 s, and cut results from 40,000 characters.
 MCP_WAIT_MS = 50_000
 MCP_RESULT_CHARS = 30_000
+MCP_BATCH_REQUESTS = 32
 TEXT_CHARS = 16_000
 
 STRANGERS = 256

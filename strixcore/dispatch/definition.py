@@ -57,9 +57,13 @@ def arg(
     low: float | None = None,
     high: float | None = None,
     private: bool = False,
+    tool: bool = True,
 ) -> Any:
-    """An argument. A `private` one may hold a secret, so records give only its length."""
-    about = {"doc": doc, "low": low, "high": high, "private": private}
+    """An argument. A `private` one may hold a secret, so records give only its length.
+
+    One that is not for the `tool` stays out of the MCP schema.
+    """
+    about = {"doc": doc, "low": low, "high": high, "private": private, "tool": tool}
     return dataclasses.field(default=default, metadata=about)
 
 

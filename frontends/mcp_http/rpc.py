@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 from strixcore import __version__, jsontext, tasks
 from strixcore.dispatch.caller import Caller
-from strixcore.dispatch.dispatcher import Dispatcher
 from strixcore.errors import did_you_mean
 from strixcore.limits import MCP_BATCH_REQUESTS
 from strixcore.shapes import JsonObject
 
 from . import tools
+from .tools import Dispatcher
 
 HeaderLookup = Callable[[str], str | None]
 

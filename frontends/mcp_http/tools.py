@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Protocol
 
 from strixcore import jsontext
 from strixcore.dispatch.caller import Caller
 from strixcore.dispatch.definition import Access, Operation
-from strixcore.dispatch.dispatcher import Dispatcher
 from strixcore.dispatch.schema import describe_tool
 from strixcore.errors import Forbidden, StrixError
 from strixcore.limits import MCP_RESULT_CHARS
@@ -28,6 +27,14 @@ INSTRUCTIONS = (
 
 # Gemini CLI adds this to every call, for its own scheduler.
 _CLIENTS_OWN = "wait_for_previous"
+
+
+class Dispatcher(Protocol):
+    """The hub's own, or the stand-in through which `strix mcp` reaches it."""
+
+    operations: dict[str, type[Operation[Any]]]
+
+    async def answer(self, operation: Operation[Any], caller: Caller) -> JsonObject: ...
 
 
 def is_tool(shape: type[Operation[Any]]) -> bool:

@@ -10,7 +10,7 @@ from ..errors import BadRequest, StrixError
 from ..shapes import JsonObject
 from ..wire import frames
 from ..wire.channel import Channel
-from .caller import Caller
+from .caller import Caller, Door
 from .definition import Operation
 from .dispatcher import Dispatcher
 
@@ -25,8 +25,11 @@ def parse_request(
             f"this daemon speaks protocol {frames.VERSION}; update it, or `strix hub restart`",
         )
     name, client, agent = (request.get(key) for key in ("caller", "client", "sshAgent"))
+    # `strix mcp` comes by the socket, and asks for no more than MCP's rights and limits.
+    bridged = caller.door is Door.SOCKET and request.get("door") == Door.MCP.value
     described = dataclasses.replace(
         caller,
+        door=Door.MCP if bridged else caller.door,
         name=name[:80] if name and isinstance(name, str) else caller.name,
         client=client[:80] if isinstance(client, str) else "",
         ssh_agent=agent if isinstance(agent, str) else None,

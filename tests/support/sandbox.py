@@ -41,17 +41,20 @@ class Sandbox:
             if log.is_file() and "Traceback" in (text := log.read_text(errors="replace")):
                 raise AssertionError(f"{log} has a traceback:\n{text[-4000:]}")
 
+    def command(self, program, *arguments):
+        return [BIN / program, *map(str, arguments)]
+
     def popen(self, program, *arguments, **options):
         """Start `strix`, `strixd` or `strix-relay`."""
         options = {"env": self.env, "cwd": self.home, "stdin": subprocess.DEVNULL, **options}
-        return subprocess.Popen([BIN / program, *map(str, arguments)], **options)
+        return subprocess.Popen(self.command(program, *arguments), **options)
 
     def run(self, program, *arguments, status=0, **options):
         """Run it to its end. `status=None` accepts any."""
         defaults = {"env": self.env, "cwd": self.home, "text": True, "timeout": 120}
         if "input" not in options:
             defaults["stdin"] = subprocess.DEVNULL
-        command = [BIN / program, *map(str, arguments)]
+        command = self.command(program, *arguments)
         done = subprocess.run(command, capture_output=True, **{**defaults, **options})
         assert status in (None, done.returncode), (done.returncode, done.stdout, done.stderr)
         return done

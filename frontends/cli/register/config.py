@@ -8,6 +8,7 @@ import copy
 import json
 import os
 import stat
+import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -89,7 +90,9 @@ class Config:
             yield
         except (ValueError, RecursionError) as error:
             cause = str(error)
-            if isinstance(error, UnicodeError):
+            if isinstance(error, (json.JSONDecodeError, tomllib.TOMLDecodeError)):
+                cause = f"it is not valid {'TOML' if self._syntax is toml else 'JSON'}: {error}"
+            elif isinstance(error, UnicodeError):
                 cause = "it is not UTF-8 text"
             elif isinstance(error, RecursionError):
                 cause = "it is nested too deep"

@@ -1,0 +1,109 @@
+"""The hub's dispatcher as `strix mcp` sees it: started on demand, and reached by its socket."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+from typing import Any
+
+from strixcore import ops, tasks
+from strixcore.client.connection import ConnectionLost, connect_hub
+from strixcore.dispatch.caller import Caller
+from strixcore.dispatch.definition import OnHub, Operation, Routed
+from strixcore.errors import HubUnavailable
+from strixcore.home import HUB_SOCKET
+from strixcore.limits import MCP_WAIT_MS
+from strixcore.shapes import JsonObject
+from strixcore.wire import frames
+from strixcore.wire.channel import Channel
+
+from ..runtime.sockets import connect_unix
+
+# After the hub's own limit, and before clients give up.
+_GIVE_UP_SECONDS = MCP_WAIT_MS / 1000 + 5
+_TRIES = 5
+
+
+class HubProxy:
+    """Each call has its own connection, so calls overlap and cancelling one just closes it."""
+
+    def __init__(self, home: str) -> None:
+        self.operations = {
+            name: shape for name, shape in ops.table().items() if issubclass(shape, (OnHub, Routed))
+        }
+        self._home = home
+        self._starting = tasks.Lock()
+
+    async def answer(self, operation: Operation[Any], caller: Caller) -> JsonObject:
+        try:
+            with tasks.timeout(_GIVE_UP_SECONDS):
+                return await self._ride_out_restarts(operation, caller)
+        except TimeoutError:
+            raise HubUnavailable(
+                "not_answering", "the hub did not answer; `strix doctor` may say why"
+            ) from None
+
+    async def _ride_out_restarts(self, operation: Operation[Any], caller: Caller) -> JsonObject:
+        began = tasks.now()
+        for _ in range(_TRIES):
+            channel = await self._connect()
+            with contextlib.closing(channel.stream):
+                try:
+                    channel.send(_request(_less_time(operation, tasks.now() - began), caller))
+                    result: JsonObject = (await channel.receive())["result"]
+                    return result
+                except (ConnectionError, frames.FrameError):
+                    # A change may have been made, and must not be made twice.
+                    if operation.spec.changes:
+                        break
+        raise ConnectionLost
+
+    async def _connect(self) -> Channel:
+        if channel := await self._connect_if_running():
+            return channel
+        async with self._starting:
+            while not (channel := await self._connect_if_running()):
+                await tasks.offload(self._start_hub)
+            return channel
+
+    async def _connect_if_running(self) -> Channel | None:
+        try:
+            channel = Channel(
+                await connect_unix(os.path.join(self._home, HUB_SOCKET)), replies=True
+            )
+        except OSError:
+            return None
+        try:
+            await channel.receive()  # The greeting.
+        except BaseException as error:
+            channel.stream.close()
+            if isinstance(error, ConnectionError):
+                return None
+            raise
+        return channel
+
+    def _start_hub(self) -> None:
+        connect_hub(self._home, "mcp").close()
+
+
+def _less_time(operation: Operation[Any], spent: float) -> Operation[Any]:
+    """The same call, ending when it would have if the hub had been up all along."""
+    if spent < 0.1:
+        return operation
+    shorter = {
+        name: max(1, min(asked, MCP_WAIT_MS - 500) - round(spent * 1000))
+        for name in ("timeout_ms", "wait_ms")
+        if (asked := getattr(operation, name, None))
+    }
+    return dataclasses.replace(operation, **shorter)
+
+
+def _request(operation: Operation[Any], caller: Caller) -> JsonObject:
+    return {
+        "v": frames.VERSION,
+        "op": operation.spec.name,
+        "args": operation.arguments(),
+        "caller": caller.name,
+        "door": caller.door.value,
+    }

@@ -1,0 +1,150 @@
+"""`strix mcp`: MCP on stdin and stdout, one JSON-RPC message a line."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import select
+import sys
+from pathlib import Path
+
+from strixcore import jsontext, tasks
+from strixcore.client.connection import connect_hub
+from strixcore.dispatch.caller import Caller, Door
+from strixcore.home import locate
+from strixcore.limits import KIB, MCP_STDIO_CALLS, MESSAGE_BYTES, MIB
+
+from ..mcp_http import rpc
+from ..runtime import loop
+from .hub_proxy import HubProxy
+from .invocation import Invocation
+from .parser import Parser
+
+_CALLER = Caller("mcp", Door.MCP)
+_TOO_LONG = {
+    "code": rpc.INVALID_REQUEST,
+    "message": f"a message holds at most {MESSAGE_BYTES // MIB} MiB; send less at a time",
+}
+
+
+def define(parser: Parser) -> None:
+    parser.add_argument("--home", metavar="DIR", help="the hub's home, in place of $STRIX_HOME")
+    parser.add_argument(
+        "--print-headers",
+        action="store_true",
+        help="only print the HTTP endpoint's headers as JSON, for an agent's header helper",
+    )
+    parser.examples("strix register", "claude mcp add --scope user strix -- strix mcp")
+    parser.runs(serve)
+
+
+def serve(cli: Invocation) -> None:
+    home = locate(cli.args.home)
+    if cli.args.print_headers:
+        # With no hub up, the agent would send the token to whoever else holds the port.
+        connect_hub(home).close()
+        token = Path(home, "mcp.token").read_text().strip()
+        print(json.dumps({"Authorization": f"Bearer {token}"}))
+        return
+    if sys.stdin.isatty():
+        cli.say("This is for agents to run, and waits for MCP on stdin. See `strix register`.")
+    loop.run(_Bridge(HubProxy(home)).serve())
+
+
+class _Bridge:
+    """Stdin and stdout go through threads: they may be files, or shared with another process."""
+
+    def __init__(self, hub: HubProxy) -> None:
+        self._hub = hub
+        self._calls: dict[tasks.Task[None], str | None] = {}
+        """Each message that is being answered, and its id."""
+        self._call_ended = tasks.Signal()
+        self._client_gone = tasks.Latch()
+        self._writing = tasks.Lock()
+
+    async def serve(self) -> None:
+        """Answer until the input has ended and every answer is out."""
+        with tasks.unless(self._client_gone, BrokenPipeError):
+            lines = _Lines()
+            while (line := await lines.next()) != b"":
+                if line is None:
+                    reply = {"jsonrpc": "2.0", "id": None, "error": _TOO_LONG}
+                    await self._write(jsontext.dump(reply))
+                elif line.strip():
+                    self._take(line)
+                await self._until_fewer_calls_than(MCP_STDIO_CALLS)
+            await self._until_fewer_calls_than(1)
+
+    def _take(self, line: bytes) -> None:
+        own_id, cancelled_id = _ids_in(line)
+        for task, running_id in self._calls.items():
+            if cancelled_id is not None and running_id == cancelled_id:
+                task.cancel()
+
+        def finish() -> None:
+            del self._calls[call]
+            self._call_ended.fire()
+
+        call = tasks.Task(self._answer(line))
+        self._calls[call] = own_id
+        call.done.listen(finish)
+
+    async def _answer(self, line: bytes) -> None:
+        if body := (await rpc.respond(self._hub, line, _CALLER)).body:
+            await tasks.shield(self._write(body))
+
+    async def _write(self, message: bytes) -> None:
+        async with self._writing:
+            try:
+                await tasks.offload(lambda: _write_all(message + b"\n"))
+            except OSError:
+                self._client_gone.fire()
+
+    async def _until_fewer_calls_than(self, count: int) -> None:
+        while len(self._calls) >= count:
+            await tasks.wait(self._call_ended)
+
+
+class _Lines:
+    def __init__(self) -> None:
+        self._buffer = bytearray()
+
+    async def next(self) -> bytes | None:
+        """A line, None for one past the limit, or nothing at the end."""
+        searched = dropped = 0
+        while not (end := self._buffer.find(b"\n", searched) + 1):
+            if len(self._buffer) > MESSAGE_BYTES:
+                dropped += len(self._buffer)
+                self._buffer.clear()
+            searched = len(self._buffer)
+            if not (data := await tasks.offload(_read_some)):
+                end = searched
+                break
+            self._buffer += data
+        line = bytes(self._buffer[:end])
+        del self._buffer[:end]
+        return None if dropped or len(line.rstrip(b"\r\n")) > MESSAGE_BYTES else line
+
+
+def _ids_in(line: bytes) -> tuple[str | None, str | None]:
+    """A message's own id, and the one that it cancels. Here, unlike on HTTP, ids are unique."""
+    with contextlib.suppress(ValueError, TypeError, KeyError):
+        message = jsontext.parse(line)
+        if message["method"] == "notifications/cancelled":
+            return None, repr(message["params"]["requestId"])
+        return repr(message["id"]), None
+    return None, None
+
+
+def _read_some() -> bytes:
+    # Whoever made the pipe may have left it non-blocking.
+    select.select([0], [], [])
+    return os.read(0, 256 * KIB)
+
+
+def _write_all(data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:
+        select.select([], [1], [])
+        rest = rest[os.write(1, rest) :]

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import sys
 
+from strixcore.clock import span as span
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
@@ -49,14 +51,6 @@ def fields(**values: object) -> str:
         f"{name.replace('_', ' '):<{width}}  {printable('-' if value is None else str(value))}"
         for name, value in values.items()
     )
-
-
-def span(seconds: float) -> str:
-    """A length of time in its largest unit, such as `4m`."""
-    for unit, length in (("d", 86_400), ("h", 3_600), ("m", 60)):
-        if seconds >= length:
-            return f"{int(seconds // length)}{unit}"
-    return f"{max(0, int(seconds))}s"
 
 
 def ago(timestamp: str | None) -> str | None:

@@ -54,7 +54,9 @@ def command_line(route: SshRoute, remote: str, *, prompts: bool) -> list[str]:
     return [*route.ssh_command, *_OPTIONS, *batch, "--", route.destination, remote]
 
 
-def add_node(call: Callable[[str, JsonObject], JsonObject], name: str, route: SshRoute) -> JsonObject:
+def add_node(
+    call: Callable[[str, JsonObject], JsonObject], name: str, route: SshRoute
+) -> JsonObject:
     """Have the node allow the hub, while ssh may still prompt; then have the hub link to it."""
     hub = call("nodes_prepare_ssh", {"name": name, "destination": route.destination})
     node_id, strixd = _enrol(route, hub["hubId"], hub["name"])

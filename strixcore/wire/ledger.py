@@ -13,6 +13,8 @@ from .hello import new_boot
 from .link import Link, LinkStream
 from .requests import outcome_unknown
 
+_BOOTS_KEPT = 3
+
 Answer = Callable[[], tasks.Work[bytes]]
 """Runs a request, and gives its reply as frames whether it worked or not."""
 
@@ -26,8 +28,7 @@ class _Numbering:
 class Ledger:
     """The changes that one boot of one hub has asked for."""
 
-    def __init__(self, hub_boot: str) -> None:
-        self.hub_boot = hub_boot
+    def __init__(self) -> None:
         self.boot = new_boot()
         self._running: dict[int, tasks.Task[None]] = {}
         self._replies: dict[int, bytes] = {}
@@ -84,3 +85,20 @@ class Ledger:
 
     def _drop_reply(self, number: int) -> None:
         self._reply_bytes -= len(self._replies.pop(number, b""))
+
+
+class Ledgers:
+    """Those of one hub's last boots: a dead hub's hello can arrive after its successor's."""
+
+    def __init__(self) -> None:
+        self._by_boot: dict[str, Ledger] = {}
+
+    def for_boot(self, hub_boot: str) -> Ledger:
+        ledger = self._by_boot[hub_boot] = self._by_boot.pop(hub_boot, None) or Ledger()
+        if len(self._by_boot) > _BOOTS_KEPT:
+            self._by_boot.pop(next(iter(self._by_boot))).cancel_all()
+        return ledger
+
+    def cancel_all(self) -> None:
+        for ledger in self._by_boot.values():
+            ledger.cancel_all()

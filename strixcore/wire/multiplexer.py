@@ -224,6 +224,7 @@ class Multiplexer:
         """A window that is used up within two round trips is what holds the stream back."""
         if lane.lap_started is None:
             lane.lap_started = now
+            return
         lane.lap_bytes += taken
         if lane.lap_bytes < lane.window:
             return

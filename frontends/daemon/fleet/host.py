@@ -10,17 +10,17 @@ from strixcore.dispatch.caller import Caller, Door
 from strixcore.dispatch.dispatcher import Dispatcher
 from strixcore.dispatch.serving import parse_request
 from strixcore.errors import StrixError
-from strixcore.limits import STRANGER_SECONDS, STRANGERS
 from strixcore.trust import pinning
 from strixcore.trust.identity import Identity
 from strixcore.wire import frames
 from strixcore.wire.channel import Channel
 from strixcore.wire.hello import receive_hello, send_hello
-from strixcore.wire.ledger import Ledger
+from strixcore.wire.ledger import Ledger, Ledgers
 from strixcore.wire.link import Link, LinkStream
 from strixcore.wire.stream import ByteStream
 from strixcore.wire.timing import Timing
 
+from ...runtime.lobby import Lobby
 from .peers import Peers
 
 _log = logging.getLogger(__name__)
@@ -36,8 +36,8 @@ class Host:
         self._identity = identity
         self._peers = peers
         self._timing = timing
-        self._ledgers: dict[str, Ledger] = {}
-        self._strangers: dict[ByteStream, None] = {}
+        self._ledgers: dict[str, Ledgers] = {}
+        self._lobby = Lobby()
 
     async def serve(self, pipe: ByteStream) -> None:
         """Carry one link until it drops."""
@@ -66,28 +66,19 @@ class Host:
             return False
 
     async def _meet(self, pipe: ByteStream) -> tuple[str, Channel, str]:
-        if len(self._strangers) >= STRANGERS:
-            self._strangers.pop(oldest := next(iter(self._strangers)))
-            oldest.abort()
-        self._strangers[pipe] = None
-        try:
-            with tasks.timeout(STRANGER_SECONDS):
-                secured = await pinning.accept(pipe, self._identity, self._admits)
-                channel = Channel(secured.stream)
-                try:
-                    return secured.peer_id, channel, (await receive_hello(channel)).boot
-                except StrixError as error:
-                    channel.send_error(error)
-                    raise
-        finally:
-            self._strangers.pop(pipe, None)
+        with self._lobby.holding(pipe):
+            secured = await pinning.accept(pipe, self._identity, self._admits)
+            channel = Channel(secured.stream)
+            try:
+                return secured.peer_id, channel, (await receive_hello(channel)).boot
+            except StrixError as error:
+                channel.send_error(error)
+                raise
 
     async def _carry(self, hub_id: str, channel: Channel, hub_boot: str) -> None:
         if older := self.links.get(hub_id):
             older.close("the hub made a new link")
-        known = self._ledgers.get(hub_id)
-        ledger = known if known and known.hub_boot == hub_boot else Ledger(hub_boot)
-        self._ledgers[hub_id] = ledger
+        ledger = self._ledgers.setdefault(hub_id, Ledgers()).for_boot(hub_boot)
         hub = Caller(f"hub {hub_id[:8]}", Door.LINK)
 
         def accept(stream: LinkStream) -> None:

@@ -16,7 +16,7 @@ from strixcore.shapes import JsonObject
 from strixcore.trust import pinning
 from strixcore.trust.identity import Identity
 from strixcore.wire.channel import Channel
-from strixcore.wire.hello import receive_hello, send_hello
+from strixcore.wire.hello import new_boot, receive_hello, send_hello
 from strixcore.wire.link import Link
 from strixcore.wire.requests import Requests
 from strixcore.wire.stream import ByteStream
@@ -40,14 +40,14 @@ class HubEnd:
 
 
 class RemoteNode:
-    def __init__(self, record: NodeRecord, hub: HubEnd, boot: str) -> None:
+    def __init__(self, record: NodeRecord, hub: HubEnd) -> None:
         self.record = record
         self.changed = tasks.Signal()
         self.failed = tasks.Signal()
         """Fires when a try at the link fails."""
         self.last_error: str | None = None
         self._hub = hub
-        self._boot = boot
+        self._boot = new_boot()
         self._link: Link | None = None
         self._node_boot = ""
         self._hello_trip = 0.0
@@ -198,7 +198,7 @@ class RemoteNode:
 
     def _offline(self) -> Unavailable:
         seen = self.record.last_seen
-        when = f"last seen {_span(time.time() - seen)} ago" if seen else "never seen"
+        when = f"last seen {clock.span(time.time() - seen)} ago" if seen else "never seen"
         return NodeOffline(
             "node_offline",
             f"node {self.name!r} is offline ({when}): {self.last_error or 'still connecting'}; "

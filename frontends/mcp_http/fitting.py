@@ -19,17 +19,15 @@ _SIZE_ARGUMENTS = ("maxBytes", "maxChars", "maxMatches", "limit", "scrollback")
 _NARROWING_ARGUMENTS = (*_SIZE_ARGUMENTS, "nodeId", "nodeIds", "uuids")
 _ROOM = MCP_RESULT_CHARS - 1_000
 """The rest is for the note."""
-_SHORTEST_TEXT = 200
+_SHORTEST_TEXT = 100
 _MOST_NOTES = 5
 
 
 def asks_for_a_size(operation: Operation[Any]) -> bool:
     """Whether the caller raised a bound, and so knows what its client can take."""
-    return any(
-        (getattr(operation, member.name) or 0) > (member.field.default or 0)
-        for key, member in members(type(operation)).items()
-        if key in _SIZE_ARGUMENTS
-    )
+    shape = type(operation)
+    bounds = (member.name for key, member in members(shape).items() if key in _SIZE_ARGUMENTS)
+    return any((getattr(operation, name) or 0) > (getattr(shape, name) or 0) for name in bounds)
 
 
 def fit(result: JsonObject, operation: Operation[Any]) -> JsonObject:
@@ -78,7 +76,8 @@ class _Cut:
         if isinstance(value, str) and len(value) > self.chars + 40:
             half = self.chars // 2
             losses.append(f"{path[1:]} lacks its middle")
-            return f"{value[:half]}[{len(value) - 2 * half} characters cut]{value[-half:]}"
+            tail = len(value) - half
+            return f"{value[:half]}[{tail - half} characters cut]{value[tail:]}"
         return value
 
 

@@ -2,14 +2,25 @@
 
 from __future__ import annotations
 
+import os
 import re
 
+from strixcore import codec
 from strixcore.errors import Forbidden
 
 from ..runtime.http import Refused, Request
 
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
+_TOKEN = re.compile(r"mcp-stx-[A-Za-z0-9_-]{43}")
 _CHALLENGE = (("WWW-Authenticate", "Bearer"),)
+
+
+def new_token() -> str:
+    return f"mcp-stx-{codec.encode(os.urandom(32))}"
+
+
+def is_token(text: str) -> bool:
+    return bool(_TOKEN.fullmatch(text))
 
 
 def check_source(request: Request) -> None:

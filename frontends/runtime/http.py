@@ -40,6 +40,7 @@ class Refused(Exception):
 
     def __init__(self, status: int, error: StrixError, headers: Headers = ()) -> None:
         super().__init__(status, error)
+        self.error = error
         self.response = refusal(status, error, headers)
 
 

@@ -41,7 +41,7 @@ class Dispatcher:
         self.services: dict[Any, object] = {}
         """The daemon's parts, under the protocol by which operations ask for them."""
         self.observers: list[Observer] = []
-        """Told of each call from outside, with its result or error. A stream's is None."""
+        """Told of each call from outside: None as it starts, then its result or error, if any."""
         self.operations = {
             name: shape for name, shape in ops.table().items() if issubclass(shape, (own, Routed))
         }
@@ -59,8 +59,12 @@ class Dispatcher:
 
     async def answer(self, operation: Operation[Any], caller: Caller) -> JsonObject:
         """A front end's way in. Every failure is a `StrixError`."""
+        call = Call(self, caller)
         with self._reporting(operation, caller):
-            result = await Call(self, caller).invoke(operation)
+            node, operation = await call.route(operation)
+        self._observe(caller, operation, None)
+        with self._reporting(operation, caller):
+            result = await call.carry_out(node, operation)
         self._observe(caller, operation, result)
         return cast(JsonObject, to_json(result))
 
@@ -145,7 +149,10 @@ class Call:
 
     async def invoke(self, operation: Operation[R]) -> R:
         """Run an operation wherever it belongs, with this caller's rights."""
-        node, operation = await self.route(operation)
+        return await self.carry_out(*await self.route(operation))
+
+    async def carry_out(self, node: Node | None, operation: Operation[R]) -> R:
+        """Run an operation that `route` has let through."""
         if node is None:
             return await self._run_here(operation)
         assert isinstance(operation, Routed)

@@ -1,0 +1,106 @@
+"""The audit log on disk: numbered JSON lines, in a current file and the one before it."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import logging
+import os
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from strixcore import jsontext, tasks
+from strixcore.errors import Unavailable
+from strixcore.limits import AUDIT_BYTES, KIB
+from strixcore.results.access import AuditEntry, AuditPage
+from strixcore.shapes import from_json, to_json
+
+_VERSION = 1
+_BLOCK_BYTES = 16 * KIB
+_log = logging.getLogger(__name__)
+
+
+class Trail:
+    """A log that cannot be written stops no call. The gap shows in the entries' numbers."""
+
+    def __init__(self, path: Path, most_bytes: int = AUDIT_BYTES) -> None:
+        self.grown = tasks.Signal()
+        self.last = 0
+        """The newest entry's number."""
+        self._path, self._older = path, path.with_name(f"{path.name}.1")
+        self._file_bytes = most_bytes // 2
+        self._failing = False
+        with contextlib.suppress(OSError):
+            self.last = next((entry.number for entry in self._newest_first()), 0)
+
+    def append(self, entry: AuditEntry) -> None:
+        """Store the entry, whose number must be past `last`."""
+        self.last = entry.number
+        try:
+            self._write(jsontext.dump({"version": _VERSION, **to_json(entry)}) + b"\n")
+        except OSError as error:
+            if not self._failing:
+                _log.warning("cannot write %s: %s; calls go unrecorded", self._path, error.strerror)
+            self._failing = True
+        else:
+            self._failing = False
+        self.grown.fire()
+
+    async def read(self, after: int | None, limit: int) -> AuditPage:
+        """The first entries past `after`, or without it the newest."""
+        last = self.last
+
+        def collect() -> list[AuditEntry]:
+            entries = (entry for entry in self._newest_first() if entry.number <= last)
+            if after is None:
+                return list(itertools.islice(entries, limit))
+            past = itertools.takewhile(lambda entry: entry.number > after, entries)
+            return list(deque(past, maxlen=limit))
+
+        try:
+            entries = (await tasks.offload(collect))[::-1]
+        except OSError as error:
+            raise Unavailable(
+                "cannot_read", f"{error.filename}: {error.strerror}; check its permissions"
+            ) from None
+        return AuditPage(entries=entries, last=entries[-1].number if entries else last)
+
+    def _write(self, line: bytes) -> None:
+        fd = os.open(self._path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
+        try:
+            size = os.fstat(fd).st_size
+            if size and size + len(line) > self._file_bytes:
+                os.replace(self._path, self._older)
+                self._write(line)
+            else:
+                # A line that a full disk cut short must not spoil the next.
+                torn = size and os.pread(fd, 1, size - 1) != b"\n"
+                os.write(fd, b"\n" + line if torn else line)
+        finally:
+            os.close(fd)
+
+    def _newest_first(self) -> Iterator[AuditEntry]:
+        seen = None
+        for path in (self._path, self._older):
+            with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
+                for line in _lines_backwards(file):
+                    try:
+                        entry = from_json(AuditEntry, jsontext.parse(line))
+                    except ValueError:
+                        continue
+                    # The file may become the older one while we read it.
+                    if seen is None or entry.number < seen:
+                        seen = entry.number
+                        yield entry
+
+
+def _lines_backwards(file: BinaryIO) -> Iterator[bytes]:
+    end, unfinished = file.seek(0, os.SEEK_END), b""
+    while end:
+        start = file.seek(max(0, end - max(_BLOCK_BYTES, len(unfinished))))
+        unfinished, *lines = (file.read(end - start) + unfinished).split(b"\n")
+        yield from reversed(lines)
+        end = start
+    yield unfinished

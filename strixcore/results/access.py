@@ -1,0 +1,57 @@
+"""Results about tokens and the audit log."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class TokenView:
+    name: str
+    read_only: bool
+    nodes: list[str] | None
+    """The ids of the nodes in reach, with `local` for the hub's machine. None means all."""
+    created_at: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewToken(TokenView):
+    token: str
+    """Given this once: the hub keeps only a hash."""
+
+
+@dataclass(frozen=True)
+class TokenList:
+    tokens: list[TokenView]
+
+
+@dataclass(frozen=True)
+class TokenRemoved:
+    removed: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditEntry:
+    number: int
+    time: str
+    caller: str
+    door: str
+    """How the call came in: `socket`, `mcp` or `page`."""
+    operation: str
+    node_id: str | None = None
+    uuid: str | None = None
+    arguments: dict[str, Any]
+    """Typed input and other secrets stand here as `{"length": N}`."""
+    outcome: str
+    """`ok`, `started` (it was still going on), `refused` or `failed`."""
+    error: str | None = None
+    """The error's code."""
+    skipped: int = 0
+    """How many of this caller's refusals came too fast to be recorded, before this one."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditPage:
+    entries: list[AuditEntry]
+    """Oldest first."""
+    last: int
+    """Pass it as `after` to go on."""

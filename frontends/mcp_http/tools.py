@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, Protocol
 
 from strixcore import jsontext
@@ -32,7 +33,8 @@ _CLIENTS_OWN = "wait_for_previous"
 class Dispatcher(Protocol):
     """The hub's own, or the stand-in through which `strix mcp` reaches it."""
 
-    operations: dict[str, type[Operation[Any]]]
+    @property
+    def operations(self) -> Mapping[str, type[Operation[Any]]]: ...
 
     async def answer(self, operation: Operation[Any], caller: Caller) -> JsonObject: ...
 

@@ -14,6 +14,8 @@ TERMINAL_COLS = 1_000
 TERMINAL_ROWS = 1_000
 PATTERN_BYTES = 4 * KIB
 READ_BYTES = 4 * MIB
+MATCH_CHARS = 4_096
+SCROLLBACK_LINES = 1_000
 
 MESSAGE_BYTES = 16 * MIB
 # A reply may span several messages, because a whole ring can triple in size as text.

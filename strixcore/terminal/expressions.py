@@ -1,0 +1,97 @@
+"""Users' regular expressions, compiled and run so that none can stall the loop."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+from .. import tasks
+from ..errors import BadRequest
+from ..limits import PATTERN_BYTES
+
+if TYPE_CHECKING:
+    import regex
+
+    Pattern = regex.Pattern[str]
+    Hit = regex.Match[str]
+
+_ON_LOOP_SECONDS = 0.005
+_SCREEN_SECONDS = 0.05
+_ON_THREAD_SECONDS = 2.0
+_MOST_NODES = 20_000
+_TOKEN = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\{(\d+)(?:,\d*)?\}|.", re.DOTALL)
+_UNBOUNDED = re.compile(r"\(\?(?:R|[-+]?\d|&|P[>&]|[a-zA-Z01]*x[a-zA-Z01-]*[:)])")
+
+
+def compile_pattern(text: str) -> Pattern:
+    """`^` and `$` match at each line."""
+    import regex
+
+    if (size := len(text.encode(errors="replace"))) > PATTERN_BYTES:
+        raise BadRequest(
+            "pattern_too_long", f"the pattern has {size} bytes, and the limit is {PATTERN_BYTES}"
+        )
+    _check_cost(text)
+    try:
+        return regex.compile(text, regex.MULTILINE, cache_pattern=False)
+    except (regex.error, ValueError, KeyError, OverflowError, RecursionError) as error:
+        cause = "it nests too deeply" if isinstance(error, RecursionError) else error
+        raise BadRequest(
+            "bad_pattern",
+            f"not a regular expression: {cause}; put \\ before any of ()[]{{}}*+?.^$| "
+            "that stands for itself",
+        ) from None
+
+
+def find(pattern: Pattern, text: str) -> str | None:
+    """The first match in a short text, such as a screen."""
+    try:
+        hit = pattern.search(text, timeout=_SCREEN_SECONDS)
+    except (TimeoutError, MemoryError):
+        raise _too_slow() from None
+    return hit[0] if hit else None
+
+
+async def search(pattern: Pattern, text: str, start: int = 0) -> Hit | None:
+    """The first match from `start` on. A slow search moves to a thread, and then is given up."""
+    try:
+        return pattern.search(text, start, timeout=_ON_LOOP_SECONDS)
+    except TimeoutError:
+        pass
+    try:
+        return await tasks.offload(
+            lambda: pattern.search(text, start, concurrent=True, timeout=_ON_THREAD_SECONDS)
+        )
+    except (TimeoutError, MemoryError):
+        raise _too_slow() from None
+
+
+def _check_cost(text: str) -> None:
+    """The engine unrolls counted repeats as it compiles, and no time limit covers that."""
+    groups, last = [0], 0
+    for token in _TOKEN.finditer(text):
+        if token[0] == "(":
+            if _UNBOUNDED.match(text, token.start()):
+                raise BadRequest("bad_pattern", "recursion and the x flag are not supported")
+            groups.append(0)
+        elif token[0] == ")" and len(groups) > 1:
+            last = groups.pop()
+            groups[-1] += last
+        elif token[1]:
+            groups[-1] += last * max(0, int(token[1]) - 1)
+        else:
+            last = 1
+            groups[-1] += 1
+        if groups[-1] > _MOST_NODES:
+            raise BadRequest(
+                "pattern_too_large",
+                f"its counted repeats come to over {_MOST_NODES} characters; use + or * instead",
+            )
+
+
+def _too_slow() -> BadRequest:
+    return BadRequest(
+        "pattern_too_slow",
+        "the pattern takes too long on this output; drop a leading .* and nested repeats "
+        "such as (a+)+",
+    )

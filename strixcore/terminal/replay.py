@@ -1,0 +1,89 @@
+"""A session's screen, kept by drawing its ring into an emulator when someone needs it."""
+
+from __future__ import annotations
+
+import re
+
+from ..limits import KIB, SCROLLBACK_LINES
+from ..ring import Ring
+from ..timeline import Moment, read_moments
+from .emulator import Emulator, new_emulator
+from .pacing import Pace
+from .scanner import Scanner
+
+_READ_BYTES = 64 * KIB
+_TAIL_BYTES = 128 * KIB
+_CLEARS_SCREEN = re.compile(rb"\x1b(?:c|\[2J|\[H\x1b\[J|\[\?1049h)")
+_LEAVES_ALT_SCREEN = b"\x1b[?1049l"
+
+
+class Replay:
+    """One task at a time may advance it. Cancelling that task leaves it fit to go on."""
+
+    def __init__(self, ring: Ring, sizes_path: str, scanner: Scanner, emulator: Emulator) -> None:
+        self.emulator = emulator
+        self.drawn = 0
+        """The offset that the screen stands at."""
+        self._ring = ring
+        self._sizes_path = sizes_path
+        self._scanner = scanner
+        self._sizes_taken = 0
+        self._doubted: set[bool] = set()
+        """The screens, by `alt_screen`, that lost output and have not been cleared since."""
+
+    @classmethod
+    async def start(
+        cls, ring: Ring, sizes_path: str, scanner: Scanner, size: tuple[int, int]
+    ) -> Replay:
+        # Ghostty drops history a page at a time, so it may keep fewer rows than it is told to.
+        return cls(ring, sizes_path, scanner, await new_emulator(size, 2 * SCROLLBACK_LINES))
+
+    @property
+    def stale(self) -> bool:
+        return self.emulator.alt_screen in self._doubted
+
+    async def advance(self, end: int) -> None:
+        """Draw up to `end`; further, if a flood has overwritten everything before it."""
+        pace = Pace()
+        sizes = read_moments(self._sizes_path)
+        self._resize(sizes)
+        lapped = False
+        while self.drawn < end:
+            next_size = sizes[self._sizes_taken : self._sizes_taken + 1]
+            stop = min(end, self.drawn + _READ_BYTES, *(moment.offset for moment in next_size))
+            chunk = self._ring.read(self.drawn, stop - self.drawn)
+            if chunk.dropped_before:
+                start = chunk.cursor
+                if lapped or start >= end:
+                    # The writer is outrunning us, so only the newest output can be drawn whole.
+                    newest = self._ring.extent().end
+                    start, end = max(start, newest - _TAIL_BYTES), newest
+                lapped = True
+                self._start_over(start)
+            else:
+                await self._draw(chunk.data, pace)
+            self._resize(sizes)
+
+    async def _draw(self, data: bytes, pace: Pace) -> None:
+        clears = self._doubted and b"\x1b" in data and _CLEARS_SCREEN.search(data)
+        for piece in self.emulator.slices(data):
+            self.emulator.write(piece)
+            self.drawn += len(piece)
+            if clears and _CLEARS_SCREEN.search(piece) and _LEAVES_ALT_SCREEN not in piece:
+                self._doubted.discard(self.emulator.alt_screen)
+            await pace.breathe()
+
+    def _start_over(self, start: int) -> None:
+        modes = self._scanner.modes
+        if self._scanner.alt_since > start:
+            modes = modes.on_main_screen()
+        self.emulator.write(b"\x18\x1bc" + modes.sequence())
+        self.drawn = start
+        self._doubted = {False, True}
+
+    def _resize(self, sizes: list[Moment]) -> None:
+        self._sizes_taken = min(self._sizes_taken, len(sizes))
+        due = [moment for moment in sizes[self._sizes_taken :] if moment.offset <= self.drawn]
+        if due:
+            self.emulator.resize((due[-1].cols, due[-1].rows))
+            self._sizes_taken += len(due)

@@ -1,0 +1,97 @@
+"""A range of output as bounded text."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ..results.text import Omitted
+from ..ring import Ring
+from .passage import Passage
+from .transcript import Transcript
+
+_ELISION = "[...]\n"
+_SMALLEST_WITH_ELISION = 8 * len(_ELISION)
+
+
+class Text(NamedTuple):
+    text: str
+    omitted: Omitted | None
+    next_cursor: int
+
+
+async def read_text(
+    ring: Ring, start: int, end: int, *, size: tuple[int, int], max_chars: int | None, final: bool
+) -> Text:
+    """The text from `start` to `end`. Unless `final`, it stops before what `end` splits."""
+    if start >= end:
+        return Text("", None, end)
+    if max_chars == 0 and final:
+        return Text("", Omitted(start, end - start), end)
+    transcript, ends = Transcript(ring, start, size), _Ends(max_chars)
+    while transcript.position < end:
+        await transcript.step(end)
+        ends.extend(transcript.take_settled())
+    if final:
+        transcript.finish()
+    ends.extend([*transcript.take_settled(), *transcript.unsettled()])
+    text, omitted = ends.cut(start, transcript.cursor)
+    if transcript.lost and not omitted:
+        omitted = Omitted(start, transcript.lost)
+    return Text(text, omitted, transcript.cursor)
+
+
+class _Ends:
+    """Keeps enough of the first and the last passages for `limit` characters."""
+
+    def __init__(self, limit: int | None) -> None:
+        self._limit = limit
+        self._head: list[Passage] = []
+        self._tail: deque[Passage] = deque()
+        self._chars = self._tail_chars = 0
+
+    def extend(self, passages: Iterable[Passage]) -> None:
+        for passage in passages:
+            if self._limit is None:
+                self._head.append(Passage(passage.text, passage.start, passage.end))
+            elif passage.text:
+                if self._chars <= self._limit:
+                    self._head.append(passage)
+                self._tail.append(passage)
+                self._tail_chars += len(passage.text)
+                while self._tail_chars - len(self._tail[0].text) > self._limit:
+                    self._tail_chars -= len(self._tail.popleft().text)
+            self._chars += len(passage.text)
+
+    def cut(self, start: int, end: int) -> tuple[str, Omitted | None]:
+        head = "".join(passage.text for passage in self._head)
+        if self._limit is None or self._chars <= self._limit:
+            return head, None
+        if not self._limit:
+            return "", Omitted(start, end - start)
+        elision = _ELISION if self._limit >= _SMALLEST_WITH_ELISION else ""
+        room = self._limit - (len(elision) + 1 if elision else 0)
+        # Whole lines, unless that wastes over half of the room.
+        head = head[: room // 2]
+        if (line_end := head.rfind("\n") + 1) > len(head) // 2:
+            head = head[:line_end]
+        tail = "".join(passage.text for passage in self._tail)
+        resume = len(tail) - (room - len(head))
+        resume = tail.find("\n", resume - 1, (resume + len(tail)) // 2) + 1 or resume
+        passage, index = locate(self._head, len(head))
+        first = passage.offset_before(index)
+        passage, index = locate(self._tail, resume - 1)
+        stop = passage.offset_after(index + 1)
+        if elision and not head.endswith("\n"):
+            elision = "\n" + elision
+        return head + elision + tail[resume:], Omitted(first, stop - first)
+
+
+def locate(passages: Iterable[Passage], index: int) -> tuple[Passage, int]:
+    """The passage that holds a character of the joined text, and its index there."""
+    for passage in passages:
+        if index < len(passage.text):
+            return passage, index
+        index -= len(passage.text)
+    raise IndexError(index)

@@ -61,6 +61,7 @@ class Loop(scheduler.Scheduler):
         if self._signal_handlers:
             signal.set_wakeup_fd(-1)
         self._selector.close()
+        self._watched.clear()
         with self._waker_lock:
             self._closed = True
             os.close(self._wake_read)
@@ -97,7 +98,8 @@ class Loop(scheduler.Scheduler):
         before = _events(callbacks)
         callbacks[slot] = callback
         after = _events(callbacks)
-        if after == before:
+        # Tasks that outlive the loop close their streams when they are collected.
+        if after == before or self._closed:
             return
         if not after:
             self.forget(fd)

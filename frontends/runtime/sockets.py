@@ -13,12 +13,13 @@ from collections.abc import Callable
 from typing import Any
 
 from strixcore import home, tasks
+from strixcore.scheduler import Timer
 
 from . import loop
 from .streams import SocketStream
 
 _BACKLOG = 4096
-_ACCEPTS_PER_TURN = 64
+ACCEPTS_PER_TURN = 64
 _log = logging.getLogger(__name__)
 
 
@@ -31,8 +32,9 @@ class Listener:
         self.socket = listening
         self.serving: set[tasks.Task[None]] = set()
         self._serve = serve
+        self._paused: Timer | None = None
         listening.setblocking(False)
-        self._resume()
+        self.resume()
 
     def close(self) -> None:
         """Stop listening. Open connections go on."""
@@ -40,12 +42,21 @@ class Listener:
             loop.current().forget(self.socket.fileno())
             self.socket.close()
 
-    def _resume(self) -> None:
+    def pause(self, seconds: float) -> None:
+        """Leave new connections in the kernel's queue for a while, or until `resume`."""
+        if self.socket.fileno() >= 0 and self._paused is None:
+            loop.current().forget(self.socket.fileno())
+            self._paused = tasks.call_later(seconds, self.resume)
+
+    def resume(self) -> None:
+        if self._paused is not None:
+            self._paused.cancel()
+            self._paused = None
         if self.socket.fileno() >= 0:
             loop.current().on_readable(self.socket.fileno(), self._accept)
 
     def _accept(self) -> None:
-        for _ in range(_ACCEPTS_PER_TURN):
+        for _ in range(ACCEPTS_PER_TURN):
             try:
                 connection, _ = self.socket.accept()
             except (BlockingIOError, ConnectionAbortedError):
@@ -53,8 +64,7 @@ class Listener:
             except OSError as error:
                 # Out of descriptors: the socket stays readable, so pause or spin.
                 _log.warning("cannot accept a connection: %s", error.strerror)
-                loop.current().forget(self.socket.fileno())
-                tasks.call_later(0.5, self._resume)
+                self.pause(0.5)
                 return
             self._start(SocketStream(connection))
 

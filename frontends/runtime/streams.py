@@ -62,6 +62,12 @@ class _Buffered(ABC):
         self._unread = 0
         return data
 
+    async def peek(self) -> bytes:
+        """The next byte, which stays to be read, or none at the end."""
+        while not self._inbox and not self.hung_up.fired:
+            await tasks.wait(self._readable)
+        return self._inbox[0][:1] if self._inbox else b""
+
     def write(self, data: bytes) -> None:
         if data and self._write_fd is not None and not (self._ending or self._write_error):
             self._outbox.append(memoryview(data))

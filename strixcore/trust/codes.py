@@ -1,4 +1,4 @@
-"""The codes that people type: pair codes and sign-in codes."""
+"""What people type to sign in and to pair: addresses, sign-in codes and pair codes."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ _SECRET_CHARS = 8
 _LOOK_ALIKES = str.maketrans("OIL", "011")
 # Mail and chat programs turn a hyphen into one of Unicode's dashes.
 _SEPARATORS = re.compile(r"[\s\-\u2010-\u2015\u2212]")
+_EMAIL = re.compile(r"[a-z0-9_+'=-]+(\.[a-z0-9_+'=-]+)*@[a-z0-9-]+(\.[a-z0-9-]+)*")
+_EMAIL_CHARS = 254
 
 
 @dataclass(frozen=True)
@@ -55,3 +57,11 @@ def parse_sign_in_code(typed: str) -> str:
     if not re.fullmatch("[0-9]{6}", digits):
         raise BadRequest("bad_code", "a sign-in code is six digits, such as 093-532")
     return f"{digits[:3]}-{digits[3:]}"
+
+
+def parse_email(typed: str) -> str:
+    """The address in lower case. Nothing that could add a recipient or a header gets through."""
+    email = typed.strip().lower()
+    if len(email) > _EMAIL_CHARS or not _EMAIL.fullmatch(email):
+        raise BadRequest("bad_email", "give one plain ASCII address, such as you@example.com")
+    return email

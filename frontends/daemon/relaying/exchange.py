@@ -1,0 +1,151 @@
+"""One exchange with a relay: connect, check who answered, prove our key, and ask."""
+
+from __future__ import annotations
+
+import contextlib
+import ssl
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Generic, TypeVar
+from urllib.parse import quote
+
+from strixcore import codec, tasks
+from strixcore.errors import Forbidden, Unavailable
+from strixcore.trust.identity import Identity, certificate_id, device_id
+from strixcore.wire import relay, timing
+from strixcore.wire.stream import ByteStream
+from strixcore.wire.tls import TlsError, TlsStream
+
+from ...runtime import websocket
+from ...runtime.dialling import dial_out
+from ...runtime.websocket import WebSocket
+from .address import RelayAddress
+
+T = TypeVar("T")
+
+_CONNECT_SECONDS = 10
+_ANSWER_SECONDS = 15
+
+
+@dataclass(frozen=True)
+class Answer(Generic[T]):
+    result: T
+    socket: WebSocket
+    """Still open. Whoever asked closes it."""
+    relay_key: str
+
+
+async def exchange(
+    address: RelayAddress,
+    identity: Identity,
+    route: str,
+    token: str,
+    ask: relay.Ask,
+    shape: type[T],
+) -> Answer[T]:
+    """Every failure is a `StrixError`: the relay's own, or `relay_unreachable`."""
+    with explaining(address):
+        with tasks.timeout(_CONNECT_SECONDS):
+            socket, hello = await _open_soonest(address, route)
+        try:
+            proof = codec.encode(identity.sign(relay.PROOF, hello.to_sign()))
+            key = codec.encode(identity.public_key)
+            socket.send_text(relay.pack(relay.Greeting(key=key, proof=proof, token=token, ask=ask)))
+            with tasks.timeout(_ANSWER_SECONDS + ask.wait):
+                result = relay.unpack(shape, await socket.receive_message(relay.REPLY_BYTES))
+        except BaseException:
+            socket.abort()
+            raise
+    return Answer(result, socket, hello.relay_key)
+
+
+@contextlib.contextmanager
+def explaining(address: RelayAddress) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = error.strerror or str(error) or "no answer in time"
+        raise Unavailable(
+            "relay_unreachable",
+            f"cannot reach the relay at {address.authority} ({cause}); "
+            "check its URL, and that `strix-relay serve` runs there",
+        ) from None
+
+
+async def _open_soonest(address: RelayAddress, route: str) -> tuple[WebSocket, relay.Hello]:
+    """A try that hangs may be on a slow path or on a dead one, so fresh ones run beside it."""
+    pace = max(timing.configured().retry, 0.5)
+
+    async def keep_trying() -> tuple[WebSocket, relay.Hello]:
+        await tasks.sleep(pace)
+        while True:
+            with contextlib.suppress(TimeoutError), tasks.timeout(pace):
+                return await open_one()
+
+    opened: list[WebSocket] = []
+
+    async def open_one() -> tuple[WebSocket, relay.Hello]:
+        socket, hello = await _open(address, route)
+        opened.append(socket)
+        return socket, hello
+
+    try:
+        first = await tasks.race(open_one(), keep_trying())
+        opened.remove(first[0])
+        return first
+    finally:
+        for spare in opened:
+            spare.abort()
+
+
+async def _open(address: RelayAddress, route: str) -> tuple[WebSocket, relay.Hello]:
+    connection = await dial_out(address.host, address.port)
+    try:
+        stream = await _secure(connection, address) if address.secure else connection
+        target = address.path + relay.PATH + quote(route, safe="")
+        socket = await websocket.connect(stream, address.authority, target)
+        hello = relay.unpack(relay.Hello, await socket.receive_message(relay.REQUEST_BYTES))
+        _check_pin(address, device_id(codec.decode(hello.relay_key)))
+    except BaseException:
+        connection.abort()
+        raise
+    return socket, hello
+
+
+async def _secure(connection: ByteStream, address: RelayAddress) -> TlsStream:
+    stream = TlsStream(connection, _context(pinned=bool(address.pin)), server_hostname=address.host)
+    try:
+        await stream.handshake()
+    except TlsError as error:
+        if isinstance(error.__cause__, ssl.SSLCertVerificationError):
+            raise Forbidden(
+                "relay_not_trusted",
+                f"the certificate of {address.authority} is not trusted "
+                f"({error.__cause__.verify_message}); if the relay has its own, "
+                "give the whole URL that it printed, with #RELAY-ID",
+            ) from None
+        raise
+    _check_pin(address, certificate_id(stream.tls.getpeercert(binary_form=True) or b""))
+    return stream
+
+
+def _check_pin(address: RelayAddress, found: str | None) -> None:
+    if address.pin and found != address.pin:
+        raise Forbidden(
+            "wrong_relay",
+            f"{address.authority} does not have the key that the URL's #RELAY-ID names; ask its "
+            "operator for the URL (behind a proxy that ends TLS, it has no # part)",
+        )
+
+
+@cache
+def _context(*, pinned: bool) -> ssl.SSLContext:
+    if not pinned:
+        return ssl.create_default_context()
+    # The handshake still proves that the relay holds its certificate's key, which the pin names.
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.minimum_version = ssl.TLSVersion.TLSv1_3
+    context.check_hostname = False
+    context.verify_mode = ssl.CERT_NONE
+    return context

@@ -1,0 +1,174 @@
+"""The relay's door: TLS, HTTP, a device's proof of its key, and then the verb that it asked for."""
+
+from __future__ import annotations
+
+import ipaddress
+import logging
+import os
+import socket
+from collections.abc import Callable
+
+from strixcore import __version__, codec, jsontext
+from strixcore.errors import Forbidden, NotFound, StrixError
+from strixcore.limits import STRANGERS
+from strixcore.results.account import DeviceRemoved
+from strixcore.trust.identity import Identity, device_id, is_signed
+from strixcore.wire import relay
+from strixcore.wire.stream import ByteStream
+from strixcore.wire.tls import TlsStream
+
+from ..runtime import sockets, websocket
+from ..runtime.dialling import authority, is_loopback
+from ..runtime.http import Request, Response, refusal, serve_http
+from ..runtime.lobby import Lobby
+from ..runtime.streams import SocketStream
+from ..runtime.websocket import WebSocket
+from .accounts import Accounts
+from .database import Device
+from .switchboard import Switchboard
+
+_TLS_HANDSHAKE = b"\x16"
+_CROWD = STRANGERS - sockets.ACCEPTS_PER_TURN
+_CROWD_PAUSE_SECONDS = 1
+_KEEPALIVE_SECONDS = 60
+_log = logging.getLogger(__name__)
+
+
+class Server:
+    def __init__(self, listening: socket.socket, identity: Identity, accounts: Accounts) -> None:
+        self.switchboard = Switchboard(accounts.database)
+        self._accounts = accounts
+        self._key = codec.encode(identity.public_key)
+        self._tls = identity.tls_context(server=True)
+        self._lobby = Lobby()
+        _notice_vanished_peers(listening)
+        self._listener = sockets.Listener(listening, self._serve)
+        _log.info("listening at %s", authority(*listening.getsockname()[:2]))
+
+    def close(self) -> None:
+        self._listener.close()
+
+    async def _serve(self, connection: SocketStream) -> None:
+        with self._lobby.holding(connection) as leave_lobby:
+
+            def admit() -> None:
+                leave_lobby()
+                self._pace()
+
+            self._pace()
+            try:
+                await self._serve_http(connection, admit)
+            finally:
+                admit()
+
+    def _pace(self) -> None:
+        """When every device comes back at once, newcomers must not push out those half-way in."""
+        if len(self._lobby) > _CROWD:
+            self._listener.pause(_CROWD_PAUSE_SECONDS)
+        else:
+            self._listener.resume()
+
+    async def _serve_http(self, connection: SocketStream, admit: Callable[[], None]) -> None:
+        try:
+            address = connection.socket.getpeername()[0]
+        except OSError:
+            return
+        stream: ByteStream = connection
+        secure = await connection.peek() == _TLS_HANDSHAKE
+        if secure:
+            stream = tls = TlsStream(connection, self._tls)
+            await tls.handshake()
+
+        async def handle(request: Request) -> Response | None:
+            if not (secure or is_loopback(address)):
+                return refusal(403, Forbidden("tls_required", "dial this relay with wss://"))
+            if request.path.endswith("/health"):
+                return Response(200, jsontext.dump({"ok": True, "version": __version__}))
+            if relay.PATH not in request.path:
+                return refusal(404, NotFound("no_such_path", "this is a Strix relay; see /health"))
+            source = _source(address, request.header("x-forwarded-for"))
+            await self._converse(websocket.accept(request), source, admit)
+            return None
+
+        await serve_http(stream, handle)
+        stream.close()
+
+    async def _converse(
+        self, peer: WebSocket, source: str | None, admit: Callable[[], None]
+    ) -> None:
+        hello = relay.Hello(self._key, os.urandom(16).hex())
+        peer.send_text(relay.pack(hello))
+        try:
+            greeting = relay.unpack(relay.Greeting, await peer.receive_message(relay.REQUEST_BYTES))
+            key, ask = codec.decode(greeting.key), greeting.ask
+            if not is_signed(key, relay.PROOF, hello.to_sign(), codec.decode(greeting.proof)):
+                raise Forbidden("bad_proof", "the greeting is not signed by the key that it names")
+            if ask.verb in ("request_code", "verify"):
+                result = await self._sign_in(ask, device_id(key), source)
+            else:
+                # A machine that was off for a month may still renew, or give up its place.
+                any_age = ask.verb in ("renew", "logout")
+                device = self._accounts.authenticate(
+                    greeting.token, device_id(key), any_age=any_age
+                )
+                admit()
+                result = await self._carry_out(ask, device, peer)
+            if result is not None:
+                peer.send_text(relay.pack(result))
+        except StrixError as error:
+            if error.code == "database_failed":
+                _log.error("%s", error.message)
+            peer.send_text(relay.pack({"error": error.to_json()}))
+        peer.close()
+
+    async def _sign_in(self, ask: relay.Ask, its_id: str, source: str | None) -> object:
+        if ask.verb == "request_code":
+            return await self._accounts.request_code(ask.email, its_id, source)
+        credentials = await self._accounts.verify(ask.email, its_id, ask.code, ask.name)
+        self.switchboard.recheck(its_id)
+        return credentials
+
+    async def _carry_out(self, ask: relay.Ask, device: Device, peer: WebSocket) -> object:
+        """The result of a verb that has one."""
+        if ask.verb == "renew":
+            return await self._accounts.renew(device)
+        if ask.verb == "devices":
+            return self._accounts.list_devices(device)
+        if ask.verb in ("logout", "remove_device"):
+            target = device.id if ask.verb == "logout" else ask.device
+            removed = await self._accounts.revoke(target, device.email)
+            self.switchboard.recheck(removed)
+            return DeviceRemoved(device_id=removed)
+        with self.switchboard.line(device, peer) as line:
+            if ask.verb == "listen":
+                await self.switchboard.listen(line)
+            elif ask.verb == "offer":
+                await self.switchboard.offer(line, ask.code)
+            elif ask.verb == "dial":
+                await self.switchboard.dial(line, ask.device, ask.wait)
+            elif ask.verb == "redeem":
+                await self.switchboard.redeem(line, ask.code)
+            else:
+                await self.switchboard.accept(line, ask.ticket)
+        return None
+
+
+def _source(address: str, forwarded_for: str | None) -> str | None:
+    """Whom a request counts against. Only a proxy on this machine may name someone else."""
+    if is_loopback(address):
+        address = (forwarded_for or "").rpartition(",")[2].strip()
+    try:
+        ip = ipaddress.ip_address(address)
+    except ValueError:
+        return None
+    if ip.version == 6 and not ip.ipv4_mapped:
+        # One IPv6 customer has a whole /64.
+        return str(ipaddress.ip_network((int(ip) >> 64 << 64, 64)))
+    return str(ip)
+
+
+def _notice_vanished_peers(listening: socket.socket) -> None:
+    """A joined pair may be silent, so the kernel probes it. Accepted sockets inherit this."""
+    listening.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    idle = getattr(socket, "TCP_KEEPIDLE", None) or getattr(socket, "TCP_KEEPALIVE", 0)
+    listening.setsockopt(socket.IPPROTO_TCP, idle, _KEEPALIVE_SECONDS)

@@ -1,0 +1,234 @@
+"""A WebSocket over any byte stream: whole messages, or a byte stream of its own.
+
+As a stream, bytes travel in binary messages and an empty one means "no more from me".
+
+wsproto does the handshake and judges every frame but one kind. It copies a payload five times
+and masks at a tenth of the speed of TLS, so whole binary frames with nothing to unmask go round
+it. Ours are such: their masking key is zero. Masking stops a web page from choosing the bytes
+that a cache sees, and our client speaks only inside TLS or on loopback.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections import deque
+
+from wsproto import WSConnection, events
+from wsproto.connection import CLIENT, SERVER, Connection, ConnectionState
+from wsproto.utilities import RemoteProtocolError
+
+from strixcore import tasks
+from strixcore.errors import BadRequest
+from strixcore.limits import MESSAGE_BYTES
+from strixcore.wire.stream import ByteStream
+
+from .http import Refused, Request
+
+_WHOLE_BINARY = 0x82
+_MASKED = 0x80
+_ZERO_KEY = bytes(4)
+_LONGEST_HEADER = 14
+
+
+class WebSocketError(ConnectionError):
+    """The peer broke the protocol, or the connection ended without a close."""
+
+
+class UpgradeRefused(ConnectionError):
+    def __init__(self, status: int) -> None:
+        super().__init__(f"it answered HTTP {status}")
+        self.status = status
+
+
+class WebSocket:
+    def __init__(self, inner: ByteStream, received: bytes, *, client: bool) -> None:
+        self._inner = inner
+        self._protocol = Connection(CLIENT if client else SERVER)
+        self._client = client
+        self._unparsed = received
+        self._frame_left = 0
+        self._bypassing = False
+        self._in_message = False
+        self._pieces: deque[tuple[bytes | memoryview, bool]] = deque()
+        """Payloads, each with whether it ends its message."""
+        self._read_some = False
+        self._ponged = False
+        self._read_ended = self._write_ended = self._closed_by_peer = False
+
+    @property
+    def hung_up(self) -> tasks.Latch:
+        return self._inner.hung_up
+
+    async def receive_message(self, limit: int = MESSAGE_BYTES) -> bytes | None:
+        """The next message, text as UTF-8, or None once the peer has closed."""
+        message = bytearray()
+        while await self._have_pieces():
+            piece, last = self._pieces.popleft()
+            message += piece
+            if len(message) > limit:
+                raise self._fail(1009, f"a message is over {limit} bytes")
+            if last:
+                return bytes(message)
+        return None
+
+    def send_text(self, text: str) -> None:
+        self._send(events.TextMessage(text))
+
+    async def read(self) -> bytes:
+        found: list[bytes | memoryview] = []
+        while not found and not self._read_ended and await self._have_pieces():
+            while self._pieces and not self._read_ended:
+                piece, last = self._pieces.popleft()
+                if piece:
+                    found.append(piece)
+                self._read_ended = last and not (piece or self._read_some)
+                self._read_some = not last and bool(piece or self._read_some)
+        return b"".join(found)
+
+    def write(self, data: bytes) -> None:
+        if data:
+            self._send_binary(data)
+
+    async def drain(self) -> None:
+        if self._closed_by_peer:
+            raise BrokenPipeError("the peer has closed the WebSocket")
+        await self._inner.drain()
+
+    def write_eof(self) -> None:
+        self._send_binary(b"")
+        self._write_ended = True
+
+    def close(self) -> None:
+        self._send(events.CloseConnection(1000))
+        self._inner.close()
+
+    def abort(self) -> None:
+        self._inner.abort()
+
+    def _send(self, event: events.Event) -> None:
+        if self._protocol.state is ConnectionState.OPEN:
+            self._inner.write(self._protocol.send(event))
+
+    def _send_binary(self, data: bytes) -> None:
+        if self._write_ended or self._protocol.state is not ConnectionState.OPEN:
+            return
+        size = len(data)
+        masked, key = (_MASKED, _ZERO_KEY) if self._client else (0, b"")
+        if size < 126:
+            header = struct.pack("!BB", _WHOLE_BINARY, masked | size)
+        elif size < 65_536:
+            header = struct.pack("!BBH", _WHOLE_BINARY, masked | 126, size)
+        else:
+            header = struct.pack("!BBQ", _WHOLE_BINARY, masked | 127, size)
+        self._inner.write(header + key + data)
+
+    async def _have_pieces(self) -> bool:
+        """Wait for some payload. False means that the peer has closed."""
+        if self._unparsed and not self._pieces:
+            self._parse(b"")
+        while not self._pieces and not self._closed_by_peer:
+            if self._ponged:
+                # Pongs must not pile up for a peer that pings and never reads.
+                self._ponged = False
+                await self._inner.drain()
+            if not (data := await self._inner.read()):
+                raise WebSocketError("the connection was cut")
+            self._parse(data)
+        return bool(self._pieces)
+
+    def _parse(self, data: bytes) -> None:
+        rest = memoryview(self._unparsed + data)
+        while rest and not self._closed_by_peer:
+            if self._frame_left:
+                piece, rest = rest[: self._frame_left], rest[self._frame_left :]
+                self._frame_left -= len(piece)
+                if self._bypassing:
+                    self._pieces.append((piece, not self._frame_left))
+                else:
+                    self._interpret(bytes(piece))
+            elif (used := self._start_frame(bytes(rest[:_LONGEST_HEADER]))) is not None:
+                rest = rest[used:]
+            else:
+                break
+        self._unparsed = bytes(rest)
+
+    def _start_frame(self, head: bytes) -> int | None:
+        """Choose a frame's way. Returns how many bytes that used up, or None if it needs more."""
+        if len(head) < 2:
+            return None
+        masked, size = bool(head[1] & _MASKED), head[1] & ~_MASKED
+        key_at = {126: 4, 127: 10}.get(size, 2)
+        length = key_at + 4 * masked
+        if len(head) < length:
+            return None
+        if key_at > 2:
+            size = int.from_bytes(head[2:key_at], "big")
+        plain = head[key_at:length] == (b"" if self._client else _ZERO_KEY)
+        self._bypassing = plain and head[0] == _WHOLE_BINARY and size > 0 and not self._in_message
+        self._frame_left = size if self._bypassing else length + size
+        return length if self._bypassing else 0
+
+    def _interpret(self, data: bytes) -> None:
+        self._protocol.receive_data(data)
+        for event in self._protocol.events():
+            if isinstance(event, events.Message):
+                payload = event.data.encode() if isinstance(event.data, str) else event.data
+                self._in_message = not event.message_finished
+                self._pieces.append((bytes(payload), event.message_finished))
+            elif isinstance(event, events.Ping):
+                self._ponged = True
+                self._send(event.response())
+            elif isinstance(event, events.CloseConnection):
+                # wsproto reports a frame that it cannot parse as a close, and stays open.
+                if self._protocol.state is ConnectionState.OPEN:
+                    raise self._fail(event.code, event.reason or "a frame is malformed")
+                if self._protocol.state is ConnectionState.REMOTE_CLOSING:
+                    self._inner.write(self._protocol.send(event.response()))
+                self._closed_by_peer = True
+
+    def _fail(self, code: int, reason: str) -> WebSocketError:
+        self._send(events.CloseConnection(code, reason))
+        self._inner.close()
+        return WebSocketError(reason)
+
+
+def accept(request: Request) -> WebSocket:
+    """Answer an upgrade. The HTTP handler returns None once it is done with the result."""
+    handshake = WSConnection(SERVER)
+    try:
+        if request.method != "GET" or request.header("upgrade") is None:
+            raise ValueError
+        handshake.initiate_upgrade_connection(request.headers, b"/")
+        reply = handshake.send(events.AcceptConnection())
+    except (RemoteProtocolError, ValueError):
+        error = BadRequest("not_websocket", "this path takes only a WebSocket, of version 13")
+        raise Refused(400, error, [("Sec-WebSocket-Version", "13")]) from None
+    request.stream.write(reply)
+    return WebSocket(request.stream, request.hand_over(), client=False)
+
+
+async def connect(stream: ByteStream, host: str, target: str) -> WebSocket:
+    """Ask for an upgrade. Callers set a timeout, and close `stream` on failure."""
+    handshake = WSConnection(CLIENT)
+    stream.write(handshake.send(events.Request(host=host, target=target)))
+    head, rest = await read_response_head(stream)
+    try:
+        handshake.receive_data(head)
+    except (RemoteProtocolError, ValueError):
+        raise WebSocketError("its answer is not a WebSocket's") from None
+    answer = next(handshake.events(), None)
+    if not isinstance(answer, events.AcceptConnection):
+        raise UpgradeRefused(getattr(answer, "status_code", 0))
+    return WebSocket(stream, rest, client=True)
+
+
+async def read_response_head(stream: ByteStream) -> tuple[bytes, bytes]:
+    """The head of a response after which another protocol begins, and what followed it."""
+    received = b""
+    while (end := received.find(b"\r\n\r\n")) < 0:
+        if len(received) > 65_536:
+            raise WebSocketError("its answer is not HTTP")
+        if not (data := await stream.read()):
+            raise WebSocketError("it hung up without an answer")
+        received += data
+    return received[: end + 4], received[end + 4 :]

@@ -12,7 +12,7 @@ class Dialect(NamedTuple):
     name: str
     """`bash`, `zsh`, `fish`, `dash`, or `other` for a shell that gets no marks."""
     source: str = "."
-    evaluate: str = "command eval"
+    evaluate: str = "\\command eval"
     """Runs a string in this shell, and survives a syntax error in it."""
 
     def quote(self, text: str) -> str:
@@ -23,8 +23,8 @@ class Dialect(NamedTuple):
 
 
 _DIALECTS = {
-    "bash": Dialect("bash", evaluate="eval"),
-    "zsh": Dialect("zsh", evaluate="eval"),
+    "bash": Dialect("bash", evaluate="\\eval"),
+    "zsh": Dialect("zsh", evaluate="\\eval"),
     "fish": Dialect("fish", source="source", evaluate="eval"),
     "dash": Dialect("dash"),
 }

@@ -27,8 +27,6 @@ _SCRIPTS = Path(__file__).parent / "scripts"
 _ARGUMENT_BYTES = 64 * 1024
 # Ctrl-E and Ctrl-U drop what was half typed. The space keeps an empty line from ringing the bell.
 _CLEAR_LINE = " \x05\x15"
-# In place of a command's file: the shell has it after `-c`, and will never prompt.
-_BY_ARGUMENT = "-"
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
@@ -57,8 +55,12 @@ def prepare_shell(
     argv, env = [shell], {**env, BIRTHMARK: shell}
     if marked:
         env["STRIX_NONCE"] = nonce
-    if marked and command is not None:
-        env["STRIX_COMMAND"] = _write(folder / "command", command) if keep_open else _BY_ARGUMENT
+    if marked and command is not None and not keep_open:
+        env["STRIX_ONE_SHOT"] = "1"
+    # An interactive bash turns Ctrl-C in `-c` into status 1, so it always gets a file.
+    by_argument = not keep_open and dialect.name != "bash"
+    if marked and command is not None and not by_argument:
+        env["STRIX_COMMAND"] = _write(folder / "command", command)
     if dialect.name == "bash":
         argv += ["--rcfile", str(_SCRIPTS / "start.bash")]
     elif dialect.name == "zsh":
@@ -71,7 +73,7 @@ def prepare_shell(
     if sys.platform == "darwin" and dialect.name in ("zsh", "fish"):
         argv.append("-l")
     argv.append("-i")
-    if command is not None and not keep_open:
+    if command is not None and by_argument:
         # zsh has no hook between the user's last file and the command.
         ready = "__strix_ready 2>/dev/null; " if dialect.name == "zsh" else ""
         argv += ["-c", ready + _as_argument(folder, dialect, command)]
@@ -92,6 +94,8 @@ def prepare_line(
         if not _VARIABLE.fullmatch(name):
             raise BadRequest("invalid_env", f"a shell cannot set a variable named {name!r}")
     words = [f"{name}={quote(value)}" for name, value in env.items()]
+    if env and dialect.name == "zsh":  # where assignments before a builtin are not exported
+        command = f"export {' '.join(env)}; {command}"
     run = " ".join([*words, dialect.evaluate, quote(_not_an_option(command))])
     if cwd is not None:
         run = f"cd {quote(_not_an_option(cwd, './'))} && {run}"
@@ -109,8 +113,11 @@ def _divert(env: dict[str, str], name: str, script: Path) -> None:
 
 
 def _as_argument(folder: Path, dialect: Dialect, command: str) -> str:
-    if len(_encoded(command)) <= _ARGUMENT_BYTES:
-        return _not_an_option(command)
+    text = _not_an_option(command)
+    if dialect.name == "fish":  # 3.6 exits with 0 from a syntax error in `-c`
+        text = f"eval {dialect.quote(text)}"
+    if len(_encoded(text)) <= _ARGUMENT_BYTES:
+        return text
     return f"{dialect.source} {dialect.quote(_write(folder / 'script', command))}"
 
 

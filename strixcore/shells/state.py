@@ -40,6 +40,7 @@ class Verdict(NamedTuple):
 
 
 _RUNNING = Verdict("running")
+_GUESSED_PROMPT = Verdict("prompt", guessed=True)
 
 
 def judge(facts: Facts, probe: Probe) -> Verdict:
@@ -70,12 +71,19 @@ def _judge_shell(facts: Facts, probe: Probe) -> Verdict | None:
     # An rc file may have `exec`ed a shell that prompts, in place of one that would not have.
     if not facts.interactive and not (facts.marked and facts.last_mark is None):
         return None
-    if probe.shell == "other" or not facts.marked or facts.last_mark in (None, "E"):
-        return Verdict("prompt", guessed=True)
+    if probe.shell == "other" or not facts.marked:
+        return _GUESSED_PROMPT
+    if probe.foreground == "fish":  # nothing removes its hooks, so this is `read` or an open line
+        return Verdict("needs_input")
+    if facts.last_mark in (None, "E"):
+        return _GUESSED_PROMPT
     if facts.last_mark == "D":
         # The line is not complete. In dash that has a mark, so there it is PS1 that was replaced.
-        return Verdict("needs_input") if probe.line_editor else Verdict("prompt", guessed=True)
-    return Verdict("needs_input", guessed=probe.foreground == "bash")
+        return Verdict("needs_input") if probe.line_editor else _GUESSED_PROMPT
+    if facts.last_mark == "C" and probe.foreground == "bash":
+        # The command has unset PROMPT_COMMAND, or is a `read -e`. The two look the same.
+        return _GUESSED_PROMPT
+    return Verdict("needs_input")
 
 
 def _judge_program(facts: Facts, probe: Probe) -> Verdict:

@@ -2,7 +2,8 @@
 # All of it is defined before the user's file is read, out of reach of their aliases.
 
 __strix_nonce=${STRIX_NONCE-} __strix_pending=${STRIX_COMMAND-} __strix_ours=
-unset STRIX_NONCE STRIX_COMMAND STRIX_SHELL
+__strix_one_shot=${STRIX_ONE_SHOT-}
+unset STRIX_NONCE STRIX_COMMAND STRIX_ONE_SHOT STRIX_SHELL
 
 __strix_mark() {
     builtin printf '\033]7843;%s;%s\007' "$__strix_nonce" "$1" >/dev/tty || :
@@ -14,6 +15,7 @@ __strix_prompt() {
     [[ -z $__strix_pending ]] || return 0
     if [[ -n $__strix_ours ]]; then
         __strix_status=${__strix_result:-$__strix_status} __strix_ours=
+        [[ -z $__strix_one_shot ]] || builtin exit "$__strix_status"
         __strix_mark "E;$__strix_status"
     fi
     __strix_mark "D;$__strix_status"
@@ -23,7 +25,18 @@ __strix_take_command() {
     [[ -n $__strix_pending ]] || return 1
     __strix_command=$(<"$__strix_pending")
     __strix_pending= __strix_ours=1
+    [[ -z $__strix_one_shot ]] || __strix_share_its_fate
     __strix_mark S
+}
+
+# A lone program takes the shell's place, so the session can name the signal that ends it.
+__strix_share_its_fate() {
+    if [[ $__strix_command != *[$';&|(`\n']* &&
+        $(builtin type -t -- "${__strix_command%% *}") == file ]]; then
+        __strix_command="builtin exec -- $__strix_command"
+    else
+        builtin trap 'exec /bin/sh -c "kill $$"' TERM
+    fi
 }
 
 # The command runs from the hook, as job control is off while bash reads this file,
@@ -37,9 +50,21 @@ fi
 __strix_start='\e]7843;'$__strix_nonce';C\a'
 
 if ((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] >= 501)); then
+    # In PS0 this expands to nothing, and puts the hook back after `unset PROMPT_COMMAND`,
+    # unless that has been made read-only.
+    declare -A __strix_locked=([-r]= [-rx]=)
+    __strix_mend='${__strix_locked[-${PROMPT_COMMAND[*]@a}]-'
+    __strix_mend+='${__strix_hook#"${PROMPT_COMMAND[7843]:=$__strix_hook}"}}'
+
     # PROMPT_COMMAND is an array, and assigning a string to it replaces only the first element.
     __strix_install() {
-        [[ ${PROMPT_COMMAND[*]-} == *"$__strix_hook"* ]] || PROMPT_COMMAND[7843]=$__strix_hook
+        local index
+        for index in "${!PROMPT_COMMAND[@]}"; do
+            [[ ${PROMPT_COMMAND[index]} != "$__strix_hook" ]] || unset 'PROMPT_COMMAND[index]'
+        done
+        PROMPT_COMMAND[7843]=$__strix_hook
+        PS0=${PS0//"$__strix_mend"}
+        ! builtin shopt -q promptvars || PS0+=$__strix_mend
     }
 else
     __strix_keep_status() { return "$__strix_status"; }
@@ -52,29 +77,17 @@ fi
 __strix_repair() {
     # Assigning to a read-only variable would abort whatever called us.
     builtin declare -g PROMPT_COMMAND+= PS0+= 2>/dev/null || ((BASH_VERSINFO[0] < 4)) || return 0
-    __strix_install
     [[ ${PS0-} == *"$__strix_start"* ]] || PS0=${PS0-}$__strix_start
+    __strix_install
     builtin export -n PS0 PROMPT_COMMAND
 }
 
-__strix_ready() {
-    if [[ $__strix_pending != - ]]; then
-        __strix_repair
-        return 0
-    fi
-    # No prompt will come, but direnv and its like set PATH from their prompt hooks.
-    for __strix_each in ${PROMPT_COMMAND[@]+"${PROMPT_COMMAND[@]}"}; do
-        builtin eval "$__strix_each" </dev/null >/dev/null || :
-    done
-    __strix_mark S
-}
-
 # Ctrl-C abandons the rest of this file along with the user's.
-[[ $__strix_pending == - ]] || __strix_repair
+__strix_repair
 
 if [[ $OSTYPE == darwin* && -r ~/.bash_profile ]]; then
     . ~/.bash_profile || :
 elif [[ -r ~/.bashrc ]]; then
     . ~/.bashrc || :
 fi
-{ __strix_ready; } 2>/dev/null
+{ __strix_repair; } 2>/dev/null

@@ -3,13 +3,17 @@
 set -g __strix_nonce "$STRIX_NONCE"
 set -g __strix_status 0
 set -l pending $STRIX_COMMAND
-set -e STRIX_NONCE STRIX_COMMAND STRIX_SHELL
+set -l one_shot $STRIX_ONE_SHOT
+set -e STRIX_NONCE
+set -e STRIX_COMMAND
+set -e STRIX_ONE_SHOT
+set -e STRIX_SHELL
 
 function __strix_mark
     builtin printf '\033]7843;%s;%s\007' $__strix_nonce $argv[1] >/dev/tty
 end
 
-if test "$pending" = -
+if test -n "$one_shot"
     # No prompt will come, but direnv and its like set PATH from their prompt hooks.
     # fish's own hook would print the greeting and set up the terminal.
     functions -e __fish_on_interactive
@@ -35,7 +39,10 @@ if test -n "$pending"
     __strix_mark S
     # This stands if Ctrl-C abandons the rest.
     set -g __strix_status 130
+    # Before its first prompt, fish does not count as interactive for job control.
+    status job-control full
     eval " $__strix_command"
     set -g __strix_status $status
+    status job-control interactive
     __strix_mark "E;$__strix_status"
 end

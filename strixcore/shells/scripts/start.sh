@@ -2,8 +2,8 @@
 # dash has no hooks, so the marks go at the start of its prompts, where they take no room.
 
 if [ -n "${STRIX_ENV+set}" ]; then ENV=$STRIX_ENV; else unset ENV; fi
-__strix_nonce=${STRIX_NONCE-} __strix_pending=${STRIX_COMMAND-} __strix_status=
-unset STRIX_ENV STRIX_NONCE STRIX_COMMAND STRIX_SHELL
+__strix_nonce=${STRIX_NONCE-} __strix_pending=${STRIX_COMMAND-} __strix_one_shot=${STRIX_ONE_SHOT-}
+unset STRIX_ENV STRIX_NONCE STRIX_COMMAND STRIX_ONE_SHOT STRIX_SHELL
 __strix_open=$(printf '\033]7843;%s;\007' "$__strix_nonce")
 __strix_close=${__strix_open##*;}
 __strix_open=${__strix_open%?}
@@ -18,7 +18,7 @@ __strix_repair() {
 }
 
 __strix_start() {
-    if [ "$__strix_pending" = - ]; then
+    if [ -n "$__strix_one_shot" ]; then
         __strix_mark S
         # An interactive dash would answer Ctrl-C or an error in the command with a prompt.
         set +i
@@ -36,7 +36,7 @@ __strix_start() {
 }
 
 # Ctrl-C abandons the rest of this file along with the user's.
-[ "$__strix_pending" = - ] || __strix_repair
+[ -n "$__strix_one_shot" ] || __strix_repair
 
 # As in any POSIX shell, the value of ENV is expanded.
 eval "__strix_file=\"${ENV-}\""

@@ -4,6 +4,8 @@
 if [[ -n ${STRIX_ZDOTDIR+set} ]]; then ZDOTDIR=$STRIX_ZDOTDIR; else unset ZDOTDIR; fi
 typeset -g __strix_nonce=${STRIX_NONCE-} __strix_pending=${STRIX_COMMAND-}
 typeset -g __strix_owed=1 __strix_ours= __strix_command= __strix_status=0
+# `&& :` passes the last status on to the prompt without setting off ERR_EXIT.
+typeset -g __strix_scheduled='{ __strix_check 2>/dev/null && :; }'
 unset STRIX_ZDOTDIR STRIX_NONCE STRIX_COMMAND STRIX_SHELL
 
 __strix_mark() {
@@ -14,7 +16,7 @@ __strix_preexec() {
     { builtin emulate -L zsh -o no_xtrace } 2>/dev/null
     __strix_mark C
     __strix_owed=1
-    builtin sched +0 '{ __strix_check } 2>/dev/null'
+    builtin sched +0 "$__strix_scheduled"
 }
 
 __strix_precmd() {
@@ -36,7 +38,9 @@ __strix_check() {
     typeset -ga precmd_functions preexec_functions
     (( ${precmd_functions[(Ie)__strix_precmd]} )) || precmd_functions+=(__strix_precmd)
     (( ${preexec_functions[(Ie)__strix_preexec]} )) || preexec_functions+=(__strix_preexec)
-    [[ -z $__strix_owed ]] || __strix_prompt
+    # The line editor runs what is scheduled too, and `vared` calls that in mid-command.
+    [[ -z $__strix_owed || $zsh_eval_context[1] != sched ]] || __strix_prompt
+    return __strix_status
 }
 
 __strix_take_command() {
@@ -45,20 +49,23 @@ __strix_take_command() {
     __strix_mark S
 }
 
-if [[ $__strix_pending == - ]]; then
+if [[ -n ${STRIX_ONE_SHOT-} ]]; then
     # No prompt will come, but direnv and its like set PATH from their prompt hooks.
     __strix_ready() {
         for __strix_each in precmd ${precmd_functions[@]-}; do
             (( ! ${+functions[$__strix_each]} )) || "$__strix_each" </dev/null &>/dev/null || :
         done
+        # An interactive zsh outlives SIGTERM. A lone program takes its place, unless there's a trap.
+        [[ ${ZSH_EXECUTION_STRING#*;} != *[$';&|$\n']* ]] || trap 'exec /bin/sh -c "kill $$"' TERM
         __strix_mark S
     }
 elif [[ -n $__strix_pending ]]; then
     # Outside any function, where `typeset` would make the command's variables local.
-    sched +0 '__strix_take_command; { \eval " $__strix_command" } always { __strix_check }'
+    sched +0 '__strix_take_command; { \eval " $__strix_command"; } always '"$__strix_scheduled"
 else
-    sched +0 '{ __strix_check } 2>/dev/null'
+    sched +0 "$__strix_scheduled"
 fi
+unset STRIX_ONE_SHOT
 
 if [[ -r ${ZDOTDIR-$HOME}/.zshenv ]]; then
     source "${ZDOTDIR-$HOME}/.zshenv" || :

@@ -1,0 +1,91 @@
+"""Looking at real terminals, and judging where the kernel says less."""
+
+import json
+import os
+import time
+
+import pytest
+
+from strixcore.shells import procfs
+from strixcore.shells.kernel import Probe, probe, session_processes
+from strixcore.shells.state import Facts, judge
+from tests.support.conditions import eventually
+
+
+def names(pids):
+    return sorted(each.name for each in procfs.processes(pids))
+
+
+def test_a_probe_survives_json(start):
+    shell = start("bash")
+    shell.settle()
+    assert Probe(*json.loads(json.dumps(shell.probe))) == shell.probe
+
+
+def test_a_probe_of_nothing_raises_nothing():
+    assert probe(-1, 2**30) == Probe()
+    assert session_processes(2**30) == []
+
+
+def test_input_that_nobody_reads_is_seen(start):
+    shell = start("bash", command="sleep 99")
+    shell.until(lambda: shell.verdict() and shell.probe.foreground == "sleep")
+    assert not shell.probe.unread_input
+    shell.send("typed ahead\r")
+    assert probe(shell.process.fd, shell.process.pid).unread_input
+
+
+def test_a_session_has_its_jobs_its_orphans_and_their_children(start):
+    shell = start("bash")
+    shell.type("nohup sleep 300 & (tail -f /dev/null &); setsid -w sleep 301 &")
+    expected = ["bash", "setsid", "sleep", "sleep", "tail"]
+    eventually(lambda: names(session_processes(shell.process.pid)) == expected)
+
+
+def test_an_ended_shells_number_is_not_trusted_without_a_survivor_from_then(start):
+    before = time.time() - 1
+    shell = start("bash", command="(trap '' HUP; sleep 300 &); true")
+    shell.finish()
+    pid = shell.process.pid
+    eventually(lambda: names(session_processes(pid, started_before=time.time())) == ["sleep"])
+    assert session_processes(pid, started_before=before) == []
+
+
+@pytest.mark.parametrize(
+    ("command", "state"),
+    [
+        ("sleep 99", "running"),
+        ("stty -echo; head -n 1", "needs_input"),
+        ("stty raw; head -c 1", "needs_input"),
+    ],
+)
+def test_where_system_calls_are_hidden_the_modes_decide(start, monkeypatch, command, state):
+    def refuse(pid, thread):
+        raise PermissionError(pid)
+
+    monkeypatch.setattr(procfs, "current_call", refuse)
+    shell = start("bash", command=command)
+    shell.until(lambda: shell.verdict() == (state, True) and shell.probe.foreground != "bash")
+    assert shell.probe.waiting == "unknown"
+
+
+def test_a_guess_waits_for_quiet_and_a_blocked_read_does_not():
+    facts = Facts(interactive=True, marked=True, last_mark="C", submitted=False, quiet_s=0)
+    polling = Probe("node", canonical=False, echo=False, waiting="poll")
+    assert judge(facts, polling).state == "running"
+    assert judge(facts._replace(quiet_s=1), polling) == ("needs_input", True)
+    assert judge(facts, polling._replace(waiting="read")) == ("needs_input", False)
+
+
+@pytest.mark.parametrize("unsettled", ["unread_input", "unread_output", "busy"])
+def test_nothing_needs_input_while_the_terminal_is_unsettled(unsettled):
+    facts = Facts(interactive=True, marked=True, last_mark="C", submitted=False, quiet_s=9)
+    assert judge(facts, Probe("cat", waiting="read", **{unsettled: True})).state == "running"
+
+
+def test_a_probe_leaves_no_descriptor_open(start):
+    shell = start("bash")
+    shell.settle()
+    before = os.listdir("/proc/self/fd")
+    probe(shell.process.fd, shell.process.pid)
+    assert os.listdir("/proc/self/fd") == before

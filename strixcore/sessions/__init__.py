@@ -1,1 +1,1 @@
-"""A daemon's sessions: starting, steering, awaiting and retiring them."""
+"""The session engine, which the hub and strixd share. The keeper holds the terminals for it."""

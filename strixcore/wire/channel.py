@@ -21,6 +21,10 @@ class Channel:
     def send_data(self, data: bytes, kind: int = frames.DATA) -> None:
         self.stream.write(frames.pack(kind, data))
 
+    def send_with_data(self, message: JsonObject, data: bytes) -> None:
+        """A message and its data in one write, so that the peer wakes once."""
+        self.stream.write(frames.pack_message(message) + frames.pack(frames.DATA, data))
+
     def send_result(self, result: JsonObject) -> None:
         self.stream.write(frames.pack_reply({"result": result}))
 

@@ -1,0 +1,172 @@
+"""Results about sessions."""
+
+import math
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from .text import Omitted
+
+State = Literal["running", "prompt", "needs_input", "exited"]
+Liveness = Literal["live", "exited", "unreachable", "lost"]
+Reason = Literal[
+    "matched",
+    "exited",
+    "lost",
+    "prompt",
+    "notified",
+    "needs_input",
+    "idle",
+    "unreachable",
+    "timeout",
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionView:
+    uuid: str
+    name: str | None = None
+    kind: str = "term"
+    node_id: str | None = None
+    cwd: str | None = None
+    exec_cmd: str | None = None
+    shell_pid: int | None = None
+    cols: int = 0
+    rows: int = 0
+    created_at: str | None = None
+    last_output_at: str | None = None
+    ended_at: str | None = None
+    end_cursor: int = 0
+    input_cursor: int = 0
+    """Where the last input was sent, which is where a wait starts by default."""
+    exited: bool = False
+    exit_code: int | None = None
+    signal: str | None = None
+    liveness: Liveness
+    process_alive: bool | None = None
+    state: State | None = None
+    foreground: str | None = None
+    writer: str | None = None
+    notice: str | None = None
+
+    def ended_time(self) -> float:
+        """For ordering: a session that may still be live ends last."""
+        return datetime.fromisoformat(self.ended_at).timestamp() if self.ended_at else math.inf
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionList:
+    sessions: list[SessionView]
+    next: str | None = None
+    """Pass it as `after` for the next page."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeSessions:
+    node_id: str | None
+    name: str
+    node_online: bool
+    sessions: list[SessionView] = field(default_factory=list)
+    next: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class FleetSessions:
+    nodes: list[NodeSessions]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Frame:
+    cursor: int
+    data_base64: str
+    dropped_before: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Output:
+    frames: list[Frame] = field(default_factory=list)
+    next_cursor: int
+    exited: bool = False
+    exit_code: int | None = None
+    liveness: Liveness
+    process_alive: bool | None = None
+    state: State | None = None
+    last_exit_code: int | None = None
+    hint: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Waited:
+    uuid: str
+    reason: Reason
+    match: str | None = None
+    text: str = ""
+    omitted: Omitted | None = None
+    next_cursor: int
+    cursors: dict[str, int] = field(default_factory=dict)
+    state: State | None = None
+    exit_code: int | None = None
+    notice: str | None = None
+    event: str | None = None
+    """Names what ended the wait, so that the next one can pass over it."""
+    hint: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sent:
+    sent: int
+    cursor: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class SentAndWaited(Waited, Sent):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Encoded:
+    data_base64: str
+    byte_len: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScriptSent:
+    sent: int
+    cursor: int
+    method: Literal["temp_file", "chunked_paste"]
+    path: str | None = None
+
+
+@dataclass(frozen=True)
+class Killed:
+    killed: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pruned:
+    removed: int
+    bytes: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunResult:
+    node_id: str | None = None
+    uuid: str | None = None
+    state: State | None = None
+    exit_code: int | None = None
+    text: str = ""
+    omitted: Omitted | None = None
+    next_cursor: int = 0
+    duration_ms: int = 0
+    error: str | None = None
+    event: str | None = None
+    hint: str | None = None
+
+    @property
+    def finished(self) -> bool:
+        return self.exit_code is not None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunResults:
+    results: list[RunResult]

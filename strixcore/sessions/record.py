@@ -30,10 +30,13 @@ class Record:
     marked: bool = False
     has_scripts: bool = False
     """Whether `sessions_send_script` has left files under `cwd`."""
+    damaged: bool = False
+    """It stands in for a file that could not be read, and must not replace that file."""
 
     def save(self, folder: Path) -> None:
         # A power cut ends the session anyway, and a sync would cost more than the spawn.
-        stored.save(folder / RECORD_FILE, self, sync=False)
+        if not self.damaged:
+            stored.save(folder / RECORD_FILE, self, sync=False)
 
 
 def abridged(command: str | None) -> str | None:

@@ -41,7 +41,6 @@ class Keeper:
             "list": self._list,
             "spawn": self._spawn,
             "input": self._input,
-            "release": lambda request: self._pty(request).input.release(),
             "resize": lambda request: self._pty(request).resize(request["cols"], request["rows"]),
             "signal": lambda request: self._pty(request).signal_foreground(request["signal"]),
             "note": lambda request: self._pty(request).notes.update(request["notes"]),
@@ -140,6 +139,8 @@ class Keeper:
         """The notes are stored in the same step, so that a daemon's death cannot part them."""
         pty = self._pty(request)
         cursor = pty.catch_up()
+        if request.get("release"):
+            pty.input.release()
         pty.input.add(request["data"], hold=request.get("hold", False))
         pty.notes.update(request.get("notes", {}))
         pty.notes.update(dict.fromkeys(request.get("noteCursorAs", ()), cursor))

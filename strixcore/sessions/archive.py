@@ -1,0 +1,67 @@
+"""Ended sessions, kept until they are too old or too many."""
+
+from __future__ import annotations
+
+import shutil
+import time
+from pathlib import Path
+
+from .. import tasks
+from ..limits import ENDED_SESSION_BYTES, ENDED_SESSION_DAYS, ENDED_SESSIONS
+from ..scheduler import Timer
+from .scripts import remove_scripts
+from .session import Session
+
+_KEPT_SECONDS = ENDED_SESSION_DAYS * 86_400
+# So many keep their marks and screens in memory, for the reads that follow an exit.
+_WARM_SESSIONS = 64
+
+
+
+class Archive:
+    def __init__(self) -> None:
+        self.ended: dict[str, Session] = {}
+        """Oldest first."""
+        self._bytes = 0
+        self._warm: dict[str, Session] = {}
+        self._expiry: Timer | None = None
+
+    def add(self, session: Session) -> None:
+        self.ended[session.uuid] = session
+        self._bytes += stored_bytes(session)
+        remove_scripts(session)
+        self._trim()
+
+    def touch(self, session: Session) -> None:
+        self._warm[session.uuid] = self._warm.pop(session.uuid, session)
+        if len(self._warm) > _WARM_SESSIONS:
+            self._warm.pop(next(iter(self._warm))).put_away()
+
+    def remove(self, session: Session) -> None:
+        if self.ended.pop(session.uuid, None):
+            self._warm.pop(session.uuid, None)
+            self._bytes -= stored_bytes(session)
+            session.put_away()
+            remove_folder(session.folder)
+
+    def _trim(self) -> None:
+        while self.ended:
+            oldest = next(iter(self.ended.values()))
+            left = oldest.ended_at + _KEPT_SECONDS - time.time()
+            over = len(self.ended) > ENDED_SESSIONS or self._bytes > ENDED_SESSION_BYTES
+            if left > 0 and not (over and len(self.ended) > 1):
+                self._expiry = self._expiry or tasks.call_later(left, self._expire)
+                return
+            self.remove(oldest)
+
+    def _expire(self) -> None:
+        self._expiry = None
+        self._trim()
+
+
+def stored_bytes(session: Session) -> int:
+    return session.final.end - session.final.start if session.final else 0
+
+
+def remove_folder(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,242 @@
+"""Every session of this machine: starting them, finding them, and following the keeper's news."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+import time
+import uuid as uuids
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from .. import stored, tasks
+from ..dispatch.locating import ambiguous_session, no_such_session
+from ..errors import BadRequest, StrixError, Unavailable
+from ..limits import LIVE_SESSIONS
+from ..settings import load_settings
+from ..shells.environment import LoginEnvironment
+from ..shells.launch import Launch
+from ..wire.channel import Channel
+from .archive import Archive, remove_folder
+from .keeper_link import KeeperGone, KeeperLink
+from .record import RECORD_FILE, Record
+from .session import Session
+from .view import extent_or_empty
+
+ReachKeeper = Callable[[bool], tasks.Work[Channel | None]]
+"""Connects to the keeper. Given True, it starts one if none runs."""
+
+_log = logging.getLogger(__name__)
+
+
+class SessionTable:
+    def __init__(self, home: Path, folder: Path, reach_keeper: ReachKeeper, file_limit: int):
+        self.live: dict[str, Session] = {}
+        self.archive = Archive()
+        self.login_environment = LoginEnvironment()
+        self.changed = tasks.Signal()
+        """Fires when a session starts or ends."""
+        self._home = home
+        self._folder = folder
+        self._reach_keeper = reach_keeper
+        self._file_limit = file_limit
+        self._keeper: KeeperLink | None = None
+        self._joining = tasks.Lock()
+        self._starting: dict[str, Session] = {}
+        self._early_news: dict[str, bool] = {}
+
+    def __contains__(self, uuid: str) -> bool:
+        return uuid in self.live or uuid in self.archive.ended
+
+    def all(self) -> list[Session]:
+        """The live ones as they started, then the others as they ended."""
+        return [*self.live.values(), *self.archive.ended.values()]
+
+    def find(self, reference: str) -> Session:
+        exact = self.live.get(reference) or self.archive.ended.get(reference)
+        if session := exact or self.named(reference):
+            if session.ended:
+                self.archive.touch(session)
+            return session
+        found = self.with_prefix(reference.lower()) if reference else []
+        if len(found) > 1:
+            raise ambiguous_session(reference, [session.uuid for session in found])
+        if not found:
+            raise no_such_session(reference)
+        return self.find(found[0].uuid)
+
+    def named(self, name: str) -> Session | None:
+        """The live session of that name, else the last that ended."""
+        return _named(name, self.live.values()) or _named(
+            name, reversed(self.archive.ended.values())
+        )
+
+    def with_prefix(self, prefix: str) -> list[Session]:
+        return [session for session in self.all() if session.uuid.startswith(prefix)]
+
+    async def open(self) -> None:
+        """Read what earlier daemons left, and take over what still runs."""
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        found = (self._load(folder) for folder in self._folder.iterdir() if folder.is_dir())
+        self._starting = {s.uuid: s for s in sorted(found, key=lambda s: s.record.created_at)}
+        if channel := await self._reach_keeper(False):
+            with contextlib.suppress(KeeperGone):
+                await self._take_over(self._link(channel))
+        ended, self._starting = list(self._starting.values()), {}
+        for session in ended:
+            _conclude(session)
+        for session in sorted(ended, key=lambda session: session.ended_at):
+            self.archive.add(session)
+
+    async def spawn(self, record: Record, prepare: Callable[[Path], Launch]) -> Session:
+        """Start what `prepare` gives for the new session's folder."""
+        everyone = [*self.live.values(), *self._starting.values()] if record.name else []
+        if record.name and (other := _named(record.name, everyone)):
+            raise BadRequest(
+                "name_taken",
+                f"the live session {other.uuid} is called {record.name!r}; kill it, use it, or "
+                "pick another name",
+            )
+        if len(self.live) + len(self._starting) >= LIVE_SESSIONS:
+            raise Unavailable(
+                "too_many_sessions", f"{LIVE_SESSIONS} sessions are live here; kill some first"
+            )
+        session = Session(self._folder / str(uuids.uuid4()), record)
+        self._starting[session.uuid] = session
+        return await tasks.shield(self._spawn(session, prepare))
+
+    async def kill(self, session: Session) -> None:
+        """End its processes, also those that outlived its shell."""
+        if not session.record.shell_pid:
+            return
+        # A process that is younger than the session's end only has the same number.
+        final, started_before = session.final, None
+        if final is not None:
+            started_before = final.ended_at or max(final.last_output_at, session.record.created_at)
+        keeper = await self._running_keeper()
+        outcome = await keeper.ask(
+            "kill", pid=session.record.shell_pid, startedBefore=started_before
+        )
+        deadline = tasks.now() + 1
+        while not session.ended and await tasks.wait(session.changed, deadline=deadline):
+            pass
+        if outcome["left"] and not session.ended:
+            raise Unavailable(
+                "not_killed",
+                f"{outcome['left']} of its processes survived SIGKILL: they are another user's, "
+                "or stuck on a disk; end them with sudo, or wait",
+            )
+
+    async def _spawn(self, session: Session, prepare: Callable[[Path], Launch]) -> Session:
+        record = session.record
+        try:
+            capacity = load_settings(self._home).retained_bytes
+            try:
+                session.folder.mkdir(mode=0o700, parents=True)
+                launch = prepare(session.folder)
+            except OSError as error:
+                raise stored.cannot_write(session.folder, error) from None
+            record.marked, record.created_at = launch.marked, time.time()
+            record.save(session.folder)
+            notes = {"starting": record.interactive or record.marked}
+            keeper = await self._running_keeper()
+            started = await keeper.ask(
+                "spawn",
+                uuid=session.uuid,
+                folder=str(session.folder),
+                argv=list(launch.argv),
+                env=launch.env,
+                cwd=record.cwd,
+                cols=record.cols,
+                rows=record.rows,
+                capacity=capacity,
+                fileLimit=self._file_limit,
+                notes=notes,
+            )
+        except BaseException:
+            del self._starting[session.uuid]
+            remove_folder(session.folder)
+            raise
+        record.shell_pid = started["pid"]
+        session.join(keeper, notes, held=False)
+        self._admit(session, keeper)
+        session.save_record()
+        return session
+
+    async def _take_over(self, keeper: KeeperLink) -> None:
+        running = (await keeper.ask("list"))["sessions"]
+        for uuid, about in running.items():
+            session = self._starting.setdefault(uuid, Session(self._folder / uuid, Record()))
+            session.record.shell_pid = about["pid"]
+            session.record.cols, session.record.rows = about["size"]
+            session.join(keeper, about["notes"], held=bool(about["held"]))
+            self._early_news.setdefault(uuid, False)
+            self._admit(session, keeper)
+
+    def _admit(self, session: Session, keeper: KeeperLink) -> None:
+        self.live[session.uuid] = self._starting.pop(session.uuid)
+        ended = self._early_news.pop(session.uuid, None)
+        if ended or keeper.closed.fired:
+            self._end(session)
+        elif ended is not None:
+            session.grown(extent_or_empty(session.ring).end)
+        self.changed.fire()
+
+    async def _running_keeper(self) -> KeeperLink:
+        async with self._joining:
+            if self._keeper is not None:
+                return self._keeper
+            channel = await self._reach_keeper(True)
+            assert channel is not None
+            return self._link(channel)
+
+    def _link(self, channel: Channel) -> KeeperLink:
+        self._keeper = KeeperLink(channel, self._hear)
+        self._keeper.closed.listen(self._lose_keeper)
+        return self._keeper
+
+    def _hear(self, grown: dict[str, int], ended: list[str]) -> None:
+        for uuid, end in grown.items():
+            if session := self.live.get(uuid):
+                session.grown(end)
+            elif uuid in self._starting:
+                self._early_news.setdefault(uuid, False)
+        for uuid in ended:
+            if session := self.live.get(uuid):
+                self._end(session)
+            elif uuid in self._starting:
+                self._early_news[uuid] = True
+
+    def _lose_keeper(self) -> None:
+        _log.warning("the keeper has gone, with %d live sessions", len(self.live))
+        self._keeper = None
+        for session in list(self.live.values()):
+            self._end(session)
+
+    def _end(self, session: Session) -> None:
+        del self.live[session.uuid]
+        _conclude(session)
+        self.archive.add(session)
+        self.archive.touch(session)
+        self.changed.fire()
+
+    def _load(self, folder: Path) -> Session:
+        try:
+            record = stored.load(folder / RECORD_FILE, Record)
+        except StrixError as error:
+            _log.warning("a session has lost its name and folder: %s", error.message)
+            record = None
+        return Session(folder, record or Record(created_at=os.stat(folder).st_mtime, damaged=True))
+
+
+def _conclude(session: Session) -> None:
+    final = extent_or_empty(session.ring)
+    if not final.ended_at and session.record.lost_at is None:
+        session.record.lost_at = time.time()
+        session.save_record()
+    session.finish(final)
+
+
+def _named(name: str, sessions: Iterable[Session]) -> Session | None:
+    return next((session for session in sessions if session.record.name == name), None)

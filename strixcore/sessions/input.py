@@ -165,8 +165,9 @@ class Input:
         session = self._session
         sampler = Sampler(session)
         while self.starting and not session.ended:
-            state = (await session.look()).state
-            if state == "prompt" or (state == "needs_input" and session.terminal.modes.alt_screen):
+            sighting = await session.look()
+            full_screen = sighting.state == "needs_input" and session.terminal.modes.alt_screen
+            if sighting.state == "prompt" or full_screen:
                 self.release()
             else:
-                await sampler.pause(None)
+                await sampler.pause(None, sighting)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from .. import tasks
 
 if TYPE_CHECKING:
-    from .session import Session
+    from .session import Session, Sighting
 
 _FIRST_PAUSE = 0.001
 _LONGEST_PAUSE = 0.5
@@ -25,11 +25,11 @@ class Sampler:
         self._pause = _FIRST_PAUSE
         self._changes_in_a_row = 0
 
-    async def pause(self, deadline: float | None, *, settled: bool = False) -> None:
-        """Until the next look is due. A `settled` session changes only with an event."""
+    async def pause(self, deadline: float | None, last: Sighting) -> None:
+        """Until the next look is due."""
         session = self._session
         if self._version() == self._seen:
-            wake = None if settled else tasks.now() + self._pause
+            wake = None if last.settled else tasks.now() + self._pause
             if not await tasks.wait(session.changed, deadline=earliest(wake, deadline)):
                 self._pause = min(self._pause * 1.5, _LONGEST_PAUSE)
                 self._changes_in_a_row = self._changes_in_a_row if self._pause < _BUSY_PAUSE else 0

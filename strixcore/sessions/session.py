@@ -36,8 +36,23 @@ class Sighting(NamedTuple):
     foreground: str | None = None
     guessed: bool = False
     canonical: bool = False
-    consumed: bool = True
-    """Whether all input had been read."""
+    all_read: bool = True
+    overtaken: bool = False
+    """Input or output came during the look."""
+
+    @property
+    def consumed(self) -> bool:
+        """Whether the state is the one that all input so far has led to."""
+        return self.all_read and not self.overtaken
+
+    def event_name(self, reason: str) -> str:
+        """The same until there is more input or output."""
+        return f"{reason}:{self.end}:{self.inputs}"
+
+    @property
+    def settled(self) -> bool:
+        """A shell at its marked prompt does nothing more without input or output."""
+        return self.state == "prompt" and self.consumed and not self.guessed
 
 
 class Session:
@@ -200,13 +215,17 @@ class Session:
         )
         verdict = judge(facts, probe)
         overtaken = seen["grew"] or self.end > seen["end"] or self.input.overtakes(inputs)
-        consumed = not (overtaken or seen["unwritten"] or probe.unread_input)
-        state = cast(State, verdict.state)
         sighting = Sighting(
-            state, seen["end"], inputs, probe.foreground, verdict.guessed, probe.canonical, consumed
+            verdict.state,
+            seen["end"],
+            inputs,
+            foreground=probe.foreground,
+            guessed=verdict.guessed,
+            canonical=probe.canonical,
+            all_read=not (seen["unwritten"] or probe.unread_input),
+            overtaken=overtaken,
         )
-        settled = state == "prompt" and consumed and not facts.submitted and not verdict.guessed
-        self._at_prompt = sighting if settled else None
+        self._at_prompt = sighting if sighting.settled else None
         return sighting
 
     async def state(self) -> State:

@@ -1,0 +1,68 @@
+"""Typing as the program in front expects it: its cursor keys, its pastes, and an Enter it takes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from .. import tasks
+from ..dispatch.caller import Caller
+from ..keys import ENTER, bracket_paste, encode_input
+from ..results.sessions import Sent
+from ..shells.state import SHELL_NAMES
+from .session import Session
+
+# Agents' interfaces take a burst for a paste, and an Enter inside it for a new line.
+_BURST_SECONDS = 0.15
+_CONTROL = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
+# These read one line of text as commands (`:wq`), or pass it on to we don't know what.
+_TAKES_TEXT_AS_KEYS = re.compile(
+    r"(n?vim?|view|vim\..*|less|more|man|hx|kak|emacs.*|nano|ssh|mosh.*|tmux.*|screen)"
+)
+# Line editors that need no pause before Enter.
+_READS_LINES = re.compile(r"python[\d.]*|pdb[\d.]*|gdb|lldb|psql|mysql|sqlite3|irb|bc")
+
+
+async def type_into(
+    session: Session,
+    caller: Caller,
+    data: bytes,
+    keys: Sequence[str] | None,
+    *,
+    is_text: bool,
+    submit: bool,
+    paste: bool,
+) -> Sent:
+    async with session.turn:
+        session.input.check(caller)
+        await session.scanned()
+        modes = session.terminal.modes
+        data += encode_input(keys=keys or (), application_cursor=modes.application_cursor)
+        separately = False
+        if is_text and data and submit and not session.input.starting:
+            sighting = await session.look()
+            program = sighting.foreground or ""
+            reads_lines = program in SHELL_NAMES or bool(_READS_LINES.fullmatch(program))
+            separately = not (sighting.canonical or sighting.state == "prompt" or reads_lines)
+            as_keys = _TAKES_TEXT_AS_KEYS.fullmatch(program) or not separately
+            wants_paste = (b"\n" in data.rstrip(b"\n") or b"\t" in data) or not as_keys
+            if modes.bracketed_paste and wants_paste and not _CONTROL.search(data):
+                paste = True
+        if paste and data:
+            data = bracket_paste(data)
+        if not separately:
+            data += ENTER * submit
+            return Sent(sent=len(data), cursor=await session.input.send(data, caller))
+        return await tasks.shield(_text_then_enter(session, caller, data))
+
+
+async def _text_then_enter(session: Session, caller: Caller, data: bytes) -> Sent:
+    cursor = await session.input.send(data, caller)
+    give_up = tasks.now() + 2
+    while not (await session.look()).all_read and tasks.now() < give_up:
+        await tasks.sleep(0.01)
+    await tasks.sleep(_BURST_SECONDS)
+    if session.ended:
+        return Sent(sent=len(data), cursor=cursor)
+    await session.input.send(ENTER, None, goes_on=True)
+    return Sent(sent=len(data) + 1, cursor=cursor)

@@ -6,7 +6,7 @@ import json
 import os
 import sys
 
-from strixcore.client.connection import Connection, connect_hub
+from strixcore.client.connection import Connection, ConnectionLost, connect_hub
 from strixcore.errors import HubUnavailable, Internal, StrixError, Unavailable
 
 from .display import printable
@@ -39,6 +39,15 @@ class Invocation:
     def call(self, operation: str, /, **arguments: object) -> dict[str, Any]:
         """Call the hub. Keys are the tool's own, and None means "not given"."""
         return self.hub.call(operation, {k: v for k, v in arguments.items() if v is not None})
+
+    def call_again(self, operation: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        """As `call`, but after a lost connection the next one finds or starts a hub."""
+        try:
+            return self.call(operation, **arguments)
+        except ConnectionLost:
+            self.hub.close()
+            self._hub = None
+            raise
 
     def show(self, result: object, text: str = "") -> None:
         """Print the result: as JSON if that was asked for, else as `text`."""

@@ -47,6 +47,7 @@ class Process:
             self._lock()
             self._start_log()
             _raise_file_limit()
+            _forget_inherited_signals()
             loop.run(self._main(main))
         except OSError as error:
             raise Unavailable(
@@ -140,3 +141,11 @@ def _raise_file_limit() -> None:
     wanted = _MOST_FILES if hard == resource.RLIM_INFINITY else min(hard, _MOST_FILES)
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
+def _forget_inherited_signals() -> None:
+    """What our launcher ignored or blocked would otherwise pass on to every shell."""
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)

@@ -139,6 +139,10 @@ class Routed(Operation[R]):
 
     node_id: str | None = arg("Node id, id prefix or name. Default: this machine.", default=None)
 
+    def cut_to(self, most_ms: int) -> Self:
+        """The same call, waiting no longer than a caller's door allows."""
+        return self
+
     def received(self, result: R, origin: Origin) -> R:
         """Make a node's reply fit to pass on: it must not speak for another machine."""
         return origin.vouch(result)

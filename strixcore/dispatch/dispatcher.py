@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import logging
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -20,6 +21,7 @@ from .definition import OnDaemon, OnHub, OnMachine, OnSession, Operation, Routed
 from .directory import Directory, Origin
 from .locating import locate_session
 from .nodes import Fleet, Node, NodeOffline, find_node
+from .reported import Reported
 
 if TYPE_CHECKING:
     from ..sessions.table import SessionTable
@@ -27,6 +29,9 @@ if TYPE_CHECKING:
 R = TypeVar("R")
 S = TypeVar("S")
 Observer = Callable[[Caller, Operation[Any], object], None]
+
+# The reply needs a moment too.
+_LONGEST_MCP_WAIT_MS = MCP_WAIT_MS - 1000
 
 _log = logging.getLogger(__name__)
 
@@ -42,6 +47,8 @@ class Dispatcher:
         """The daemon's parts, under the protocol by which operations ask for them."""
         self.observers: list[Observer] = []
         """Told of each call from outside: None as it starts, then its result or error, if any."""
+        """Told of each call from outside, with its result or error. A stream's is None."""
+        self.reported = Reported()
         self.operations = {
             name: shape for name, shape in ops.table().items() if issubclass(shape, (own, Routed))
         }
@@ -66,6 +73,7 @@ class Dispatcher:
         with self._reporting(operation, caller):
             result = await call.carry_out(node, operation)
         self._observe(caller, operation, result)
+        self.reported.note(caller, result)
         return cast(JsonObject, to_json(result))
 
     async def stream(self, operation: Operation[Any], caller: Caller, channel: Channel) -> None:
@@ -113,13 +121,15 @@ class Dispatcher:
 class Call:
     """What a handler is given: its caller, the daemon's parts, and a way to call further."""
 
-    __slots__ = ("_channel", "caller", "dispatcher", "sessions")
+    __slots__ = ("_channel", "caller", "dispatcher", "latest", "sessions")
 
     def __init__(self, dispatcher: Dispatcher, caller: Caller, channel: Channel | None = None):
         self.dispatcher = dispatcher
         self.sessions = dispatcher.sessions
         self.caller = caller
         self._channel = channel
+        self.latest = self.deadline(None) or math.inf
+        """The caller's door closes soon after this."""
 
     @property
     def channel(self) -> Channel:
@@ -142,8 +152,7 @@ class Call:
     def deadline(self, timeout_ms: int | None) -> float | None:
         """When a wait must end. None waits for ever, except over MCP."""
         if self.caller.door is Door.MCP:
-            # The reply needs a moment too.
-            most = MCP_WAIT_MS - 500
+            most = _LONGEST_MCP_WAIT_MS
             timeout_ms = most if timeout_ms is None else min(timeout_ms, most)
         return None if timeout_ms is None else tasks.now() + timeout_ms / 1000
 
@@ -187,6 +196,8 @@ class Call:
             if self.caller.door is Door.LINK:
                 raise Forbidden("not_over_link", f"{operation.spec.name} cannot come over a link")
             return None, operation
+        if self.caller.door is Door.MCP:
+            operation = operation.cut_to(_LONGEST_MCP_WAIT_MS)
         if not isinstance(operation, OnSession):
             node = self.machine(operation.node_id)
             return node, dataclasses.replace(operation, node_id=node.node_id) if node else operation

@@ -9,13 +9,17 @@ from .. import __version__, tasks
 from ..dispatch.definition import Access, OnHub, arg, operation
 from ..dispatch.dispatcher import Call
 from ..errors import BadRequest
-from ..results.hub import HubStatus, Stopping
+from ..results.hub import HubStatus, Rotated, Stopping
 
 
-class HubProcess(Protocol):
+class Endpoint(Protocol):
     @property
     def port(self) -> int: ...
 
+    def rotate_token(self) -> None: ...
+
+
+class HubProcess(Protocol):
     @property
     def started(self) -> float: ...
 
@@ -33,7 +37,7 @@ class Status(OnHub[HubStatus]):
             version=__version__,
             pid=os.getpid(),
             session_count=len(call.sessions.live) if call.caller.grant.reaches(None) else 0,
-            port=hub.port,
+            port=call.service(Endpoint).port,
             uptime_s=round(tasks.now() - hub.started, 1),
         )
 
@@ -49,3 +53,12 @@ class Stop(OnHub[Stopping]):
             raise BadRequest("confirm_required")
         call.service(HubProcess).stop()
         return Stopping()
+
+
+@operation("hub_rotate_token", access=Access.OWNER, tool=False)
+class RotateToken(OnHub[Rotated]):
+    """Replace the token in mcp.token. The old one stops working at once."""
+
+    async def run(self, call: Call) -> Rotated:
+        call.service(Endpoint).rotate_token()
+        return Rotated()

@@ -17,3 +17,8 @@ class HubStatus:
 @dataclass(frozen=True)
 class Stopping:
     stopping: bool = True
+
+
+@dataclass(frozen=True)
+class Rotated:
+    rotated: bool = True

@@ -34,7 +34,7 @@ async def enter_command(
     check_env(env)
     async with session.turn:
         session.input.check(caller)
-        sighting = await _at_prompt(session)
+        sighting = await at_prompt(session)
         session.input.check(caller)
         if sighting.state != "prompt":
             doing = "waiting for input" if sighting.state == "needs_input" else "running"
@@ -101,7 +101,7 @@ async def _bounds(session: Session, since: int | None) -> tuple[Mark | None, Mar
     return start, next((mark for mark in after if mark.letter in "ED"), None)
 
 
-async def _at_prompt(session: Session) -> Sighting:
+async def at_prompt(session: Session) -> Sighting:
     """Give a shell that is starting, or has just ended a command, time to prompt."""
     began, sampler = tasks.now(), Sampler(session)
     while True:

@@ -18,7 +18,6 @@ from ...runtime import loop
 from ..process import Process, run_detached
 from .killing import end_processes
 from .pty import Pty
-from .spawning import forget_inherited_signals
 
 Message = dict[str, Any]
 
@@ -191,5 +190,4 @@ def _unknown(request: Message) -> None:
 
 
 if __name__ == "__main__":
-    forget_inherited_signals()
     run_detached(sys.argv[1], "keeper", lambda process: Keeper(process).run())

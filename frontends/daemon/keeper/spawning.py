@@ -53,11 +53,3 @@ def spawn(
     child.closed = True
     os.set_blocking(master, False)
     return child.pid, master
-
-
-def forget_inherited_signals() -> None:
-    """What our launcher ignored or blocked would otherwise pass on to every shell."""
-    signal.pthread_sigmask(signal.SIG_SETMASK, ())
-    for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
-        if signal.getsignal(number) == signal.SIG_IGN:
-            signal.signal(number, signal.SIG_DFL)

@@ -1,0 +1,181 @@
+"""`strix sessions`: the group, and the commands that list, start and end sessions."""
+
+from __future__ import annotations
+
+import os
+
+from . import display
+from .invocation import Invocation
+from .parser import Parser, UsageError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_COLOURS = {"needs_input": display.YELLOW, "running": display.GREEN, "lost": display.RED}
+_COMMAND_WIDTH = 48
+
+
+def define(parser: Parser) -> None:
+    parser.lazy("list", "List sessions and what each is doing", "sessions:define_list")
+    parser.lazy("spawn", "Start a terminal, and print its uuid", "sessions:define_spawn")
+    parser.lazy("read", "Print a session's output", "steering:define_read")
+    parser.lazy("send", "Type text or keys into a session", "steering:define_send")
+    parser.lazy("wait", "Wait for a prompt, a question, a pattern or the end", "steering:define_wait")
+    parser.lazy("kill", "End a session and all its processes", "sessions:define_kill")
+    parser.lazy("prune", "Remove ended sessions and their output", "sessions:define_prune")
+    parser.examples(
+        "strix sessions spawn --name dev --cmd 'npm run dev'",
+        "strix sessions wait dev --pattern 'ready in'",
+        "strix sessions send dev --key ctrl-c",
+    )
+
+
+def add_session(parser: Parser) -> None:
+    """The arguments that name one session."""
+    parser.add_argument("uuid", metavar="SESSION", help="its uuid, a prefix of that, or its name")
+    parser.add_argument("--node", help="look for it on this node alone")
+
+
+def add_env(parser: Parser) -> None:
+    parser.add_argument(
+        "--env",
+        action="append",
+        default=[],
+        metavar="NAME[=VALUE]",
+        help="set a variable; NAME alone passes yours on, and keeps it out of `ps`",
+    )
+
+
+def given_env(cli: Invocation) -> dict[str, str] | None:
+    env = {}
+    for entry in cli.args.env:
+        name, equals, value = entry.partition("=")
+        if not (equals or name in os.environ):
+            raise UsageError(f"--env {name}: it is not set here; write NAME=VALUE")
+        env[name] = value if equals else os.environ[name]
+    return env or None
+
+
+def given_cwd(cli: Invocation, node: str | None) -> str | None:
+    """On this machine a folder is relative to the caller's. On a node it is the node's affair."""
+    cwd: str | None = cli.args.cwd
+    if node and node != "local":
+        return cwd
+    return os.path.abspath(os.path.expanduser(cwd or "."))
+
+
+def every_session(cli: Invocation, node: str | None = None, all: bool = False) -> list[Any]:
+    views, after = [], None
+    while True:
+        page = cli.call("sessions_list", nodeId=node, all=all, after=after, limit=500)
+        views += page["sessions"]
+        if not (after := page["next"]):
+            return views
+
+
+def define_list(parser: Parser) -> None:
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument("--node", help="list this node's sessions")
+    where.add_argument("--all-nodes", action="store_true", help="list every machine's")
+    parser.add_argument("-a", "--all", action="store_true", help="include all that have ended")
+    parser.runs(list_sessions)
+
+
+def list_sessions(cli: Invocation) -> None:
+    if not cli.args.all_nodes:
+        views = every_session(cli, cli.args.node, cli.args.all)
+        cli.show({"sessions": views, "next": None}, "" if cli.json else _table(views))
+        if not (views or cli.json):
+            cli.say("no sessions; `strix sessions spawn` starts one")
+        return
+    fleet = cli.call("sessions_list_all_nodes")
+    for node in fleet["nodes"]:
+        if node["next"] or (cli.args.all and node["nodeOnline"]):
+            node.update(sessions=every_session(cli, node["nodeId"], cli.args.all), next=None)
+        if not (node["nodeOnline"] or cli.json):
+            cli.say(f"{display.printable(node['name'])} did not answer; see `strix nodes list`")
+    names = {node["nodeId"]: node["name"] for node in fleet["nodes"]}
+    cli.show(fleet, _table([view for node in fleet["nodes"] for view in node["sessions"]], names))
+
+
+def _table(views: list[Any], node_names: dict[str | None, str] | None = None) -> str:
+    """Those that want someone come first, and those that have ended last."""
+    headings = ["SESSION", "NAME", "STATE", "PROGRAM", "ACTIVE", "COMMAND"]
+    rows = []
+    for view in sorted(views, key=lambda view: (view["exited"], not _wants_someone(view))):
+        command = " ".join((view["execCmd"] or "").split())
+        rows.append(
+            [
+                *([node_names[view["nodeId"]]] if node_names else []),
+                view["uuid"][:8],
+                view["name"],
+                _state(view),
+                view["foreground"],
+                display.ago(view["endedAt"] or view["lastOutputAt"] or view["createdAt"]),
+                command if len(command) <= _COMMAND_WIDTH else command[: _COMMAND_WIDTH - 1] + "…",
+            ]
+        )
+    colours = {**_COLOURS, **{_state(v): display.YELLOW for v in views if _wants_someone(v)}}
+    return display.table(["NODE"] * bool(node_names) + headings, rows, colours) if rows else ""
+
+
+def _wants_someone(view: Any) -> bool:
+    return not view["exited"] and (view["state"] == "needs_input" or view["notice"] is not None)
+
+
+def _state(view: Any) -> str:
+    if view["liveness"] == "exited":
+        return f"exited {view['signal'] or view['exitCode']}"
+    if view["liveness"] != "live":
+        return str(view["liveness"])
+    notes = ["notice"] * (view["notice"] is not None) + ["adopted"] * bool(view["writer"])
+    return ", ".join([view["state"], *notes])
+
+
+def define_spawn(parser: Parser) -> None:
+    parser.add_argument("--cmd", metavar="COMMAND", help="run this; the session ends with it")
+    parser.add_argument("--keep-open", action="store_true", help="keep the shell afterwards")
+    parser.add_argument("--name", help="a name to use in place of the uuid")
+    parser.add_argument("--node", help="start it on this node")
+    parser.add_argument("--cwd", metavar="FOLDER", help="default: this one, or a node's home")
+    parser.add_argument("--shell", help="default: yours")
+    add_env(parser)
+    parser.examples("strix sessions spawn --name build --cmd 'make -j8'")
+    parser.runs(spawn)
+
+
+def spawn(cli: Invocation) -> None:
+    args = cli.args
+    view = cli.call(
+        "sessions_spawn",
+        nodeId=args.node,
+        cwd=given_cwd(cli, args.node),
+        execCmd=args.cmd,
+        keepOpen=args.keep_open,
+        name=args.name,
+        shell=args.shell,
+        env=given_env(cli),
+    )
+    cli.show(view, display.printable(view["uuid"]))
+
+
+def define_kill(parser: Parser) -> None:
+    add_session(parser)
+    parser.add_argument("--signal", help="only send this, such as INT, to the program in front")
+    parser.runs(kill)
+
+
+def kill(cli: Invocation) -> None:
+    args = cli.args
+    cli.show(cli.call("sessions_kill", uuid=args.uuid, nodeId=args.node, signal=args.signal))
+
+
+def define_prune(parser: Parser) -> None:
+    parser.add_argument("--node", help="prune this node's")
+    parser.runs(prune)
+
+
+def prune(cli: Invocation) -> None:
+    pruned = cli.call("sessions_prune", nodeId=cli.args.node)
+    cli.show(pruned, f"removed {pruned['removed']} ended, with {display.size(pruned['bytes'])}")

@@ -1,0 +1,147 @@
+"""`strix sessions read`, `send` and `wait`."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import sys
+
+from strixcore.client.following import follow_output, wait_through_restarts
+from strixcore.errors import Unavailable
+from strixcore.limits import UNLIMITED
+
+from .invocation import TIMED_OUT, Invocation
+from .parser import Parser, UsageError
+from .sessions import add_session
+
+# A line that is still being redrawn is printed once it has been quiet this long.
+_FOLLOW_MS = 200
+
+
+def seconds(text: str) -> int:
+    """An argument in seconds, as milliseconds."""
+    if not 0 <= (value := float(text)) < math.inf:
+        raise argparse.ArgumentTypeError("give a number of seconds")
+    return min(round(value * 1000), UNLIMITED)
+
+
+def define_read(parser: Parser) -> None:
+    add_session(parser)
+    parser.add_argument("--raw", action="store_true", help="the exact bytes, escapes included")
+    parser.add_argument("-f", "--follow", action="store_true", help="go on until it ends")
+    parser.add_argument(
+        "--cursor", type=int, default=0, help="start at this byte; negative counts from the end"
+    )
+    parser.examples("strix sessions read build | grep error", "strix sessions read dev --follow")
+    parser.runs(read)
+
+
+def read(cli: Invocation) -> None:
+    args = cli.args
+    if cli.json and args.follow:
+        raise UsageError("--json prints one object, so it cannot --follow")
+    view = cli.call("sessions_get", uuid=args.uuid, nodeId=args.node)
+    where = {"uuid": view["uuid"], "cursor": args.cursor}
+    if args.raw:
+        return _read_raw(cli, view["uuid"], None if args.follow else view["endCursor"])
+    while True:
+        result = wait_through_restarts(
+            cli.call_again, {**where, "timeoutMs": 0, "maxChars": UNLIMITED}
+        )
+        if result["reason"] == "unreachable" and not args.follow:
+            raise Unavailable("node_offline", result["hint"])
+        if cli.json:
+            return cli.show(result)
+        if not cli.quiet:
+            print(result["text"], end="", flush=True)
+        if not args.follow or (result["state"] == "exited" and result["reason"] != "matched"):
+            unfinished = result["text"][-1:] not in ("", "\n") and sys.stdout.isatty()
+            return print() if unfinished and not cli.quiet else None
+        where["cursor"] = result["nextCursor"]
+        _until_more(cli, view["uuid"], result["nextCursor"])
+
+
+def _until_more(cli: Invocation, uuid: str, cursor: int) -> None:
+    next(follow_output(cli.call_again, uuid, cursor, most=1), None)
+    settle = {"uuid": uuid, "cursor": cursor, "pattern": r"\n", "timeoutMs": _FOLLOW_MS}
+    cli.call_again("sessions_wait", {**settle, "maxChars": 0})
+
+
+def _read_raw(cli: Invocation, uuid: str, until: int | None) -> None:
+    if cli.json:
+        page = {"uuid": uuid, "cursor": cli.args.cursor, "maxBytes": 4 * 1024 * 1024}
+        return cli.show(cli.call("sessions_read_output", **page))
+    for chunk in follow_output(cli.call_again, uuid, cli.args.cursor, until=until):
+        if chunk.dropped_before:
+            cli.say(f"strix: {chunk.dropped_before} bytes of output are no longer kept")
+        if not cli.quiet:
+            sys.stdout.buffer.write(chunk.data)
+            sys.stdout.buffer.flush()
+    return None
+
+
+def define_send(parser: Parser) -> None:
+    add_session(parser)
+    parser.add_argument("text", nargs="?", metavar="TEXT", help="what to type, or - for stdin")
+    parser.add_argument("--key", action="append", help="then press this, such as ctrl-c or up")
+    parser.add_argument("--submit", action="store_true", help="then press Enter")
+    parser.add_argument("--paste", action="store_true", help="send the text as a paste")
+    parser.examples(
+        "strix sessions send dev 'make test' --submit", "strix sessions send dev --key ctrl-c"
+    )
+    parser.runs(send)
+
+
+def send(cli: Invocation) -> None:
+    args = cli.args
+    text = args.text
+    if text == "-":
+        text = sys.stdin.buffer.read().decode(errors="surrogateescape")
+    if not (text or args.key or args.submit):
+        raise UsageError("there is nothing to send; give TEXT, --key or --submit")
+    where = {"uuid": args.uuid, "nodeId": args.node}
+    first = None
+    if text and args.key:
+        first = cli.call("sessions_send_input", **where, text=text, paste=args.paste)
+    what = {"keys": args.key} if args.key else {"text": text, "paste": args.paste}
+    last = cli.call("sessions_send_input", **where, **what, submit=args.submit)
+    cli.show({**first, "sent": first["sent"] + last["sent"]} if first else last)
+
+
+def define_wait(parser: Parser) -> None:
+    parser.add_argument("uuids", nargs="+", metavar="SESSION", help="of several, the first wins")
+    parser.add_argument("--node", help="look on this node alone")
+    parser.add_argument("--pattern", help="wait for this regular expression")
+    parser.add_argument("--idle", type=seconds, metavar="SECONDS", help="wait for this much quiet")
+    parser.add_argument("--timeout", type=seconds, metavar="SECONDS", help="then exit with 124")
+    parser.add_argument("--cursor", type=int, help="default: where the last input was sent")
+    parser.add_argument("--screen", action="store_true", help="match and print the screen")
+    parser.examples(
+        "strix sessions wait build && echo passed",
+        "strix sessions wait dev --pattern 'Listening on' --timeout 60",
+    )
+    parser.runs(wait)
+
+
+def wait(cli: Invocation) -> int:
+    args = cli.args
+    awaited = {
+        "uuids": args.uuids,
+        "nodeId": args.node,
+        "cursor": args.cursor,
+        "pattern": args.pattern,
+        "idleMs": args.idle,
+        "screen": args.screen,
+        "timeoutMs": UNLIMITED if args.timeout is None else args.timeout,
+    }
+    result = wait_through_restarts(cli.call_again, awaited)
+    cli.show(result, result["text"])
+    reason, status = result["reason"], result["exitCode"]
+    if reason not in ("matched", "exited", "prompt") or len(args.uuids) > 1 or args.pattern:
+        cli.say(f"strix: {result['uuid'][:8]}: {reason}")
+    if reason in ("timeout", "unreachable"):
+        return TIMED_OUT
+    if reason in ("exited", "prompt"):
+        # A command that ends well without printing the pattern has still not met the wait.
+        return int(status or bool(args.pattern))
+    return int(reason == "lost")

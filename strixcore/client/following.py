@@ -1,0 +1,63 @@
+"""Reads that go on through a restart of the hub or a node's absence."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from .. import codec
+from ..errors import Unavailable
+from ..limits import MIB, UNLIMITED
+from ..ring import Chunk
+from .connection import ConnectionLost
+
+Call = Callable[[str, dict[str, Any]], dict[str, Any]]
+"""Calls the hub, connecting again if the last connection was lost."""
+
+_LOSSES_IN_A_ROW = 5
+_STEADY_SECONDS = 1.0
+
+
+def repeated(call: Call, operation: str, arguments: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """Call an operation that changes nothing, again if the hub goes away under it."""
+    losses = 0
+    while True:
+        began = time.monotonic()
+        try:
+            return call(operation, arguments())
+        except ConnectionLost:
+            # A call that kills the hub at once must not go on for ever.
+            losses = 1 if time.monotonic() - began > _STEADY_SECONDS else losses + 1
+            if losses >= _LOSSES_IN_A_ROW:
+                raise
+
+
+def wait_through_restarts(call: Call, awaited: dict[str, Any]) -> dict[str, Any]:
+    deadline = time.monotonic() + awaited["timeoutMs"] / 1000
+
+    def with_time_left() -> dict[str, Any]:
+        return {**awaited, "timeoutMs": max(0, round((deadline - time.monotonic()) * 1000))}
+
+    return repeated(call, "sessions_wait", with_time_left)
+
+
+def follow_output(
+    call: Call, uuid: str, cursor: int = 0, *, until: int | None = None, most: int = MIB
+) -> Iterator[Chunk]:
+    """Raw output from `cursor` to the offset `until`, or else to the session's end."""
+    asked = {"uuid": uuid, "cursor": cursor, "maxBytes": most}
+    asked["waitMs"] = UNLIMITED if until is None else 0
+    while True:
+        page = repeated(call, "sessions_read_output", lambda: asked)
+        if page["liveness"] == "unreachable":
+            if until is not None:
+                raise Unavailable("node_offline", page["hint"])
+            back = {"uuid": uuid, "cursor": asked["cursor"], "idleMs": 0, "pattern": r"[\s\S]"}
+            wait_through_restarts(call, {**back, "timeoutMs": 5_000, "maxChars": 0})
+            continue
+        for frame in page["frames"]:
+            yield Chunk(frame["cursor"], codec.decode(frame["dataBase64"]), frame["droppedBefore"])
+        asked["cursor"] = page["nextCursor"]
+        if page["exited"] or (until is not None and page["nextCursor"] >= until):
+            return

@@ -1,0 +1,41 @@
+"""A wait on a node that may be away for part of it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
+
+from .. import tasks
+from .definition import Operation
+from .nodes import Node, NodeOffline
+
+if TYPE_CHECKING:
+    from .dispatcher import Call
+
+R = TypeVar("R")
+
+# A node's answer may come this long after its own timeout.
+_LATE_MS = 12_000
+
+
+async def outlast_absence(
+    call: Call, node: Node | None, waiting: Callable[[int], Operation[R]], deadline: float
+) -> R | NodeOffline:
+    """Invoke a repeatable operation, given the milliseconds left, until it answers or time is up."""
+
+    def left_ms() -> int:
+        return max(0, math.ceil((deadline - tasks.now()) * 1000))
+
+    if node is None:
+        return await call.invoke(waiting(left_ms()))
+    last_moment = max(deadline + 0.5, min(call.latest, deadline + _LATE_MS / 1000))
+    while True:
+        try:
+            with tasks.timeout(last_moment - tasks.now()):
+                return await call.invoke(waiting(left_ms()))
+        except TimeoutError:
+            return NodeOffline("node_offline", f"node {node.name} did not answer in time; try again")
+        except NodeOffline as offline:
+            if not await tasks.wait(node.changed, deadline=deadline):
+                return offline

@@ -21,7 +21,9 @@ def define(parser: Parser) -> None:
     parser.lazy("spawn", "Start a terminal, and print its uuid", "sessions:define_spawn")
     parser.lazy("read", "Print a session's output", "steering:define_read")
     parser.lazy("send", "Type text or keys into a session", "steering:define_send")
-    parser.lazy("wait", "Wait for a prompt, a question, a pattern or the end", "steering:define_wait")
+    parser.lazy(
+        "wait", "Wait for a prompt, a question, a pattern or the end", "steering:define_wait"
+    )
     parser.lazy("kill", "End a session and all its processes", "sessions:define_kill")
     parser.lazy("prune", "Remove ended sessions and their output", "sessions:define_prune")
     parser.examples(

@@ -47,7 +47,6 @@ class Dispatcher:
         """The daemon's parts, under the protocol by which operations ask for them."""
         self.observers: list[Observer] = []
         """Told of each call from outside: None as it starts, then its result or error, if any."""
-        """Told of each call from outside, with its result or error. A stream's is None."""
         self.reported = Reported()
         self.operations = {
             name: shape for name, shape in ops.table().items() if issubclass(shape, (own, Routed))

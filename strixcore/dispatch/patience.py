@@ -22,7 +22,7 @@ _LATE_MS = 12_000
 async def outlast_absence(
     call: Call, node: Node | None, waiting: Callable[[int], Operation[R]], deadline: float
 ) -> R | NodeOffline:
-    """Invoke a repeatable operation, given the milliseconds left, until it answers or time is up."""
+    """Invoke a repeatable operation, given the milliseconds left, until there is an answer."""
 
     def left_ms() -> int:
         return max(0, math.ceil((deadline - tasks.now()) * 1000))
@@ -35,7 +35,7 @@ async def outlast_absence(
             with tasks.timeout(last_moment - tasks.now()):
                 return await call.invoke(waiting(left_ms()))
         except TimeoutError:
-            return NodeOffline("node_offline", f"node {node.name} did not answer in time; try again")
+            return NodeOffline("node_offline", f"node {node.name} did not answer; try again")
         except NodeOffline as offline:
             if not await tasks.wait(node.changed, deadline=deadline):
                 return offline

@@ -141,14 +141,15 @@ class Run(OnHub[RunResults]):
         lists = [each for each in (self.node_ids, self.uuids, self.uuid) if each]
         if len(lists) > 1 or (self.node_id and self.node_ids):
             raise BadRequest("bad_argument", "give one of nodeId, nodeIds, uuid and uuids")
-        if self.node_ids == [] or self.uuids == []:
-            if not (lists or self.node_id):
-                raise BadRequest("no_targets", "the list is empty; leave it out to run here")
+        if [] in (self.node_ids, self.uuids) and not (lists or self.node_id):
+            raise BadRequest("no_targets", "the list is empty; leave it out to run here")
         targets = self.uuids or self.node_ids or [self.uuid or self.node_id or ""]
         if "*" in (self.node_ids or ()):
             reaches = call.caller.grant.reaches
             every = [node.node_id for node in call.nodes() if reaches(node.node_id)]
-            targets = [each for target in targets for each in (every if target == "*" else [target])]
+            targets = [
+                each for target in targets for each in (every if target == "*" else [target])
+            ]
         if not targets:
             raise BadRequest("no_nodes", "no node is paired; `strix nodes add` pairs one")
         if len(targets) > LIVE_SESSIONS:
@@ -161,7 +162,7 @@ class Run(OnHub[RunResults]):
             node = None if self._in_shells else find_node(call.nodes(), target)
         except StrixError:
             return target
-        return target if self._in_shells else node and node.node_id
+        return target if self._in_shells else node.node_id if node else None
 
     @property
     def _in_shells(self) -> bool:

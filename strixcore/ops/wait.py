@@ -63,7 +63,10 @@ class Wait(OnHub[Waited]):
         if isinstance(arguments, dict):
             uuids, cursors = arguments.get("uuids"), arguments.get("cursors")
             if isinstance(uuids, list) and isinstance(cursors, list) and len(uuids) == len(cursors):
-                arguments = {**arguments, "cursors": dict(zip(map(str, uuids), cursors, strict=True))}
+                arguments = {
+                    **arguments,
+                    "cursors": dict(zip(map(str, uuids), cursors, strict=True)),
+                }
         return super().parse(arguments)
 
     async def run(self, call: Call) -> Waited:

@@ -17,7 +17,6 @@ _KEPT_SECONDS = ENDED_SESSION_DAYS * 86_400
 _WARM_SESSIONS = 64
 
 
-
 class Archive:
     def __init__(self) -> None:
         self.ended: dict[str, Session] = {}

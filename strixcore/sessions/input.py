@@ -142,7 +142,9 @@ class Input:
     async def _ask(self, data: bytes, starts: bool, submits: bool, **request: object) -> int:
         names = ["cursor"] * starts + ["submitCursor"] * submits
         try:
-            accepted = await self._session.ask("input", data, noteCursorAs=names, release=not self.starting, **request)
+            accepted = await self._session.ask(
+                "input", data, noteCursorAs=names, release=not self.starting, **request
+            )
         finally:
             self._in_flight -= 1
         cursor: int = accepted["cursor"]

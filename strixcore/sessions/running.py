@@ -72,7 +72,12 @@ async def collect(session: Session, since: int | None, timeout_ms: int, most: in
     first = start.end if start else 0 if since is None else sighting.end if not stopped else since
     last = end.start if end else max(first, sighting.end)
     text = await read_text(
-        session.ring, first, last, size=session.size, max_chars=most, final=session.ended or bool(end)
+        session.ring,
+        first,
+        last,
+        size=session.size,
+        max_chars=most,
+        final=session.ended or bool(end),
     )
     asks = sighting.state == "needs_input" and not end
     return RunResult(

@@ -3,16 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
-import signal
-import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import tasks
-from ..clock import iso
-from ..errors import BadRequest, Forbidden, NotFound, StrixError, Unavailable
-from ..limits import MIB, QUEUED_INPUT_BYTES
+from ..errors import NotFound, StrixError
 from ..results.sessions import Liveness, SessionView, State
 from ..ring import RING_FILE, Extent, Ring
 from ..shells.kernel import Probe
@@ -26,6 +21,7 @@ from .view import describe
 
 if TYPE_CHECKING:
     from ..dispatch.caller import Caller
+
 
 class Sighting(NamedTuple):
     """What a session was doing when its output ended at `end`."""
@@ -66,8 +62,8 @@ class Session:
         "end",
         "final",
         "folder",
-        "keeper",
         "input",
+        "keeper",
         "marked_at",
         "output_at",
         "record",

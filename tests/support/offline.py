@@ -1,5 +1,6 @@
 """A sandbox for real coding agents: no network but its own loopback, and a mock model there."""
 
+import json
 import os
 import subprocess
 import sys
@@ -13,6 +14,7 @@ CODEX_CONFIG = """\
 model = "mock"
 model_provider = "mock"
 check_for_update_on_startup = false
+features.plugins = false
 
 [model_providers.mock]
 name = "mock"
@@ -52,6 +54,8 @@ class OfflineSandbox(Sandbox):
         (self.home / ".codex").mkdir()
         config = CODEX_CONFIG.format(port=port, project=self.project)
         (self.home / ".codex/config.toml").write_text(config)
+        trusted = {"projects": {str(self.project): {"hasTrustDialogAccepted": True}}}
+        (self.home / ".claude.json").write_text(json.dumps(trusted))
 
     def __exit__(self, *exception):
         self._model.kill()

@@ -1,14 +1,16 @@
 import codecs
+import re
 import resource
 import stat
 import sys
+import tempfile
 import tomllib
 
 import pytest
 
 from strix_frontends.cli.register import jsonc
 from strix_frontends.cli.register.state import State, registrations
-from tests.support.sandbox import BIN
+from tests.support.sandbox import BIN, Sandbox
 
 STRIX = str(BIN / "strix")
 USER_FILES = {
@@ -250,3 +252,59 @@ def test_each_agents_state_is_reported_with_its_remedy(box, monkeypatch):
     assert [name for name, one in states(box).items() if one.state != State.REGISTERED] == [
         "cursor"
     ]
+
+
+def test_http_keeps_the_token_out_of_the_configs_that_can_do_without(box):
+    box.strix("register", *EVERY_AGENT)
+    box.strix("register", "--http")
+    url = f"http://127.0.0.1:{box.call('hub_status')['port']}/mcp"
+    token = (box.strix_home / "mcp.token").read_text().strip()
+    for agent in USER_FILES:
+        found = entry(box, agent)
+        assert found["serverUrl" if agent == "agy" else "url"] == url
+        assert "command" not in found
+        assert (token in json.dumps(found)) == (agent in ("gemini", "agy", "cursor"))
+
+    box.strix("hub", "rotate-token")
+    stale = {name: one.detail for name, one in states(box).items() if one.state == State.STALE}
+    assert list(stale) == ["gemini", "agy", "cursor"]
+    assert stale["agy"] == "its entry has an old token; run `strix register --agent agy --http`"
+    done = box.strix("register", "--http")
+    assert "mcp-stx-" not in done.stdout + done.stderr
+    assert {one.state for one in states(box).values()} == {State.REGISTERED}
+    box.strix("register", "--uninstall")
+    assert snapshot(box.home) == {}
+
+
+def test_a_config_that_gets_the_token_is_closed_to_other_users():
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder, Sandbox(folder) as box:
+        cursor = write(box.home / ".cursor/mcp.json", "{}")
+        claude = write(box.home / ".claude.json", "{}")
+        box.strix("register", "--http", "--agent=cursor", "--agent=claude")
+        assert stat.S_IMODE(cursor.stat().st_mode) == 0o644
+        box.home.chmod(0o755)
+        cursor.parent.chmod(0o755)
+        said = box.strix("register", "--http", "--agent=cursor", "--agent=claude").stderr
+        assert f"{cursor} holds the token" in said
+        assert [stat.S_IMODE(file.stat().st_mode) for file in (cursor, claude)] == [0o600, 0o644]
+
+
+@pytest.mark.parametrize("flags", [[], ["--http"]])
+def test_a_project_gets_no_token_and_no_path_of_this_machine(box, flags):
+    project = box.home / "project"
+    project.mkdir()
+    box.strix("register", "--project", *EVERY_AGENT, *flags, cwd=project)
+    configs = {
+        str(path.relative_to(project)): text.decode()
+        for path, (_, text) in snapshot(project).items()
+        if text and path.name != "SKILL.md"
+    }
+    assert configs.keys() == {
+        *(".mcp.json", ".codex/config.toml", "opencode.json", ".gemini/settings.json"),
+        *(".agents/mcp_config.json", ".cursor/mcp.json"),
+    }
+    for name, text in configs.items():
+        assert not re.search(r'mcp-stx-|"/', text)
+        assert ("STRIX_MCP_TOKEN" in text) == (bool(flags) and "agents" not in name)
+    box.strix("register", "--project", "--uninstall", cwd=project)
+    assert list(snapshot(box.home)) == [project]

@@ -15,6 +15,7 @@ model = "mock"
 model_provider = "mock"
 check_for_update_on_startup = false
 features.plugins = false
+analytics.enabled = false
 
 [model_providers.mock]
 name = "mock"

@@ -1,4 +1,5 @@
 import codecs
+import json
 import re
 import resource
 import stat

@@ -103,7 +103,7 @@ def _is_port(text: str) -> bool:
 
 def _bind_first_free(*ports: int | None) -> tuple[socket.socket, list[int]]:
     """A socket on one of these ports or else on any, and the ports that could not be had."""
-    taken = []
+    taken: list[int] = []
     for port in dict.fromkeys(filter(None, ports)):
         try:
             return sockets.bind_tcp("127.0.0.1", port), taken

@@ -67,7 +67,12 @@ class _Cut:
 
     def apply(self, value: Any, path: str, losses: list[str]) -> Any:
         if isinstance(value, dict):
-            return {key: self.apply(item, f"{path}.{key}", losses) for key, item in value.items()}
+            cut = {key: self.apply(item, f"{path}.{key}", losses) for key, item in value.items()}
+            shown = cut.get("sessions", ())
+            if "next" in value and len(shown) < len(value.get("sessions", ())):
+                # The next page must start where this one now ends.
+                cut["next"] = shown[-1]["uuid"] if shown else None
+            return cut
         if isinstance(value, list):
             kept = value[: self.inner if "[" in path else self.outer]
             if len(kept) < len(value):

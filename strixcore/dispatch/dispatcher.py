@@ -48,7 +48,7 @@ class Dispatcher:
         self.observers: list[Observer] = []
         """Told of each call from outside: None as it starts, then its result or error, if any."""
         self.reported = Reported()
-        self.operations = {
+        self.operations: dict[str, type[Operation[Any]]] = {
             name: shape for name, shape in ops.table().items() if issubclass(shape, (own, Routed))
         }
         self.is_hub = own is OnHub

@@ -63,7 +63,10 @@ class Auditor:
             next((found[:_ID_CHARS] for each in sources if (found := getattr(each, key, ""))), None)
             for key in ("node_id", "uuid")
         )
-        self._record(caller, operation.spec.name, _arguments(operation), outcome, node_id, uuid)
+        arguments = _arguments(operation)
+        for shown_apart in ("nodeId", "uuid"):
+            arguments.pop(shown_apart, None)
+        self._record(caller, operation.spec.name, arguments, outcome, node_id, uuid)
 
     def _record(
         self,
@@ -117,23 +120,25 @@ def _verdict(outcome: object) -> str:
     return "started" if outcome is None else "ok"
 
 
-def _arguments(operation: Operation[Any]) -> JsonObject:
-    known = members(type(operation))
+def _arguments(given: Any) -> JsonObject:
+    """The fields of an operation, or of an object among its arguments, that are not defaults."""
     return {
-        key: {"length": len(value)} if known[key].field.metadata["private"] else _bounded(value)
-        for key, value in operation.arguments().items()
-        if key not in ("nodeId", "uuid")
+        key: {"length": len(value)} if member.field.metadata.get("private") else _bounded(value)
+        for key, member in members(type(given)).items()
+        if (value := getattr(given, member.name)) != member.field.default
     }
 
 
 def _bounded(value: Any, chars: int = AUDIT_TEXT_CHARS) -> Any:
-    if isinstance(value, str) and len(value) > chars:
-        return f"{value[:chars]}[{len(value) - chars} more characters]"
+    if dataclasses.is_dataclass(value):
+        return _arguments(value)
+    if isinstance(value, dict):
+        # A free-form object is an environment, where people keep their keys.
+        return {"length": len(value)}
     if isinstance(value, list):
         kept = value[:_MOST_ITEMS]
         more = [f"[{len(value) - len(kept)} more]"] if len(kept) < len(value) else []
         return [_bounded(item, chars // len(kept)) for item in kept] + more
-    if isinstance(value, dict):
-        entries = list(value.items())[:_MOST_ITEMS]
-        return {key[:_ID_CHARS]: _bounded(item, chars // len(entries)) for key, item in entries}
+    if isinstance(value, str) and len(value) > chars:
+        return f"{value[:chars]}[{len(value) - chars} more characters]"
     return value

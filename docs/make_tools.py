@@ -10,7 +10,7 @@ from typing import Any
 
 from strix_frontends.mcp_http.tools import is_tool
 from strixcore import ops
-from strixcore.dispatch.definition import Access, Operation
+from strixcore.dispatch.definition import Access, Operation, returned_by
 from strixcore.dispatch.schema import explain, offered_members, type_schema
 from strixcore.shapes import JsonObject, Member, members, without_none
 
@@ -37,7 +37,7 @@ def _section(shape: type[Operation[Any]]) -> str:
     parts = [f"## {shape.spec.name}\n", f"{inspect.getdoc(shape)}\n"]
     if arguments := offered_members(shape):
         parts.append(_table(["Argument", "Type", "Meaning"], list(map(_row, arguments))))
-    return "\n".join([*parts, f"Returns `{_outline(shape.returns())}`.\n"])
+    return "\n".join([*parts, f"Returns `{_outline(returned_by(shape))}`.\n"])
 
 
 def _row(member: Member) -> list[str]:

@@ -114,7 +114,7 @@ class Operation(Generic[R]):
         }
 
     def result_shape(self) -> type[R]:
-        return typing.cast(type[R], _returned_by(typing.cast(Any, type(self))))
+        return typing.cast(type[R], returned_by(typing.cast(Any, type(self))))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -167,7 +167,7 @@ class OnSession(Routed[R]):
 
 
 @cache
-def _returned_by(shape: Any) -> Any:
+def returned_by(shape: Any) -> Any:
     return next(part for base in shape.__orig_bases__ for part in typing.get_args(base))
 
 

@@ -1,0 +1,199 @@
+"""Every operation, with every kind of token, on a real hub with a real node.
+
+A new tool fails here until it is put in one of the three classes below. Its arguments are made up
+from its definition, so it is then aimed at every machine in every way that it can be.
+"""
+
+import dataclasses
+import json
+import typing
+
+import pytest
+
+from strixcore import ops
+from strixcore.shapes import members, without_none
+from tests.support.conditions import eventually
+from tests.support.fleet import Fleet
+from tests.support.mcp import McpClient, tool_call
+
+LOOKS = {
+    *("account_status", "hub_status", "nodes_list", "tunnels_list", "sessions_encode_input"),
+    *("sessions_list", "sessions_list_all_nodes", "sessions_read_output", "sessions_screen"),
+    *("sessions_search", "sessions_wait"),
+}
+CHANGES = {
+    *("files_copy", "tunnels_add", "tunnels_remove", "sessions_kill", "sessions_resize"),
+    *("sessions_run", "sessions_send_input", "sessions_send_script", "sessions_spawn"),
+}
+ADMINISTERS = {"account_login", "account_logout", "hub_stop", "nodes_add", "nodes_remove"}
+TOOLS = LOOKS | CHANGES | ADMINISTERS
+# These name no machine, and leave out or refuse what is out of reach.
+UNAIMED = {
+    *("account_status", "hub_status", "nodes_list", "tunnels_list", "tunnels_remove"),
+    *("sessions_encode_input", "sessions_list_all_nodes"),
+}
+# Its listener is on the hub's machine and its target on a node.
+NEEDS_BOTH = {"tunnels_add"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Kind:
+    flags: tuple[str, ...] | None
+    tools: frozenset[str]
+    machines: tuple[str, ...]
+
+
+KINDS = {
+    "full": Kind(None, TOOLS, ("local", "web")),
+    "named": Kind((), TOOLS, ("local", "web")),
+    "viewer": Kind(("--read-only",), LOOKS, ("local", "web")),
+    "web": Kind(("--node", "web"), LOOKS | CHANGES, ("web",)),
+    "local": Kind(("--node", "local"), LOOKS | CHANGES, ("local",)),
+    "web-viewer": Kind(("--read-only", "--node", "web"), LOOKS, ("web",)),
+}
+HARMLESS = {
+    **{"cwd": "/", "command": "true", "text": ":", "pattern": "secret", "timeoutMs": 0},
+    **{"shell": "/bin/sh", "execCmd": "true", "cols": 50, "rows": 20, "signal": "CONT"},
+    **{"local": "0", "remote": "/nonexistent/socket", "path": "/nonexistent/file"},
+    "method": "chunked_paste",
+}
+
+
+class World:
+    def __init__(self, fleet):
+        self.hub = fleet.hub
+        self.node_id = fleet.add_node("web").node_id
+        self.uuids = {machine: self._spawn(machine) for machine in ("local", "web")}
+        self.clients = {name: McpClient(self.hub, self._token(name)) for name in KINDS}
+
+    def _spawn(self, machine):
+        command = f"echo secret-of-{machine}; cat"
+        wanted = {"nodeId": machine, "cwd": "/", "shell": "/bin/sh", "execCmd": command}
+        uuid = self.hub.call("sessions_spawn", name=f"on-{machine}", **wanted)["uuid"]
+        assert self.hub.call("sessions_wait", uuid=uuid, pattern="secret")["reason"] == "matched"
+        return uuid
+
+    def _token(self, name):
+        flags = KINDS[name].flags
+        return None if flags is None else self.hub.json("tokens", "add", name, *flags)["token"]
+
+    def aims(self, shape, machine):
+        """Arguments for each way in which the tool can name the machine or its session."""
+        uuid, known = self.uuids[machine], members(shape)
+        ways = [
+            {"uuid": uuid},
+            {"uuid": uuid[:8]},
+            {"uuid": f"on-{machine}"},
+            {"uuid": uuid, "nodeId": machine},
+            {"uuids": [uuid]},
+            {"nodeId": machine},
+            {"nodeIds": [machine]},
+        ]
+        rest = made_up(shape, machine)
+        if shape.spec.name == "sessions_wait":
+            ways.remove({"nodeId": machine})
+        required = {key for key in ("uuid", "nodeId") if key in known and known[key].required}
+        aimed = [{**rest, **way} for way in ways if required <= set(way) <= set(known)]
+        return aimed or [rest]
+
+    def traces(self, machine):
+        """What a call that reached the machine would have changed."""
+        listed = self.hub.call("sessions_list", nodeId=machine, all=True, limit=1000)["sessions"]
+        return [(each["uuid"], each["inputCursor"], each["cols"]) for each in listed]
+
+
+def made_up(shape, machine):
+    arguments = {}
+    for key, member in members(shape).items():
+        hint = without_none(member.hint)
+        if dataclasses.is_dataclass(hint):
+            arguments[key] = {**made_up(hint, machine), "nodeId": machine}
+        elif key in HARMLESS:
+            arguments[key] = HARMLESS[key]
+        elif member.required and key not in ("uuid", "nodeId"):
+            arguments[key] = next(iter(typing.get_args(hint)), "x")
+    return arguments
+
+
+@pytest.fixture(scope="module")
+def world(tmp_path_factory):
+    with Fleet(tmp_path_factory.mktemp("walk")) as fleet:
+        yield World(fleet)
+
+
+def refused(result):
+    """Whether the call, or a fan-out's only entry, was forbidden."""
+    return "Forbidden(" in result["content"][0]["text"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_token_is_shown_the_tools_that_it_may_call(world, kind):
+    listed = {tool["name"] for tool in world.clients[kind].tools()}
+    assert listed == KINDS[kind].tools & set(ops.table())
+
+
+@pytest.mark.parametrize("name", sorted(set(ops.table()) - TOOLS))
+def test_no_token_reaches_an_operation_that_is_not_a_tool(world, name):
+    for client in world.clients.values():
+        assert "unknown tool" in client.post(tool_call(name)).json["error"]["message"]
+
+
+@pytest.mark.parametrize("name", sorted(set(ops.table()) & ADMINISTERS))
+def test_only_an_unlimited_token_administers(world, name):
+    shape = ops.table()[name]
+    arguments = made_up(shape, "")
+    if "nodeId" in members(shape):
+        arguments["nodeId"] = "no-such-node"
+    for kind, client in world.clients.items():
+        assert refused(client.attempt(name, **arguments)) == (name not in KINDS[kind].tools), kind
+
+
+@pytest.mark.parametrize("machine", ["local", "web"])
+@pytest.mark.parametrize("name", sorted(set(ops.table()) & (LOOKS | CHANGES)))
+def test_a_tool_works_within_a_tokens_rights_and_leaves_no_trace_beyond(world, name, machine):
+    if name in NEEDS_BOTH:
+        machine = "web"
+    aims = world.aims(ops.table()[name], machine)
+    needed = {"local", "web"} if name in NEEDS_BOTH else set() if name in UNAIMED else {machine}
+    hidden = [f"secret-of-{machine}", *([world.uuids[machine]] if name in UNAIMED else [])]
+    if machine == "web" and name in UNAIMED:
+        hidden.append(world.node_id)
+    allowed = [k for k in KINDS if name in KINDS[k].tools and needed <= set(KINDS[k].machines)]
+
+    before = world.traces(machine)
+    for kind in KINDS.keys() - allowed:
+        for arguments in aims:
+            result = world.clients[kind].attempt(name, **arguments)
+            assert refused(result), (kind, arguments, result)
+    assert world.traces(machine) == before
+
+    for kind in allowed:
+        result = world.clients[kind].attempt(name, **aims[0])
+        assert not refused(result), (kind, result)
+        assert "bad_argument" not in json.dumps(result)
+        if machine not in KINDS[kind].machines:
+            assert not [each for each in hidden if each in json.dumps(result)], (kind, result)
+
+
+def test_a_fan_out_and_a_wait_on_many_keep_to_the_token(world):
+    here, there = world.clients["local"], world.clients["web"]
+    assert "no_nodes" in here.failure("sessions_run", command="true", nodeIds=["*"])
+    results = there.call("sessions_run", command="true", nodeIds=["local", "web"])["results"]
+    assert [(result["exitCode"], bool(result["error"])) for result in results] == [
+        (None, True),
+        (0, False),
+    ]
+    assert refused(there.attempt("sessions_wait", uuids=list(world.uuids.values()), timeoutMs=0))
+    assert there.call("hub_status")["sessionCount"] == 0
+
+
+def test_the_stdio_bridge_cannot_manage_tokens(world):
+    line = json.dumps(tool_call("tokens_add", name="x")) + "\n"
+    assert "unknown tool" in world.hub.strix("mcp", input=line).stdout
+
+
+def test_a_removed_node_widens_no_token(world):
+    world.hub.call("nodes_remove", nodeId="web")
+    eventually(lambda: not world.hub.call("nodes_list")["nodes"])
+    assert refused(world.clients["web"].attempt("sessions_run", command="true"))
+    assert world.clients["web"].call("sessions_list_all_nodes") == {"nodes": []}

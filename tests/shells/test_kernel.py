@@ -44,7 +44,7 @@ def test_a_session_has_its_jobs_its_orphans_and_their_children(start):
 
 def test_an_ended_shells_number_is_not_trusted_without_a_survivor_from_then(start):
     before = time.time() - 1
-    shell = start("bash", command="(trap '' HUP; sleep 300 &); true")
+    shell = start("bash", command="(trap '' HUP; sleep 300 <&- >&- 2>&- &); true")
     shell.finish()
     pid = shell.process.pid
     eventually(lambda: names(session_processes(pid, started_before=time.time())) == ["sleep"])

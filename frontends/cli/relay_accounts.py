@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from strixcore import home
-from strixcore.client.connection import connect_if_running
 from strixcore.errors import NotFound
 from strixcore.shapes import to_json
 from strixcore.trust.codes import parse_email
@@ -17,12 +15,10 @@ from strixcore.trust.tokens import DEVICE_LIMITS
 
 from ..relay.accounts import view
 from ..relay.database import Database
+from ..relay.folder import DATABASE, announce_change
 from . import display
 from .invocation import Invocation
 from .parser import Parser
-
-NAME = "relay"
-DATABASE = "accounts.db"
 
 
 def define(parser: Parser) -> None:
@@ -46,8 +42,8 @@ def add_data_flag(parser: Parser) -> None:
     )
 
 
-def data_folder(cli: Invocation) -> str:
-    return os.path.expanduser(getattr(cli.args, "data", "") or os.path.join(home.locate(), NAME))
+def data_folder(cli: Invocation) -> Path:
+    return Path(getattr(cli.args, "data", "") or f"{home.locate()}/relay").expanduser().absolute()
 
 
 def list_accounts(cli: Invocation) -> None:
@@ -70,27 +66,21 @@ def set_plan(cli: Invocation) -> None:
     email, plan = parse_email(cli.args.email), cli.args.plan
     with _database(cli) as database:
         database.set_plan(email, plan)
-    _tell_relay(cli)
+    announce_change(data_folder(cli))
     cli.show({"email": email, "plan": plan}, f"{email} is on the {plan} plan.")
 
 
 def revoke(cli: Invocation) -> None:
     with _database(cli) as database:
         device_id = database.revoke(cli.args.device)
-    _tell_relay(cli)
+    announce_change(data_folder(cli))
     cli.show({"revoked": True, "deviceId": device_id}, f"Revoked {device_id}.")
 
 
 @contextlib.contextmanager
 def _database(cli: Invocation) -> Iterator[Database]:
-    path = Path(data_folder(cli), DATABASE)
+    path = data_folder(cli) / DATABASE
     if not path.exists():
         raise NotFound("no_relay_data", f"there is no {path}; pass the --data that the relay has")
     with contextlib.closing(Database(path)) as database:
         yield database
-
-
-def _tell_relay(cli: Invocation) -> None:
-    if connection := connect_if_running(os.path.abspath(f"{data_folder(cli)}/{NAME}.sock")):
-        with contextlib.closing(connection):
-            connection.call("recheck")

@@ -13,19 +13,19 @@ from strixcore import home, tasks
 from strixcore.errors import Unavailable
 from strixcore.trust.identity import Identity
 from strixcore.trust.tokens import DEVICE_LIMITS
-from strixcore.wire.channel import Channel
 
 from ..daemon.process import Process
 from ..daemon.relaying.address import RelayAddress
 from ..relay import mail
 from ..relay.accounts import Accounts
 from ..relay.database import Database
+from ..relay.folder import DATABASE, KEY, listen_for_changes
 from ..relay.server import Server
 from ..runtime import sockets
 from ..runtime.dialling import is_loopback
 from .invocation import Invocation
 from .parser import Parser, UsageError
-from .relay_accounts import DATABASE, NAME, add_data_flag, data_folder
+from .relay_accounts import add_data_flag, data_folder
 
 
 def define(parser: Parser) -> None:
@@ -61,22 +61,16 @@ def serve(cli: Invocation) -> None:
     public = RelayAddress.parse(cli.args.url) if cli.args.url else None
     courier = _courier(cli)
     folder = Path(home.locate(data_folder(cli)))
-    process = Process(str(folder), NAME, detach=False)
+    process = Process(str(folder), "relay", detach=False)
 
     async def main() -> None:
-        identity = Identity(folder / "relay.key")
+        identity = Identity(folder / KEY)
         with contextlib.closing(Database(folder / DATABASE)) as database:
             listening = _bind(host, port)
             url = _url(host, listening.getsockname()[1], public, identity.id)
             accounts = Accounts(identity, database, courier, cli.args.default_plan)
             server = Server(listening, identity, accounts)
-
-            async def recheck(channel: Channel) -> None:
-                await channel.receive()
-                server.switchboard.recheck()
-                channel.send_result({})
-
-            process.listen(recheck)
+            listen_for_changes(folder, server.switchboard.recheck)
             process.ready()
             cli.show({"url": url, "relayId": identity.id}, url)
             sys.stdout.flush()

@@ -34,12 +34,6 @@ class WebSocketError(ConnectionError):
     """The peer broke the protocol, or the connection ended without a close."""
 
 
-class UpgradeRefused(ConnectionError):
-    def __init__(self, status: int) -> None:
-        super().__init__(f"it answered HTTP {status}")
-        self.status = status
-
-
 class WebSocket:
     def __init__(self, inner: ByteStream, received: bytes, *, client: bool) -> None:
         self._inner = inner
@@ -218,7 +212,7 @@ async def connect(stream: ByteStream, host: str, target: str) -> WebSocket:
         raise WebSocketError("its answer is not a WebSocket's") from None
     answer = next(handshake.events(), None)
     if not isinstance(answer, events.AcceptConnection):
-        raise UpgradeRefused(getattr(answer, "status_code", 0))
+        raise WebSocketError(f"it answered HTTP {getattr(answer, 'status_code', 'wrongly')}")
     return WebSocket(stream, rest, client=True)
 
 

@@ -10,19 +10,17 @@ from strix_frontends.daemon.relaying.presence import Presence
 from strixcore import tasks
 from strixcore.trust import pinning
 from strixcore.wire.relay import Ask, Done
-from tests.support.relay import Relay, device, echo, on_loop, present, refused, until
-
-
-async def read_all(stream):
-    pieces = []
-    while data := await stream.read():
-        pieces.append(data)
-    return b"".join(pieces)
-
-
-async def answers(stream):
-    stream.write(b"ping")
-    return await stream.read() == b"ping"
+from tests.support.relay import (
+    Relay,
+    answers,
+    device,
+    echo,
+    on_loop,
+    present,
+    read_all,
+    refused,
+    until,
+)
 
 
 @on_loop

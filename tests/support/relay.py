@@ -140,6 +140,18 @@ def refused(*codes):
     assert caught.value.code in codes, caught.value
 
 
+async def read_all(stream):
+    pieces = []
+    while data := await stream.read():
+        pieces.append(data)
+    return b"".join(pieces)
+
+
+async def answers(stream):
+    stream.write(b"ping")
+    return await stream.read() == b"ping"
+
+
 async def echo(stream):
     while data := await stream.read():
         stream.write(data)

@@ -63,8 +63,10 @@ class Presence:
         try:
             with explaining(address):
                 await self._receiver.attend(answer.socket)
-        finally:
-            self.online = False
+        except StrixError:
             # A line that drops at once, as when two machines share a key, counts as no recovery.
             if tasks.now() - since > self._timing.retry:
                 self._down_since = tasks.now()
+            raise
+        finally:
+            self.online = False

@@ -3,6 +3,7 @@
 import hypothesis
 import pytest
 
+from tests.support.machine import Machine
 from tests.support.sandbox import Sandbox
 
 hypothesis.settings.register_profile(
@@ -35,3 +36,17 @@ def shared(tmp_path_factory):
     """One hub for the tests that neither stop it nor change its home."""
     with Sandbox(tmp_path_factory.mktemp("shared") / "home") as box:
         yield box
+
+
+@pytest.fixture(params=["local"])
+def machine(request, shared, tmp_path):
+    """Runs the test on each kind of machine. The sessions that it leaves are killed."""
+    with Machine(shared, tmp_path) as place:
+        yield place
+
+
+@pytest.fixture
+def local(shared, tmp_path):
+    """As `machine`, for a test that a link would add nothing to."""
+    with Machine(shared, tmp_path) as place:
+        yield place

@@ -111,5 +111,5 @@ def _stop_hub() -> bool:
     with contextlib.closing(hub), contextlib.suppress(ConnectionLost):
         hub.call("hub_stop", {"confirm": True})
         # The hub never closes this connection, so its end is the process's.
-        hub.receive()
+        hub.await_end()
     return True

@@ -100,6 +100,14 @@ class Connection:
             raise ConnectionLost
         self._frames.feed(data)
 
+    def await_end(self) -> None:
+        """Return once the daemon has closed the connection."""
+        try:
+            while True:
+                self.fill()
+        except ConnectionLost:
+            return
+
     def close(self) -> None:
         self.socket.close()
 

@@ -20,6 +20,7 @@ from ..results.sessions import RunResult, RunResults
 from ..sessions.running import collect, enter_command
 from ..sessions.session import Session
 from ..sessions.starting import COLS, ROWS, Wanted, start_command
+from .sessions import Get
 
 _QUICK_MS = 250
 _LIVES_ON = {
@@ -27,13 +28,6 @@ _LIVES_ON = {
     "running": "it goes on: call sessions_wait with cursor: nextCursor, or run "
     "`strix sessions wait {}`, which has no time limit",
 }
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Begun:
-    result: RunResult
-    since: int | None = None
-    """For a command in a shell, the cursor from before it."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -46,7 +40,7 @@ class Command:
 
 
 @operation("sessions_begin", access=Access.WRITE, tool=False)
-class Begin(OnMachine[Begun]):
+class Begin(OnMachine[RunResult]):
     """Start a command in a terminal of its own."""
 
     what: Command = arg("")
@@ -55,33 +49,29 @@ class Begin(OnMachine[Begun]):
     rows: int = arg("", default=ROWS, low=1, high=TERMINAL_ROWS)
     pagers: bool = arg("A person is watching, so leave pagers on.", default=False)
 
-    async def run(self, call: Call) -> Begun:
+    async def run(self, call: Call) -> RunResult:
         what = self.what
         wanted = Wanted(
             cwd=what.cwd or "~", name=self.name, env=what.env, cols=self.cols, rows=self.rows
         )
         session = await start_command(call.sessions, wanted, what.command, pagers=self.pagers)
-        return Begun(result=await collect(session, None, what.wait_ms, what.max_chars))
+        return await collect(session, None, what.wait_ms, what.max_chars)
 
-    def received(self, result: Begun, origin: Origin) -> Begun:
-        origin.owns(result.result.uuid or "", self.name)
-        return Begun(result=origin.vouch(result.result))
+    def received(self, result: RunResult, origin: Origin) -> RunResult:
+        origin.owns(result.uuid or "", self.name)
+        return origin.vouch(result)
 
 
 @operation("sessions_begin_in", access=Access.WRITE, tool=False)
-class BeginIn(OnSession[Begun]):
+class BeginIn(OnSession[RunResult]):
     """Start a command in a shell that is at its prompt."""
 
     what: Command = arg("")
 
-    async def run(self, call: Call, session: Session) -> Begun:
+    async def run(self, call: Call, session: Session) -> RunResult:
         what = self.what
         since = await enter_command(session, call.caller, what.command, what.cwd, what.env)
-        result = await collect(session, since, what.wait_ms, what.max_chars)
-        return Begun(result=result, since=since)
-
-    def received(self, result: Begun, origin: Origin) -> Begun:
-        return dataclasses.replace(result, result=origin.vouch(result.result))
+        return await collect(session, since, what.wait_ms, what.max_chars)
 
 
 @operation("sessions_collect", access=Access.READ, tool=False)
@@ -190,26 +180,45 @@ class Run(OnHub[RunResults]):
             if self._in_shells
             else Begin(node_id=target or None, name=self.name, what=what)
         )
-        begun = await call.invoke(begin)
-        result = begun.result
+        result = await call.invoke(begin)
         if result.state == "running" and tasks.now() < deadline:
-            result = await _collected(call, node, begun, deadline, most)
-        hint = None if result.finished else _LIVES_ON.get(result.state or "")
-        return dataclasses.replace(
-            result,
-            duration_ms=round((tasks.now() - began) * 1000),
-            hint=hint and hint.format((result.uuid or "")[:8]),
-        )
+            result = await _collected(call, node, result, deadline, most)
+        return _with_hint(result, began)
+
+
+@operation("sessions_finish", access=Access.READ, tool=False)
+class Finish(OnHub[RunResult]):
+    """Go on with a sessions_run that came back before its command had ended."""
+
+    uuid: str = arg("")
+    since: int | None = arg("The run's own.", default=None)
+    timeout_ms: int = arg("", low=0)
+    max_chars: int = arg("", low=0)
+
+    async def run(self, call: Call) -> RunResult:
+        began, deadline = tasks.now(), call.deadline(self.timeout_ms)
+        assert deadline is not None
+        node, _ = await call.route(Get(uuid=self.uuid))
+        begun = RunResult(uuid=self.uuid, node_id=node.node_id if node else None, since=self.since)
+        return _with_hint(await _collected(call, node, begun, deadline, self.max_chars), began)
 
 
 async def _collected(
-    call: Call, node: Node | None, begun: Begun, deadline: float, most: int
+    call: Call, node: Node | None, begun: RunResult, deadline: float, most: int
 ) -> RunResult:
     def waiting(wait_ms: int) -> Collect:
-        uuid = begun.result.uuid or ""
-        return Collect(uuid=uuid, since=begun.since, wait_ms=wait_ms, max_chars=most)
+        return Collect(uuid=begun.uuid or "", since=begun.since, wait_ms=wait_ms, max_chars=most)
 
     outcome = await outlast_absence(call, node, waiting, deadline)
     if isinstance(outcome, RunResult):
         return outcome
-    return dataclasses.replace(begun.result, state=None, error=str(outcome))
+    return dataclasses.replace(begun, state=None, event="unreachable", error=str(outcome))
+
+
+def _with_hint(result: RunResult, began: float) -> RunResult:
+    hint = None if result.finished else _LIVES_ON.get(result.state or "")
+    return dataclasses.replace(
+        result,
+        duration_ms=round((tasks.now() - began) * 1000),
+        hint=hint.format((result.uuid or "")[:8]) if hint else result.hint,
+    )

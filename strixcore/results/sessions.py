@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
+from .. import codec
 from .text import Omitted
 
 State = Literal["running", "prompt", "needs_input", "exited"]
@@ -94,6 +95,10 @@ class Output:
     last_exit_code: int | None = None
     hint: str | None = None
 
+    @property
+    def data(self) -> bytes:
+        return b"".join(codec.decode(frame.data_base64) for frame in self.frames)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Waited:
@@ -159,12 +164,19 @@ class RunResult:
     next_cursor: int = 0
     duration_ms: int = 0
     error: str | None = None
+    since: int | None = None
+    """For a command in a shell, the cursor from before it."""
     event: str | None = None
     hint: str | None = None
 
     @property
     def finished(self) -> bool:
         return self.exit_code is not None
+
+    @property
+    def goes_on(self) -> bool:
+        """It has begun, and is running or out of sight."""
+        return self.state == "running" or (self.state is None and self.event == "unreachable")
 
 
 @dataclass(frozen=True, kw_only=True)

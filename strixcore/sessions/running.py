@@ -87,6 +87,7 @@ async def collect(session: Session, since: int | None, timeout_ms: int, most: in
         text=text.text,
         omitted=text.omitted,
         next_cursor=sighting.end if stopped else text.next_cursor,
+        since=since,
         event=sighting.event_name("needs_input") if asks else None,
         error=_LOST if session.liveness == "lost" else None,
     )

@@ -9,6 +9,7 @@ import sys
 import uuid
 from pathlib import Path
 
+import strixcore
 from strixcore.client.connection import connect_if_running
 from tests.support.conditions import eventually, is_running
 
@@ -72,6 +73,11 @@ class Sandbox:
             self.strix("call", "hub_status")
             connection = connect_if_running(path)
         return connection
+
+    def library(self):
+        """What `strixcore.connect()` gives a script in this home."""
+        self.connect().close()
+        return strixcore.connect(self.strix_home)
 
     def call(self, operation, /, **arguments):
         with contextlib.closing(self.connect()) as connection:

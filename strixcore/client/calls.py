@@ -1,0 +1,90 @@
+"""The library's way to the hub: connections, and results as their dataclasses."""
+
+from __future__ import annotations
+
+import select
+import threading
+from typing import Any, TypeVar
+
+from ..errors import BadRequest
+from ..limits import UNLIMITED
+from ..shapes import from_json
+from ..wire import frames
+from .connection import Connection, connect_hub
+
+R = TypeVar("R")
+
+
+class Calls:
+    """Each call takes a connection of its own, so threads may share one hub."""
+
+    def __init__(self, home: str | None = None) -> None:
+        self._home = home
+        self._lock = threading.Lock()
+        first = connect_hub(home, "library")
+        self._client = first.client
+        self._idle: list[Connection] | None = [first]
+
+    def call(
+        self, tool: str, arguments: dict[str, Any] | None = None, /, **more: Any
+    ) -> dict[str, Any]:
+        """Call any tool with its own argument names, and get its result as a dict."""
+        given = {k: v for k, v in {**(arguments or {}), **more}.items() if v is not None}
+        connection = self._take()
+        try:
+            connection.request(tool, given)
+            _, reply = connection.receive_frame()
+        except BaseException:
+            # The reply may still come, and must not pass for the next call's.
+            connection.close()
+            raise
+        self._give_back(connection)
+        result: dict[str, Any] = frames.parse_message(reply)["result"]
+        return result
+
+    def typed(self, shape: type[R], tool: str, /, **arguments: Any) -> R:
+        """As `call`, with the result as one of the dataclasses in `strixcore.results`."""
+        return from_json(shape, self.call(tool, arguments))
+
+    def open_connection(self) -> Connection:
+        """A connection that is the caller's to close, for a streaming operation."""
+        connection = connect_hub(self._home, "library")
+        connection.client = self._client
+        return connection
+
+    def close(self) -> None:
+        """Disconnect. The hub and its sessions go on."""
+        with self._lock:
+            idle, self._idle = self._idle or [], None
+        for connection in idle:
+            connection.close()
+
+    def _take(self) -> Connection:
+        while True:
+            with self._lock:
+                if self._idle is None:
+                    raise BadRequest("closed", "this hub was closed; call strixcore.connect()")
+                connection = self._idle.pop() if self._idle else None
+            if connection is None:
+                return self.open_connection()
+            if not _has_ended(connection):
+                return connection
+            connection.close()
+
+    def _give_back(self, connection: Connection) -> None:
+        with self._lock:
+            if self._idle is not None:
+                return self._idle.append(connection)
+        return connection.close()
+
+
+def milliseconds(seconds: float | None) -> int:
+    """A timeout as the tools take it. None is no limit."""
+    return UNLIMITED if seconds is None else round(min(seconds * 1000, UNLIMITED))
+
+
+def _has_ended(idle: Connection) -> bool:
+    """The hub sends nothing unasked, so an idle connection that is readable is at its end."""
+    poll = select.poll()
+    poll.register(idle.socket, select.POLLIN)
+    return bool(poll.poll(0))

@@ -111,7 +111,19 @@ def with_token(endpoint):
 
 
 # These checks call the suite's own fixture tools, or want prompts and resources.
-NOT_FOR_A_TOOL_SERVER = {}
+NOT_FOR_A_TOOL_SERVER = {
+    "server-stateless": {
+        "sep-2575-http-server-no-independent-requests-on-stream",
+        "sep-2575-missing-capability-http-400",
+        "sep-2575-server-no-log-without-loglevel",
+        "sep-2575-server-rejects-undeclared-capability",
+    },
+    "caching": {
+        "sep-2549-prompts-list-caching-hints",
+        "sep-2549-resources-list-caching-hints",
+        "sep-2549-resources-templates-list-caching-hints",
+    },
+}
 
 
 @pytest.mark.parametrize(

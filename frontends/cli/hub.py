@@ -18,6 +18,7 @@ from .sessions import every_session
 def define(parser: Parser) -> None:
     parser.command("status", "Show the hub's version, pid, port and sessions", status)
     parser.command("version", "Show the running hub's version", version)
+    parser.lazy("peers", "List the nodes that are connected now", "nodes:define_peers")
     starter = parser.command("start", "Start the hub; any other command does so too", start)
     starter.add_argument("--foreground", action="store_true", help="stay, and log to stderr")
     stopper = parser.command("stop", "Stop the hub; its sessions live on", stop)

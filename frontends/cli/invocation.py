@@ -15,6 +15,7 @@ from .parser import Parser, UsageError
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from argparse import Namespace
+    from collections.abc import Callable
     from typing import Any
 
 OK, ERROR, USAGE, HUB_UNAVAILABLE = 0, 1, 2, 5
@@ -28,12 +29,14 @@ class Invocation:
         self.args = args
         self.json: bool = getattr(args, "json", False)
         self.quiet: bool = getattr(args, "quiet", False)
+        self.connect: Callable[[], Connection] = connect_hub
+        """`strixd terms` puts its own daemon in the hub's place."""
         self._hub: Connection | None = None
 
     @property
     def hub(self) -> Connection:
         if self._hub is None:
-            self._hub = connect_hub()
+            self._hub = self.connect()
         return self._hub
 
     def call(self, operation: str, /, **arguments: object) -> dict[str, Any]:

@@ -87,7 +87,7 @@ def define_list(parser: Parser) -> None:
 def list_sessions(cli: Invocation) -> None:
     if not cli.args.all_nodes:
         views = every_session(cli, cli.args.node, cli.args.all)
-        cli.show({"sessions": views, "next": None}, "" if cli.json else _table(views))
+        cli.show({"sessions": views, "next": None}, "" if cli.json else table(views))
         if not (views or cli.json):
             cli.say("no sessions; `strix sessions spawn` starts one")
         return
@@ -98,10 +98,10 @@ def list_sessions(cli: Invocation) -> None:
         if not (node["nodeOnline"] or cli.json):
             cli.say(f"{display.printable(node['name'])} did not answer; see `strix nodes list`")
     names = {node["nodeId"]: node["name"] for node in fleet["nodes"]}
-    cli.show(fleet, _table([view for node in fleet["nodes"] for view in node["sessions"]], names))
+    cli.show(fleet, table([view for node in fleet["nodes"] for view in node["sessions"]], names))
 
 
-def _table(views: list[Any], node_names: dict[str | None, str] | None = None) -> str:
+def table(views: list[Any], node_names: dict[str | None, str] | None = None) -> str:
     """Those that want someone come first, and those that have ended last."""
     headings = ["SESSION", "NAME", "STATE", "PROGRAM", "ACTIVE", "COMMAND"]
     rows = []

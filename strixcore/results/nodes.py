@@ -71,5 +71,8 @@ class StrixdStatus:
     node_id: str
     session_count: int
     connected_peers: list[str]
+    relay: str | None
+    email: str | None
+    """Whom it is signed in as."""
     relay_online: bool
     relay_error: str | None

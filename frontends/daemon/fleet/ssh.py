@@ -47,8 +47,8 @@ class _Ssh:
         try:
             self._process = subprocess.Popen(
                 command_line(route, f"{route.remote_command} stdio", prompts=False),
-                stdin=theirs,
-                stdout=theirs,
+                stdin=theirs.fileno(),
+                stdout=theirs.fileno(),
                 stderr=stderr,
                 cwd=route.cwd if os.path.isdir(route.cwd) else "/",
                 env={**os.environ, "SSH_AUTH_SOCK": agent} if agent else None,

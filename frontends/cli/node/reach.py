@@ -1,0 +1,44 @@
+"""Reaching the strixd of this home, which may not be running."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+
+from strixcore.client.connection import Connection, connect_if_running
+from strixcore.errors import HubUnavailable
+from strixcore.home import NODE_SOCKET, locate
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+def socket_path() -> str:
+    return os.path.join(locate(), NODE_SOCKET)
+
+
+def connect_node() -> Connection:
+    if connection := connect_if_running(socket_path()):
+        return connection
+    raise not_running()
+
+
+def not_running() -> HubUnavailable:
+    return HubUnavailable("not_running", "strixd is not running; start it with `strixd run`")
+
+
+def start_node() -> Connection:
+    """Connect to strixd, and start it in the background first if need be."""
+    if connection := connect_if_running(socket_path()):
+        return connection
+    from strixcore.client.launch import start_daemon
+
+    return start_daemon("node", socket_path())
+
+
+def ask_if_running(operation: str) -> dict[str, Any] | None:
+    if connection := connect_if_running(socket_path()):
+        with contextlib.closing(connection):
+            return connection.call(operation)
+    return None

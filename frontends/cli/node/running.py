@@ -1,0 +1,65 @@
+"""`strixd run`, `status` and `stop`: the node's own life."""
+
+from __future__ import annotations
+
+import contextlib
+
+from strixcore import __version__
+from strixcore.client.connection import ConnectionLost, connect_if_running
+from strixcore.home import locate
+
+from .. import display
+from ..invocation import Invocation
+from ..parser import Parser
+from .reach import connect_node, socket_path
+
+
+def define_run(parser: Parser) -> None:
+    parser.runs(run)
+
+
+def run(cli: Invocation) -> None:
+    from ...daemon.node import PROCESS_NAME, run_node
+    from ...daemon.process import Process
+
+    home = locate()
+    process = Process(home, PROCESS_NAME, detach=False)
+    process.run(lambda: run_node(process, home))
+
+
+def define_status(parser: Parser) -> None:
+    parser.runs(status)
+
+
+def status(cli: Invocation) -> None:
+    with contextlib.closing(connect_node()) as connection:
+        node = connection.call("strixd_status")
+    relay = node["relay"] and f"{node['relay']} ({'online' if node['relayOnline'] else 'offline'})"
+    text = display.fields(
+        strixd="running",
+        version=node["version"],
+        pid=node["pid"],
+        id=node["nodeId"],
+        sessions=node["sessionCount"],
+        hubs=f"{len(node['connectedPeers'])} connected",
+        relay=relay or "none",
+        account=node["email"] or "not signed in",
+    )
+    cli.show(node, text)
+    if node["relayError"] and not cli.json:
+        cli.say(display.printable(node["relayError"]))
+    if node["version"] != __version__:
+        cli.say(f"{__version__} is installed; restart strixd to run it: sessions live on")
+
+
+def define_stop(parser: Parser) -> None:
+    parser.runs(stop)
+
+
+def stop(cli: Invocation) -> None:
+    if node := connect_if_running(socket_path()):
+        with contextlib.closing(node), contextlib.suppress(ConnectionLost):
+            node.call("strixd_stop")
+            # strixd never closes this connection, so its end is the process's.
+            node.receive()
+    cli.show({"stopping": True, "wasRunning": bool(node)}, "stopped" if node else "not running")

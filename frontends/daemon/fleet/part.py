@@ -1,0 +1,211 @@
+"""The hub's fleet: which nodes it has, and how they come and go.
+
+A hub with no nodes never loads the link or its cryptography.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from strixcore import tasks
+from strixcore.dispatch.caller import Caller
+from strixcore.dispatch.definition import Operation
+from strixcore.dispatch.nodes import find_node
+from strixcore.errors import BadRequest, StrixError, Unavailable
+from strixcore.ops.nodes import Membership
+from strixcore.results.nodes import HubIdentity, Invitation, NodeList, NodeView, SshRoute
+from strixcore.wire import timing
+from strixcore.wire.stream import ByteStream
+
+from ..daemon import Daemon
+from . import roster
+from .roster import NodeRecord
+
+if TYPE_CHECKING:
+    from .invitations import Invitations
+    from .remote import HubEnd, RemoteNode
+
+_SAVE_DELAY_SECONDS = 1
+_log = logging.getLogger(__name__)
+
+
+async def start(daemon: Daemon) -> None:
+    fleet = daemon.dispatcher.fleet = daemon.dispatcher.services[Membership] = Fleet(daemon)
+    daemon.dispatcher.observers.append(fleet.note_caller)
+    daemon.process.stopping.listen(fleet.stop)
+    try:
+        fleet.load()
+    except StrixError as error:
+        _log.error("no node can be reached: %s", error.message)
+
+
+class Fleet:
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon = daemon
+        self._path = daemon.folder / "nodes.json"
+        self._nodes: dict[str, RemoteNode] = {}
+        self._loaded = False
+        self._save_due = False
+        self._ssh_agent: str | None = None
+        self._invitations: Invitations | None = None
+
+    def load(self) -> None:
+        """Raises for as long as a file that it needs is damaged, so that none is overwritten."""
+        if not self._loaded:
+            self._nodes = {record.node_id: self._link(record) for record in roster.load(self._path)}
+            self._loaded = True
+
+    def nodes(self) -> Sequence[RemoteNode]:
+        return list(self._nodes.values())
+
+    def listing(self) -> NodeList:
+        self.load()
+        return NodeList(
+            nodes=[node.view() for node in self._nodes.values()],
+            pending=self._invitations.pending() if self._invitations else [],
+        )
+
+    def identity(self) -> HubIdentity:
+        return HubIdentity(hub_id=self._end.identity.id, name=os.uname().nodename)
+
+    def check_name_free(self, name: str, destination: str | None = None) -> None:
+        """Adding a node again by the same ssh destination is how its pairing is mended."""
+        self.load()
+        for node in self._nodes.values():
+            route = node.record.ssh
+            if node.name == name and not (route and route.destination == destination):
+                raise BadRequest(
+                    "name_taken",
+                    f"a node is already called {name!r}; pick another name, or remove that one",
+                )
+
+    def ssh_route(self, node_id: str) -> SshRoute | None:
+        return self._nodes[node_id].record.ssh
+
+    async def invite(self, name: str) -> Invitation:
+        self.check_name_free(name)
+        return await self._open_invitations().invite(name)
+
+    async def await_invited(self, name: str) -> NodeView:
+        node = await self._open_invitations().outcome(name)
+        # It is paired even if its strixd is not up yet.
+        if not node.online:
+            await tasks.wait(node.changed, deadline=tasks.now() + self._end.timing.retry)
+        return node.view()
+
+    async def enrol(self, name: str, node_id: str, route: SshRoute) -> NodeView:
+        self.check_name_free(name, route.destination)
+        # A node takes one link from each hub, so the old one would push the new one out.
+        if old := self._nodes.get(node_id):
+            old.close("it is being added again")
+        node = self._link(NodeRecord(node_id=node_id, name=name, ssh=route))
+        try:
+            await tasks.wait(node.changed, node.failed)
+            if not node.online:
+                raise Unavailable(
+                    "cannot_link",
+                    f"the hub cannot reach {route.destination}: {node.last_error}; it runs ssh "
+                    "with no prompts, so it needs a key (ssh-copy-id) that is unlocked or in "
+                    "your agent",
+                )
+            self.check_name_free(name, route.destination)
+            self._admit(node)
+        except BaseException:
+            node.close("it was not added")
+            if old and self._nodes.get(node_id) is old:
+                self._nodes[node_id] = self._link(old.record)
+            raise
+        return node.view()
+
+    def remove(self, reference: str) -> None:
+        self.load()
+        node = find_node(self.nodes(), reference)
+        if node is None:
+            raise BadRequest("bad_argument", "name a paired node; the hub's own machine stays")
+        self._keep([other for other in self._nodes.values() if other is not node])
+
+    def note_caller(self, caller: Caller, operation: Operation[Any], outcome: object) -> None:
+        """The hub outlives logins, so ssh uses the agent of whoever called last."""
+        if caller.ssh_agent and caller.ssh_agent != self._ssh_agent:
+            self._ssh_agent = caller.ssh_agent
+            for node in self._nodes.values():
+                node.retry_soon()
+
+    def stop(self) -> None:
+        for node in self._nodes.values():
+            node.close("the hub is stopping")
+        if self._save_due:
+            self._save_sightings()
+
+    @cached_property
+    def _end(self) -> HubEnd:
+        from strixcore.trust.identity import Identity
+
+        from .remote import HubEnd
+
+        identity = Identity(self._daemon.home / "hub.key")
+        return HubEnd(identity, timing.configured(), self._dial, self._save_soon)
+
+    def _link(self, record: NodeRecord) -> RemoteNode:
+        from .remote import RemoteNode
+
+        return RemoteNode(record, self._end)
+
+    async def _dial(self, record: NodeRecord, hold: float) -> ByteStream:
+        if record.ssh:
+            from . import ssh
+
+            return await ssh.dial(record.ssh, self._ssh_agent)
+        from ..relaying import meeting, part
+
+        return await meeting.dial(part.account_of(self._daemon), record.node_id, wait=hold)
+
+    def _open_invitations(self) -> Invitations:
+        if self._invitations is None:
+            from ..relaying.part import account_of
+            from .invitations import Invitations
+
+            account = account_of(self._daemon)
+            self._invitations = Invitations(account, self.identity().name, self._admit_invited)
+        return self._invitations
+
+    def _admit_invited(self, name: str, node_id: str) -> RemoteNode:
+        self.check_name_free(name)
+        node = self._link(NodeRecord(node_id=node_id, name=name))
+        try:
+            self._admit(node)
+        except StrixError:
+            node.close("it was not added")
+            raise
+        return node
+
+    def _admit(self, node: RemoteNode) -> None:
+        others = [
+            other
+            for other in self._nodes.values()
+            if other.node_id != node.node_id and other.name != node.name
+        ]
+        self._keep([*others, node])
+
+    def _keep(self, nodes: list[RemoteNode]) -> None:
+        roster.save(self._path, [node.record for node in nodes])
+        before, self._nodes = self._nodes, {node.node_id: node for node in nodes}
+        for node in before.values():
+            if node not in nodes:
+                node.close("it was removed from this hub")
+
+    def _save_soon(self) -> None:
+        if not self._save_due:
+            self._save_due = True
+            tasks.call_later(_SAVE_DELAY_SECONDS, self._save_sightings)
+
+    def _save_sightings(self) -> None:
+        self._save_due = False
+        try:
+            roster.save(self._path, [node.record for node in self._nodes.values()])
+        except StrixError as error:
+            _log.warning("cannot store when nodes were seen: %s", error.message)

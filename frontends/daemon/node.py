@@ -1,0 +1,73 @@
+"""strixd: the session engine, offered to the hubs that `peers.json` names."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+
+from strixcore import __version__, tasks
+from strixcore.dispatch.definition import OnStrixd
+from strixcore.ops.strixd import NodeProcess
+from strixcore.results.nodes import StrixdStatus
+from strixcore.trust.identity import Identity
+from strixcore.wire import timing
+from strixcore.wire.stream import ByteStream
+
+from .daemon import Daemon, start_daemon
+from .fleet.host import Host
+from .fleet.peers import Peers
+from .process import Process, run_detached
+from .relaying.account import Account
+from .relaying.presence import Presence
+
+PROCESS_NAME = "daemon"
+
+
+class Strixd:
+    def __init__(self, daemon: Daemon, identity: Identity) -> None:
+        self._daemon = daemon
+        self._identity = identity
+        self._host = Host(daemon.dispatcher, identity, Peers(daemon.home), timing.configured())
+        self._account = Account(identity, daemon.home / "strixd.json")
+        self.presence = Presence(self._account, self._host.serve)
+
+    def status(self) -> StrixdStatus:
+        account = self._account.offline_status()
+        return StrixdStatus(
+            running=True,
+            version=__version__,
+            pid=os.getpid(),
+            node_id=self._identity.id,
+            session_count=len(self._daemon.dispatcher.sessions.live),
+            connected_peers=list(self._host.links),
+            relay=account.relay,
+            email=account.email,
+            relay_online=self.presence.online,
+            relay_error=self.presence.last_error if account.relay else None,
+        )
+
+    def reload(self) -> None:
+        self._host.drop_removed_peers()
+        self._account.reload()
+
+    def stop(self) -> None:
+        self._daemon.process.stopping.fire()
+
+    async def serve_link(self, stream: ByteStream) -> None:
+        await self._host.serve(stream)
+
+
+async def run_node(process: Process, home: str) -> None:
+    identity = Identity(Path(home, "strixd.key"))
+    daemon = await start_daemon(process, Path(home), "node", OnStrixd)
+    strixd = daemon.dispatcher.services[NodeProcess] = Strixd(daemon, identity)
+    presence = tasks.Task(strixd.presence.run())
+    try:
+        await daemon.serve()
+    finally:
+        presence.cancel()
+
+
+if __name__ == "__main__":
+    run_detached(sys.argv[1], PROCESS_NAME, lambda process: run_node(process, sys.argv[1]))

@@ -3,6 +3,7 @@
 import hypothesis
 import pytest
 
+from tests.support.fleet import Fleet
 from tests.support.machine import Machine
 from tests.support.sandbox import Sandbox
 
@@ -38,10 +39,23 @@ def shared(tmp_path_factory):
         yield box
 
 
-@pytest.fixture(params=["local"])
-def machine(request, shared, tmp_path):
+@pytest.fixture(scope="session")
+def shared_fleet(tmp_path_factory):
+    """Another hub, with the node `web`, for the tests that stop neither and change no home."""
+    with Fleet(tmp_path_factory.mktemp("fleet")) as fleet:
+        fleet.add_node("web")
+        yield fleet
+
+
+@pytest.fixture(params=["local", "remote"])
+def machine(request, tmp_path):
     """Runs the test on each kind of machine. The sessions that it leaves are killed."""
-    with Machine(shared, tmp_path) as place:
+    if request.param == "local":
+        hub, node = request.getfixturevalue("shared"), None
+    else:
+        fleet = request.getfixturevalue("shared_fleet")
+        hub, node = fleet.hub, fleet.nodes["web"]
+    with Machine(hub, tmp_path, node) as place:
         yield place
 
 

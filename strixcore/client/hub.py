@@ -8,11 +8,13 @@ from typing import Self
 
 from ..results.hub import HubStatus
 from ..results.sessions import Encoded
+from .nodes import NodeCalls
 from .terminals import TerminalCalls
 
 
 class Hub(
     TerminalCalls,
+    NodeCalls,
 ):
     """A connection to the hub. It reconnects by itself, and threads may share it."""
 

@@ -94,7 +94,8 @@ class Ledgers:
         self._by_boot: dict[str, Ledger] = {}
 
     def for_boot(self, hub_boot: str) -> Ledger:
-        ledger = self._by_boot[hub_boot] = self._by_boot.pop(hub_boot, None) or Ledger()
+        known = self._by_boot.pop(hub_boot, None)
+        ledger = self._by_boot[hub_boot] = known or Ledger()
         if len(self._by_boot) > _BOOTS_KEPT:
             self._by_boot.pop(next(iter(self._by_boot))).cancel_all()
         return ledger

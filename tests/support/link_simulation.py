@@ -204,7 +204,8 @@ class World:
         except Unavailable as error:
             outcomes[name] = error.code
             excused = self.tally["node restart"] or hub.link is None or hub.link.closed.fired
-            assert excused, f"{error} with no restart and the link up"
+            if not excused:
+                raise AssertionError(f"{error} with no restart and the link up") from error
 
     async def _read(self):
         await self._some_time()
@@ -214,7 +215,8 @@ class World:
                 None,
             )
         except Unavailable as error:
-            assert error.code == "node_offline", error  # noqa: PT017
+            if error.code != "node_offline":
+                raise AssertionError(f"a read failed with {error}") from error
 
     async def _echo(self, size):
         """Send bytes there and back, resuming by offset after each reset."""

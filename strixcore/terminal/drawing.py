@@ -10,7 +10,7 @@ from .pacing import Pace
 from .passage import Passage
 from .row import EARLIER
 
-HISTORY_ROWS = 100_000
+HISTORY_ROWS = 10_000
 
 _PADDING = re.compile(r"(?<! ) ++\n")
 _ERASE_HISTORY = b"\x1b[3J"
@@ -46,21 +46,21 @@ class Drawing:
 
     async def write(self, output: bytes, end: int, pace: Pace) -> Passage:
         """Draw `output`, which ends at offset `end`. Returns what has scrolled off."""
-        emulator, start, gone = self._emulator, self._progress[0][1], ""
+        emulator, start, gone = self._emulator, self._progress[0][1], []
         for piece in emulator.slices(output):
             emulator.write(piece)
+            if rows := emulator.history_rows:
+                gone.append(self._rows_text(-rows, 0))
+                emulator.write(_ERASE_HISTORY)
+                self._scrolled += rows
             await pace.breathe()
-        if rows := emulator.history_rows:
-            gone = self._rows_text(-rows, 0)
-            emulator.write(_ERASE_HISTORY)
-            self._scrolled += rows
         if self._scrolled > self._progress[-1][0]:
             self._progress.append((self._scrolled, end))
         # A row was not yet on the screen while more than a screenful lay above it.
         oldest = self._scrolled - emulator.size[1]
         while len(self._progress) > 1 and self._progress[1][0] <= oldest:
             self._progress.popleft()
-        return Passage(gone, start, end)
+        return Passage("".join(gone), start, end)
 
     def shown(self, end: int) -> Passage:
         """What is still on the screen."""

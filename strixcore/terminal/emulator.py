@@ -5,50 +5,36 @@ from __future__ import annotations
 import importlib
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from .. import tasks
 from ..limits import MIB
-
-Colour = int | str | None
-"""A palette index, `#rrggbb`, or None for the default."""
+from .styles import PLAIN, Colour, Run, Style
 
 _SLICE_BYTES = 1024
-_SLICE_CELLS = 2_000_000
-_HISTORY_BYTES = 16 * MIB
+_SLICE_CELLS = 8_000_000
+_CELL_BYTES = 10
+_KNOWN_CELLS = 4096
 # One of these can cost as much as a hundred kilobytes of text.
 _LARGE_REPEAT = re.compile(rb"(?<=\d{3}[bSTLM@IZ])")
 _HAS_LARGE_REPEAT = re.compile(rb"\x1b\[\d{3,}+[bSTLM@IZ]")
 
 
-class Style(NamedTuple):
-    fg: Colour = None
-    bg: Colour = None
-    bold: bool = False
-    dim: bool = False
-    italic: bool = False
-    underline: bool = False
-    strike: bool = False
-    reverse: bool = False
-    hidden: bool = False
-
-
-class Run(NamedTuple):
-    """Neighbouring cells of one style. A wide character is a run by itself."""
-
-    col: int
+class _Cell(NamedTuple):
+    text: str | None
+    """None if it has combining characters, which are stored elsewhere."""
     width: int
-    text: str
-    style: Style
+    style: Style | int
+    """A number stands for one of its row's styles."""
 
 
-PLAIN = Style()
 _loaded = False
 
 
 async def new_emulator(size: tuple[int, int], history: int) -> Emulator:
-    """A blank terminal that keeps about `history` rows that have scrolled off."""
+    """A blank terminal that keeps at least `history` rows that have scrolled off."""
     global _loaded
     if not _loaded:
         await tasks.offload(_ghostty)
@@ -68,9 +54,11 @@ class Emulator:
         ghostty = _ghostty()
         self.size = size
         self._ffi, self._lib, self._core = ghostty.ffi, ghostty.lib, ghostty.core
-        self._terminal = ghostty.Terminal(*size, scrollback=history)
+        self._history = history
+        self._terminal = ghostty.Terminal(*size, scrollback=2**31)
         self._handle = self._terminal._t[0]
-        self._set("SCROLLBACK_MAX_BYTES", "size_t*", _HISTORY_BYTES)
+        self._cells: dict[int, _Cell] = {}
+        self._limit_history()
         self._set("KITTY_IMAGE_STORAGE_LIMIT", "uint64_t*", 0)
 
     def write(self, data: bytes) -> None:
@@ -80,7 +68,7 @@ class Emulator:
     def slices(self, data: bytes) -> Iterator[bytes]:
         """`data` in pieces that each take a short time to draw, whatever they hold."""
         cols, rows = self.size
-        step = max(16, min(_SLICE_BYTES, 4 * _SLICE_CELLS // (cols * rows)))
+        step = max(16, min(_SLICE_BYTES, _SLICE_CELLS // (cols * rows)))
         costly = _HAS_LARGE_REPEAT.search(data)
         for at in range(0, len(data), step):
             if costly:
@@ -92,6 +80,7 @@ class Emulator:
         if size != self.size:
             self._terminal.resize(*size)
             self.size = size
+            self._limit_history()
 
     @property
     def cursor(self) -> tuple[int, int]:
@@ -129,83 +118,96 @@ class Emulator:
 
     def wraps(self, row: int) -> bool:
         """Whether this row's line goes on in the next."""
-        return self._row_flag(self._ref(0, row), self._lib.GHOSTTY_ROW_DATA_WRAP)
+        packed, wraps = self._ffi.new("GhosttyRow*"), self._ffi.new("bool*")
+        self._lib.ghostty_grid_ref_row(self._ref(0, row), packed)
+        self._lib.ghostty_row_get(packed[0], self._lib.GHOSTTY_ROW_DATA_WRAP, wraps)
+        return bool(wraps[0])
 
-    def repaint(self) -> bytes:
-        """What draws this screen on a cleared one, with its cursor, pen and margins."""
+    def pen(self) -> bytes:
+        """What gives a terminal that shows this screen its cursor, style and margins too."""
         ffi, lib = self._ffi, self._lib
         options = self._core.init_sized("GhosttyFormatterTerminalOptions")
         options.emit = lib.GHOSTTY_FORMATTER_FORMAT_VT
-        options.selection = selection = self._select(0, self.size[1])
+        # The formatter must draw something, so it draws the first cell again.
+        options.selection = selection = self._select(0, 1)
+        selection.end = selection.start
         options.extra.scrolling_region = True
         extra = options.extra.screen
         extra.cursor = extra.style = extra.charsets = True
         formatter = ffi.new("GhosttyFormatter*")
         made = lib.ghostty_formatter_terminal_new(ffi.NULL, formatter, self._handle, options[0])
         self._core.check(made, "formatter_new")
+        with ffi.gc(formatter[0], lib.ghostty_formatter_free) as handle:
+            drawn: str = self._core.read_buf(partial(lib.ghostty_formatter_format_buf, handle))
+        return b"\x1b[H" + drawn.encode() + (b"" if self.cursor_visible else b"\x1b[?25l")
+
+    def styled_rows(self) -> Iterator[list[Run]]:
+        """Each row's cells, up to the last that shows anything."""
+        ffi, lib, check = self._ffi, self._lib, self._core.check
+        state, rows = ffi.new("GhosttyRenderState*"), ffi.new("GhosttyRenderStateRowIterator*")
+        view = ffi.new("GhosttyCellsView*")
+        check(lib.ghostty_render_state_new(ffi.NULL, state), "render_state_new")
+        check(lib.ghostty_render_state_row_iterator_new(ffi.NULL, rows), "row_iterator_new")
         try:
-            drawn: str = self._core.read_buf(
-                lambda *buffer: lib.ghostty_formatter_format_buf(formatter[0], *buffer)
-            )
+            check(lib.ghostty_render_state_update(state[0], self._handle), "render_state_update")
+            lib.ghostty_render_state_get(state[0], lib.GHOSTTY_RENDER_STATE_DATA_ROW_ITERATOR, rows)
+            for row in range(self.size[1]):
+                lib.ghostty_render_state_row_iterator_next(rows[0])
+                raw = lib.GHOSTTY_RENDER_STATE_ROW_DATA_CELLS_RAW
+                check(lib.ghostty_render_state_row_get(rows[0], raw, view), "row_get")
+                yield self._runs(row, ffi.unpack(view.ptr, view.len))
         finally:
-            lib.ghostty_formatter_free(formatter[0])
-            del selection
-        return drawn.encode() + (b"" if self.cursor_visible else b"\x1b[?25l")
+            lib.ghostty_render_state_row_iterator_free(rows[0])
+            lib.ghostty_render_state_free(state[0])
 
-    def styled(self, row: int) -> str:
-        """A row with its escapes: a cheap way to tell whether it has changed."""
-        return self._format(row, row + 1, unwrap=False, styled=True)
-
-    def has_styles(self, row: int) -> bool:
-        """False only if no character in the row has a style."""
-        return self._row_flag(self._ref(0, row), self._lib.GHOSTTY_ROW_DATA_STYLED)
-
-    def runs(self, row: int) -> list[Run]:
-        """A row's cells, up to the last that shows anything."""
-        lib, ref = self._lib, self._ref(0, row)
-        cell = self._ffi.new("GhosttyCell*")
-        # Equal cells of a row look the same, unless they have combining characters.
-        seen: dict[int, tuple[str, int, Style]] = {}
-        styles: dict[int, Style] = {0: PLAIN}
-        runs: list[Run] = []
-        joinable = False
-        for col in range(self.size[0]):
-            ref.x = col
-            lib.ghostty_grid_ref_cell(ref, cell)
-            text, width, style = look = seen.get(cell[0]) or self._look(ref, cell[0], styles)
-            if len(text) == 1:
-                seen[cell[0]] = look
-            simple = width == len(text) == 1
-            if simple and joinable and (last := runs[-1]).style == style:
-                runs[-1] = Run(last.col, last.width + 1, last.text + text, style)
-            elif width:
-                runs.append(Run(col, width, text, style))
-            joinable = simple
-        if runs and runs[-1].style == PLAIN and runs[-1].text.endswith(" "):
-            last = runs.pop()
-            if text := last.text.rstrip(" "):
-                runs.append(Run(last.col, len(text), text, PLAIN))
+    def _runs(self, row: int, packed: list[int]) -> list[Run]:
+        known = self._cells
+        if len(known) > _KNOWN_CELLS:
+            known.clear()
+        known.update({cell: self._unpack(cell) for cell in set(packed).difference(known)})
+        cells = [known[cell] for cell in packed]
+        while cells and cells[-1] == (" ", 1, PLAIN):
+            cells.pop()
+        runs, col = [], 0
+        styles: dict[Style | int, Style] = {}
+        for (joinable, key), group in groupby(cells, _kind):
+            if key not in styles:
+                styles[key] = self._style(self._ref(col, row)) if isinstance(key, int) else key
+            if joinable:
+                text = "".join([cell.text or "" for cell in group])
+                runs.append(Run(col, len(text), text, styles[key]))
+                col += len(text)
+                continue
+            for cell in group:
+                if cell.width:
+                    text = cell.text or self._combined(col, row)
+                    runs.append(Run(col, cell.width, text, styles[key]))
+                col += 1
         return runs
 
-    def _look(self, ref: Any, cell: int, styles: dict[int, Style]) -> tuple[str, int, Style]:
+    def _unpack(self, cell: int) -> _Cell:
         lib = self._lib
-        wide = self._cell(cell, lib.GHOSTTY_CELL_DATA_WIDE, "GhosttyCellWide*")
-        if wide == lib.GHOSTTY_CELL_WIDE_SPACER_TAIL:
-            return " ", 0, PLAIN
         content = self._cell(cell, lib.GHOSTTY_CELL_DATA_CONTENT_TAG, "GhosttyCellContentTag*")
         if content == lib.GHOSTTY_CELL_CONTENT_BG_COLOR_PALETTE:
             index = self._cell(cell, lib.GHOSTTY_CELL_DATA_COLOR_PALETTE, "uint8_t*")
-            return " ", 1, Style(bg=index)
+            return _Cell(" ", 1, Style(bg=index))
         if content == lib.GHOSTTY_CELL_CONTENT_BG_COLOR_RGB:
             rgb = self._cell(cell, lib.GHOSTTY_CELL_DATA_COLOR_RGB, "GhosttyColorRgb*")
-            return " ", 1, Style(bg=_hex(rgb))
+            return _Cell(" ", 1, Style(bg=_hex(rgb)))
+        wide = self._cell(cell, lib.GHOSTTY_CELL_DATA_WIDE, "GhosttyCellWide*")
+        widths = {lib.GHOSTTY_CELL_WIDE_WIDE: 2, lib.GHOSTTY_CELL_WIDE_SPACER_TAIL: 0}
+        text = chr(self._cell(cell, lib.GHOSTTY_CELL_DATA_CODEPOINT, "uint32_t*") or 32)
+        return _Cell(
+            text if content == lib.GHOSTTY_CELL_CONTENT_CODEPOINT else None,
+            widths.get(wide, 1),
+            self._cell(cell, lib.GHOSTTY_CELL_DATA_STYLE_ID, "uint16_t*") or PLAIN,
+        )
+
+    def _combined(self, col: int, row: int) -> str:
         points, count = self._ffi.new("uint32_t[]", 128), self._ffi.new("size_t*")
-        failed = lib.ghostty_grid_ref_graphemes(ref, points, len(points), count)
-        text = "\ufffd" if failed else "".join(map(chr, points[0 : count[0]]))
-        style_id = self._cell(cell, lib.GHOSTTY_CELL_DATA_STYLE_ID, "uint16_t*")
-        if style_id not in styles:
-            styles[style_id] = self._style(ref)
-        return text or " ", 2 if wide == lib.GHOSTTY_CELL_WIDE_WIDE else 1, styles[style_id]
+        if self._lib.ghostty_grid_ref_graphemes(self._ref(col, row), points, len(points), count):
+            return "\ufffd"
+        return "".join(map(chr, points[0 : count[0]]))
 
     def _style(self, ref: Any) -> Style:
         style = self._ffi.new("GhosttyStyle*", {"size": self._ffi.sizeof("GhosttyStyle")})
@@ -232,16 +234,17 @@ class Emulator:
         self._lib.ghostty_cell_get(cell, key, value)
         return value[0]
 
-    def _row_flag(self, ref: Any, key: int) -> bool:
-        row, flag = self._ffi.new("GhosttyRow*"), self._ffi.new("bool*")
-        self._lib.ghostty_grid_ref_row(ref, row)
-        self._lib.ghostty_row_get(row[0], key, flag)
-        return bool(flag[0])
-
     def _ref(self, col: int, row: int) -> Any:
-        if row < 0:
-            return self._terminal.ref(col, self.history_rows + row, "screen")
-        return self._terminal.ref(col, row)
+        ffi, lib = self._ffi, self._lib
+        tag = lib.GHOSTTY_POINT_TAG_SCREEN if row < 0 else lib.GHOSTTY_POINT_TAG_ACTIVE
+        point = ffi.new("GhosttyPointS*", [tag, [col, row + self.history_rows if row < 0 else row]])
+        ref = ffi.new("GhosttyGridRef*", [ffi.sizeof("GhosttyGridRef")])
+        find = self._core.union_fn(
+            "ghostty_terminal_grid_ref",
+            "GhosttyResult(*)(GhosttyTerminal, GhosttyPointS, GhosttyGridRef*)",
+        )
+        self._core.check(find(self._handle, point[0], ref), "grid_ref")
+        return ref
 
     def _select(self, first: int, stop: int) -> Any:
         selection = self._ffi.new("GhosttySelection*")
@@ -250,23 +253,30 @@ class Emulator:
         selection.end = self._ref(self.size[0] - 1, stop - 1)[0]
         return selection
 
-    def _format(self, first: int, stop: int, *, unwrap: bool, styled: bool = False) -> str:
-        lib = self._lib
-        options = self._core.init_sized("GhosttyTerminalSelectionFormatOptions")
-        options.emit = lib.GHOSTTY_FORMATTER_FORMAT_VT if styled else 0
-        options.unwrap = unwrap
+    def _format(self, first: int, stop: int, *, unwrap: bool) -> str:
+        ffi, lib = self._ffi, self._lib
+        options = ffi.new("GhosttyTerminalSelectionFormatOptions*")
+        options.size, options.unwrap = ffi.sizeof(options[0]), unwrap
         options.selection = selection = self._select(first, stop)
-        text: str = self._core.read_buf(
-            lambda *buffer: lib.ghostty_terminal_selection_format_buf(
-                self._handle, options[0], *buffer
-            )
-        )
+        fill = partial(lib.ghostty_terminal_selection_format_buf, self._handle, options[0])
+        text: str = self._core.read_buf(fill)
         del selection  # the options only point to it
         return text
+
+    def _limit_history(self) -> None:
+        # Under a limit in bytes Ghostty reuses its pages, and scrolls several times faster than
+        # under one in lines. It drops a whole page at a time, hence the margin.
+        cols, rows = self.size
+        room = (self._history + rows) * (cols + 1) * _CELL_BYTES + MIB
+        self._set("SCROLLBACK_MAX_BYTES", "size_t*", room)
 
     def _set(self, option: str, pointer_type: str, value: int) -> None:
         key = getattr(self._lib, f"GHOSTTY_TERMINAL_OPT_{option}")
         self._lib.ghostty_terminal_set(self._handle, key, self._ffi.new(pointer_type, value))
+
+
+def _kind(cell: _Cell) -> tuple[bool, Style | int]:
+    return cell.width == 1 and cell.text is not None, cell.style
 
 
 def _hex(rgb: Any) -> str:

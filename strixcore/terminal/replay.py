@@ -35,8 +35,7 @@ class Replay:
     async def start(
         cls, ring: Ring, sizes_path: str, scanner: Scanner, size: tuple[int, int]
     ) -> Replay:
-        # Ghostty drops history a page at a time, so it may keep fewer rows than it is told to.
-        return cls(ring, sizes_path, scanner, await new_emulator(size, 2 * SCROLLBACK_LINES))
+        return cls(ring, sizes_path, scanner, await new_emulator(size, SCROLLBACK_LINES))
 
     @property
     def stale(self) -> bool:

@@ -16,6 +16,9 @@ _UNSEEN = re.compile(
 _CONTROLS = bytes([*range(8), 11, 12, *range(14, 27), *range(28, 32), 127])
 _CONTROL = re.compile(f"[{re.escape(_CONTROLS.decode())}\x80-\x9f]")
 _MOVE = re.compile(r"(\r|\x08|\x1b\[\d*[CDGJK])")
+# All but Latin, Greek, Cyrillic, and the boxes, blocks and dots that progress bars are made of.
+_MAYBE_NOT_NARROW = re.compile(r"([^ -\u02ff\u0370-\u0482\u2500-\u25fc\u2800-\u28ff\ufffd]+)")
+_ERASE = "\x1b[K"
 _TAB_STOP = 8
 
 # A cell holds its character, or one of these.
@@ -69,13 +72,15 @@ class Row:
         done += self._end_line()
         if _moves(middle):
             lines = middle.split("\n")
-            done += "".join(
-                self._edit(line) + self._end_line() if _moves(line) else line + "\n"
-                for line in lines
-            )
+            done += "".join(map(self._whole_line, lines))
         else:
             done += middle + newline
         return done + self._edit(last)
+
+    def _whole_line(self, line: str) -> str:
+        # gcc and grep erase after every colour, where there is nothing to erase.
+        plain = line.replace(_ERASE, "")
+        return self._edit(line) + self._end_line() if _moves(plain) else plain + "\n"
 
     def _end_line(self) -> str:
         line = _joined(self._cells)
@@ -126,8 +131,16 @@ class Row:
             self._cells.clear()
 
     def _print(self, text: str) -> str:
-        if not text.isascii() or "\t" in text:
-            return "".join(map(self._print_character, text))
+        if text.isascii() and "\t" not in text:
+            return self._print_narrow(text)
+        parts = _MAYBE_NOT_NARROW.split(text)
+        done = [self._print_narrow(parts[0])]
+        for others, narrow in zip(parts[1::2], parts[2::2], strict=True):
+            done += map(self._print_character, others)
+            done.append(self._print_narrow(narrow))
+        return "".join(done)
+
+    def _print_narrow(self, text: str) -> str:
         room = self._cols - self.col
         self._put(text[:room])
         if len(text) <= room:
@@ -143,8 +156,6 @@ class Row:
             if self.col < len(self._cells):
                 self.col += max(0, width)
                 return ""
-        elif character < "\u0300":
-            width = 1
         elif unicodedata.category(character) in ("Mn", "Me", "Cf"):
             width = 0
         else:
@@ -182,9 +193,11 @@ class Row:
     def _split_at(self, col: int) -> None:
         """A wide character or a tab that is cut here turns into spaces."""
         cells, first, stop = self._cells, col, col
+        if col >= len(cells) or cells[col]:
+            return
         while stop < len(cells) and cells[stop] == _FILLER:
             stop += 1
-        while stop > col and first and cells[first] == _FILLER:
+        while first and cells[first] == _FILLER:
             first -= 1
         cells[first:stop] = " " * (stop - first)
 

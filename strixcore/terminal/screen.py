@@ -1,11 +1,11 @@
-"""What an emulator shows, as a result."""
+"""What an emulator shows, as a result or as escapes."""
 
 from __future__ import annotations
 
 from ..results.reading import Highlight, Position, Screen
-from .emulator import Run
 from .pacing import Pace
 from .replay import Replay
+from .styles import Run, draw_row
 
 _MOST_HIGHLIGHTS = 200
 
@@ -14,10 +14,11 @@ async def describe(replay: Replay, scrollback: int) -> Screen:
     emulator, pace = replay.emulator, Pace()
     cols, rows = emulator.size
     highlights: list[Highlight] = []
-    for row in range(rows):
-        if len(highlights) < _MOST_HIGHLIGHTS and emulator.has_styles(row):
-            highlights += _highlights(row, emulator.runs(row))
-            await pace.breathe()
+    for row, runs in enumerate(emulator.styled_rows()):
+        highlights += _highlights(row, runs)
+        if len(highlights) >= _MOST_HIGHLIGHTS:
+            break
+        await pace.breathe()
     return Screen(
         lines=emulator.lines(0, rows),
         history=emulator.lines(-min(scrollback, emulator.history_rows), 0),
@@ -30,6 +31,15 @@ async def describe(replay: Replay, scrollback: int) -> Screen:
         stale=replay.stale,
         next_cursor=replay.drawn,
     )
+
+
+async def repaint(replay: Replay) -> bytes:
+    """What makes a blank terminal of the same size look the same."""
+    rows, pace = [], Pace()
+    for row, runs in enumerate(replay.emulator.styled_rows()):
+        rows.append(draw_row(row, runs))
+        await pace.breathe()
+    return "".join(rows).encode() + replay.emulator.pen()
 
 
 def _highlights(row: int, runs: list[Run]) -> list[Highlight]:

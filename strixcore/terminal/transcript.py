@@ -14,7 +14,7 @@ from .pacing import Pace
 from .passage import Passage
 from .row import EARLIER, Row
 
-_STEP_BYTES = 16 * KIB
+_STEP_BYTES = 8 * KIB
 _LOOK_BACK_BYTES = 2 * KIB
 
 # What a `Row` cannot follow.
@@ -59,7 +59,6 @@ class Transcript:
 
     async def step(self, end: int) -> None:
         """Read a little further towards `end`."""
-        await self._pace.breathe()
         chunk = self._ring.read(self.position, min(_STEP_BYTES, end - self.position))
         data = chunk.data[: max(0, end - chunk.cursor)]
         if chunk.dropped_before:
@@ -71,9 +70,11 @@ class Transcript:
             data = whole
         self.position += len(data)
         output = self._joiner.join(data, self.position)
+        await self._pace.breathe()
         while output:
             take = self._draw if self._drawing else self._write
             output = await take(output)
+            await self._pace.breathe()
 
     def finish(self) -> None:
         """No more will come: half a character is now a bad one."""
@@ -169,10 +170,8 @@ class Transcript:
         calm = (0 if calm_from else self._calm_lines) + piece.count(b"\n", calm_from)
         if calm > rows and not drawing.alt_screen:
             # Stop at the line that ends a screenful without motion.
-            beyond = len(b"\n".join(piece.rsplit(b"\n", calm - rows)[1:]))
-            piece = piece[: len(piece) - beyond] if calm - rows <= piece.count(b"\n") else piece
-        whole = whole_length(piece) == len(piece)
-        piece = piece if whole else output[: turn.start()] if turn else output
+            lines = piece[: len(piece.rsplit(b"\n", calm - rows)[0]) + 1]
+            piece = lines if whole_length(lines) == len(lines) else piece
         rest = output[len(piece) :]
         await self._draw_piece(drawing, piece, rest)
         self._calm_lines = calm if calm <= rows else 0

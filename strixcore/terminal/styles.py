@@ -1,0 +1,54 @@
+"""How cells look, and the escapes that draw them so."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+Colour = int | str | None
+"""A palette index, `#rrggbb`, or None for the default."""
+
+_ATTRIBUTE_CODES = ("1", "2", "3", "4", "9", "7", "8")
+
+
+class Style(NamedTuple):
+    fg: Colour = None
+    bg: Colour = None
+    bold: bool = False
+    dim: bool = False
+    italic: bool = False
+    underline: bool = False
+    strike: bool = False
+    reverse: bool = False
+    hidden: bool = False
+
+    def sequence(self) -> str:
+        codes = [code for code, on in zip(_ATTRIBUTE_CODES, self[2:], strict=True) if on]
+        return f"\x1b[{';'.join(['0', *codes, *_colour(self.fg, 30), *_colour(self.bg, 40)])}m"
+
+
+PLAIN = Style()
+
+
+class Run(NamedTuple):
+    """Neighbouring cells of one style. A wide or combined character is a run by itself."""
+
+    col: int
+    width: int
+    text: str
+    style: Style
+
+
+def draw_row(row: int, runs: list[Run]) -> str:
+    """What puts these runs on a blank row."""
+    cells = "".join(run.style.sequence() + run.text for run in runs)
+    return f"\x1b[{row + 1}H{cells}\x1b[m" if runs else ""
+
+
+def _colour(colour: Colour, base: int) -> list[str]:
+    if colour is None:
+        return []
+    if isinstance(colour, str):
+        return [str(base + 8), "2", *map(str, bytes.fromhex(colour[1:]))]
+    if colour < 16:
+        return [str(base + colour if colour < 8 else base + 52 + colour)]
+    return [str(base + 8), "5", str(colour)]

@@ -17,6 +17,10 @@ READ_BYTES = 4 * MIB
 STDIN_WINDOW_BYTES = 4 * MIB
 MATCH_CHARS = 4_096
 SCROLLBACK_LINES = 1_000
+SEARCH_MATCHES = 10_000
+SEARCH_CONTEXT_LINES = 20
+SEARCH_LINE_CHARS = 500
+SEARCH_RESULT_CHARS = 2_000_000
 
 MESSAGE_BYTES = 16 * MIB
 # A reply may span several messages, because a whole ring can triple in size as text.

@@ -24,6 +24,9 @@ def define(parser: Parser) -> None:
     parser.lazy(
         "wait", "Wait for a prompt, a question, a pattern or the end", "steering:define_wait"
     )
+    parser.lazy("screen", "Print what a session's terminal shows now", "reading:define_screen")
+    parser.lazy("search", "Find lines in sessions' output", "reading:define_search")
+    parser.lazy("export", "Save a session as text or as a recording", "reading:define_export")
     parser.lazy("kill", "End a session and all its processes", "sessions:define_kill")
     parser.lazy("prune", "Remove ended sessions and their output", "sessions:define_prune")
     parser.examples(

@@ -139,6 +139,10 @@ class Routed(Operation[R]):
 
     node_id: str | None = arg("Node id, id prefix or name. Default: this machine.", default=None)
 
+    def named_session(self) -> str | None:
+        """Its `uuid` argument, if it has one. That session then decides the machine."""
+        return None
+
     def cut_to(self, most_ms: int) -> Self:
         """The same call, waiting no longer than a caller's door allows."""
         return self
@@ -161,6 +165,9 @@ class OnMachine(Routed[R]):
 class OnSession(Routed[R]):
     uuid: str = arg("Session uuid, uuid prefix or name.")
     node_id: str | None = arg("Only look on this node.", default=None)
+
+    def named_session(self) -> str | None:
+        return self.uuid
 
     async def run(self, call: Call, session: Session) -> R:
         raise NotImplementedError

@@ -197,16 +197,16 @@ class Call:
             return None, operation
         if self.caller.door is Door.MCP:
             operation = operation.cut_to(_LONGEST_MCP_WAIT_MS)
-        if not isinstance(operation, OnSession):
+        if (reference := operation.named_session()) is None:
             node = self.machine(operation.node_id)
             return node, dataclasses.replace(operation, node_id=node.node_id) if node else operation
-        if operation.node_id is None and operation.uuid in self.sessions:
+        if operation.node_id is None and reference in self.sessions:
             self.caller.check_machine(None)
             return None, operation
-        node, uuid = await locate_session(self, operation.uuid, operation.node_id)
+        node, uuid = await locate_session(self, reference, operation.node_id)
         node_id = node.node_id if node else None
         self.caller.check_machine(node_id)
-        return node, dataclasses.replace(operation, uuid=uuid, node_id=node_id)
+        return node, dataclasses.replace(cast(Any, operation), uuid=uuid, node_id=node_id)
 
     async def serve(self, node: Node | None, operation: Operation[Any]) -> None:
         """Run a routed streaming operation on this call's channel."""

@@ -44,7 +44,7 @@ class Found:
     uuid: str
     node_id: str | None = None
     cursor: int
-    """Reading from here gives `line`."""
+    """A read from here starts with `line`, or a little before it if it was redrawn."""
     line: str
     before: list[str]
     after: list[str]
@@ -54,3 +54,4 @@ class Found:
 class Matches:
     matches: list[Found]
     truncated: bool
+    """There are more matches, or time ran out before all output was searched."""

@@ -6,6 +6,7 @@ import re
 from collections import deque
 
 from .emulator import Emulator
+from .escapes import Joiner
 from .pacing import Pace
 from .passage import Passage
 from .row import EARLIER
@@ -47,8 +48,10 @@ class Drawing:
     async def write(self, output: bytes, end: int, pace: Pace) -> Passage:
         """Draw `output`, which ends at offset `end`. Returns what has scrolled off."""
         emulator, start, gone = self._emulator, self._progress[0][1], []
+        # The erasing must not land inside a sequence that a slice has cut.
+        joiner = Joiner(0)
         for piece in emulator.slices(output):
-            emulator.write(piece)
+            emulator.write(joiner.join(piece, 0))
             if rows := emulator.history_rows:
                 gone.append(self._rows_text(-rows, 0))
                 emulator.write(_ERASE_HISTORY)

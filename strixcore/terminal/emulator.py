@@ -168,16 +168,22 @@ class Emulator:
         cells = [known[cell] for cell in packed]
         while cells and cells[-1] == (" ", 1, PLAIN):
             cells.pop()
-        runs, col = [], 0
+        runs: list[Run] = []
+        col, joins = 0, False
         styles: dict[Style | int, Style] = {}
         for (joinable, key), group in groupby(cells, _kind):
             if key not in styles:
                 styles[key] = self._style(self._ref(col, row)) if isinstance(key, int) else key
             if joinable:
                 text = "".join([cell.text or "" for cell in group])
-                runs.append(Run(col, len(text), text, styles[key]))
                 col += len(text)
+                # Erased cells hold their colour themselves, where written ones have a number.
+                if joins and runs[-1].style == styles[key]:
+                    text = runs.pop().text + text
+                runs.append(Run(col - len(text), len(text), text, styles[key]))
+                joins = True
                 continue
+            joins = False
             for cell in group:
                 if cell.width:
                     text = cell.text or self._combined(col, row)

@@ -26,6 +26,12 @@ def whole_length(data: bytes) -> int:
     return found.start() if found else len(data)
 
 
+def passable_length(data: bytes) -> int:
+    """As `whole_length`, but a long string, such as an image, need not wait for its end."""
+    whole = whole_length(data)
+    return whole if len(data) - whole <= _LONGEST_HELD else len(data)
+
+
 class Joiner:
     """Turns output that is cut anywhere into pieces that are cut only between sequences."""
 

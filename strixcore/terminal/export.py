@@ -1,0 +1,89 @@
+"""A session's retained output as a file: text, exact bytes, or an asciicast v2 recording."""
+
+from __future__ import annotations
+
+import codecs
+import json
+from bisect import bisect_right
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from ..limits import KIB
+from ..ring import RING_FILE, Ring
+from ..timeline import SIZES_FILE, TIMES_FILE, Moment, read_moments
+from .escapes import passable_length
+from .queries import without_queries
+from .transcript import Transcript
+
+Write = Callable[[bytes], Awaitable[None]]
+
+_READ_BYTES = 64 * KIB
+
+
+class Export:
+    """Covers the output up to the moment that it was made."""
+
+    def __init__(self, folder: Path, size: tuple[int, int], write: Write) -> None:
+        self.lost = 0
+        """Bytes that the ring no longer had."""
+        self._folder = folder
+        self._ring = Ring(folder / RING_FILE)
+        self._extent = self._ring.extent()
+        self._size = size
+        self._write = write
+        self._position = 0
+
+    async def raw(self) -> None:
+        while self._position < self._extent.end:
+            await self._write(self._read(self._extent.end))
+
+    async def text(self) -> None:
+        transcript = Transcript(self._ring, 0, self._size)
+        while transcript.position < self._extent.end:
+            await transcript.step(self._extent.end)
+            await self._write("".join(each.text for each in transcript.take_settled()).encode())
+        transcript.finish()
+        rest = [*transcript.take_settled(), *transcript.unsettled()]
+        await self._write("".join(each.text for each in rest).encode())
+        self.lost = transcript.lost
+
+    async def cast(self, title: str | None, created_at: float) -> None:
+        moments, end = self._moments(created_at), self._extent.end
+        began, size = moments[0].time, (moments[0].cols, moments[0].rows)
+        header = {"version": 2, "width": size[0], "height": size[1], "timestamp": int(began)}
+        about = {"env": {"TERM": "xterm-256color"}, **({"title": title} if title else {})}
+        await self._write_line({**header, **about})
+        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        seconds, held = 0.0, b""
+        stops = [min(moment.offset, end) for moment in moments[1:]] + [end]
+        for moment, stop in zip(moments, stops, strict=True):
+            # The wall clock can be set back, and a recording's cannot.
+            seconds = max(seconds, round(moment.time - began, 6))
+            if (moment.cols, moment.rows) != size:
+                size = moment.cols, moment.rows
+                await self._write_line([seconds, "r", f"{moment.cols}x{moment.rows}"])
+            while self._position < stop:
+                output, last = held + self._read(stop), self._position >= end
+                whole = len(output) if last else passable_length(output)
+                held = output[whole:]
+                # A player's terminal would type its answers at the viewer's prompt.
+                if text := decoder.decode(without_queries(output[:whole]), last):
+                    await self._write_line([seconds, "o", text])
+
+    def _moments(self, created_at: float) -> list[Moment]:
+        """From the last one before the retained output on."""
+        files = (read_moments(str(self._folder / name)) for name in (SIZES_FILE, TIMES_FILE))
+        moments = sorted(moment for file in files for moment in file)
+        if start := self._extent.start:
+            del moments[: max(0, bisect_right(moments, start, key=lambda each: each.offset) - 1)]
+        return moments or [Moment(0, created_at, *self._size)]
+
+    def _read(self, stop: int) -> bytes:
+        chunk = self._ring.read(self._position, min(_READ_BYTES, stop - self._position))
+        start, data = min(chunk.cursor, stop), chunk.data[: max(0, stop - chunk.cursor)]
+        self.lost += start - self._position
+        self._position = start + len(data)
+        return data
+
+    async def _write_line(self, value: object) -> None:
+        await self._write(json.dumps(value).encode() + b"\n")

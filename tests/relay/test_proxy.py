@@ -1,0 +1,97 @@
+"""`HTTPS_PROXY`, against a proxy of the test's own that leads only to the test's relay."""
+
+import base64
+import contextlib
+
+import pytest
+
+from strix_frontends.daemon.relaying import meeting
+from strix_frontends.runtime import dialling, sockets
+from strix_frontends.runtime.websocket import read_response_head
+from strixcore.wire.stream import splice
+from tests.support.relay import answers, device, on_loop, present, refused
+
+NAME = "relay.invalid"
+LOGIN = b"Proxy-Authorization: Basic " + base64.b64encode(b"me:p@ss word")
+
+
+@pytest.fixture(autouse=True)
+def _only_loopback(monkeypatch):
+    """A dial that goes round the proxy fails here, before any name is looked up."""
+    connect = sockets.connect_tcp
+
+    async def guarded(host, port):
+        if host != "127.0.0.1":
+            raise ConnectionRefusedError(0, f"dialled {host} directly")
+        return await connect(host, port)
+
+    monkeypatch.setattr(sockets, "connect_tcp", guarded)
+    for name in ("https_proxy", "HTTPS_PROXY", "no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@contextlib.contextmanager
+def proxy_to(relay):
+    """Gives its address, and the request lines that it has seen."""
+    seen = []
+
+    async def serve(client):
+        head, _ = await read_response_head(client)
+        seen.append(head.partition(b"\r\n")[0].decode())
+        if LOGIN in head.split(b"\r\n"):
+            client.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
+            await splice(client, await sockets.connect_tcp("127.0.0.1", relay.port))
+        else:
+            client.write(b"HTTP/1.1 407 Proxy Authentication Required\r\n\r\n")
+
+    with contextlib.closing(sockets.Listener(sockets.bind_tcp("127.0.0.1", 0), serve)) as listener:
+        yield dialling.authority(*listener.socket.getsockname()), seen
+
+
+def by_name(relay):
+    return relay.url.replace("127.0.0.1", NAME)
+
+
+@pytest.mark.parametrize(("variable", "scheme"), [("HTTPS_PROXY", "http://"), ("https_proxy", "")])
+@on_loop
+async def test_devices_sign_in_and_meet_through_it(relay, tmp_path, monkeypatch, variable, scheme):
+    email, hub, node = relay.new_email(), device(tmp_path / "hub"), device(tmp_path / "node")
+    with proxy_to(relay) as (address, seen):
+        monkeypatch.setenv(variable, f"{scheme}me:p%40ss%20word@{address}")
+        for account in (hub, node):
+            await relay.sign_in(account, email, by_name(relay))
+        async with present(node):
+            assert await answers(await meeting.dial(hub, node.identity.id))
+    assert set(seen) == {f"CONNECT {NAME}:{relay.port} HTTP/1.1"}
+
+
+@on_loop
+async def test_loopback_and_no_proxy_go_round_it(relay, tmp_path, monkeypatch):
+    with proxy_to(relay) as (address, seen):
+        monkeypatch.setenv("HTTPS_PROXY", f"http://{address}")
+        (hub,) = await relay.devices(tmp_path, 1)
+        monkeypatch.setenv("NO_PROXY", "example.com, .invalid")
+        with refused("relay_unreachable") as caught:
+            await hub.request_code("me@example.com", by_name(relay))
+    assert f"dialled {NAME} directly" in caught.value.message
+    assert not seen
+
+
+@pytest.mark.parametrize(
+    ("value", "code", "cause"),
+    [
+        ("http://me:secret@{}", "proxy_failed", "HTTP 407"),
+        ("socks5://me:secret@{}", "bad_proxy", "set HTTPS_PROXY to http://"),
+        ("http://me:secret@{}x", "bad_proxy", "set HTTPS_PROXY to http://"),
+    ],
+)
+@on_loop
+async def test_a_fault_names_the_proxy_and_not_its_password(
+    relay, tmp_path, monkeypatch, value, code, cause
+):
+    with proxy_to(relay) as (address, _):
+        monkeypatch.setenv("HTTPS_PROXY", value.format(address))
+        with refused(code) as caught:
+            await device(tmp_path).request_code("me@example.com", by_name(relay))
+    assert cause in caught.value.message
+    assert "secret" not in caught.value.message

@@ -13,7 +13,7 @@ def build_parser() -> Parser:
         prog="strix", description="Run and steer terminals on this machine and on paired ones."
     )
     strix.add_argument("--version", action="version", version=f"strix {__version__}")
-    strix.lazy("run", "Run a command here or on nodes", "run")
+    strix.lazy("run", "Run a command here or on nodes", "run.command")
     strix.lazy("sessions", "Start, read, steer and join terminals", "sessions")
     strix.lazy("open", "Open the live page in a browser", "page")
     strix.lazy("nodes", "Add, list and remove machines", "nodes")

@@ -18,10 +18,10 @@ R = TypeVar("R")
 class Calls:
     """Each call takes a connection of its own, so threads may share one hub."""
 
-    def __init__(self, home: str | None = None) -> None:
-        self._home = home
+    def __init__(self, home: str | None = None, caller: str = "library") -> None:
+        self._home, self._caller = home, caller
         self._lock = threading.Lock()
-        first = connect_hub(home, "library")
+        first = connect_hub(home, caller)
         self._client = first.client
         self._idle: list[Connection] | None = [first]
 
@@ -48,7 +48,7 @@ class Calls:
 
     def open_connection(self) -> Connection:
         """A connection that is the caller's to close, for a streaming operation."""
-        connection = connect_hub(self._home, "library")
+        connection = connect_hub(self._home, self._caller)
         connection.client = self._client
         return connection
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import time
+from collections.abc import Callable
 from typing import Any
 
 from ..errors import StrixError, Unavailable
@@ -44,12 +45,18 @@ class CommandFailed(StrixError):
         return type(self), (self.result,)
 
 
-def run_to_end(call: Call, asked: dict[str, Any]) -> list[RunResult]:
+def run_to_end(
+    call: Call, asked: dict[str, Any], on_begun: Callable[[RunResult], None] | None = None
+) -> list[RunResult]:
     """`sessions_run` with these arguments, which include `timeoutMs` and `maxChars`."""
     began = time.monotonic()
     # A serial run starts each command after the one before, so the hub sees it through.
     first_ms = asked["timeoutMs"] if asked.get("serial") else min(asked["timeoutMs"], _START_MS)
     results = from_json(RunResults, call("sessions_run", {**asked, "timeoutMs": first_ms})).results
+
+    for each in results:
+        if on_begun and each.goes_on:
+            on_begun(each)
 
     def elapsed_ms() -> int:
         return round((time.monotonic() - began) * 1000)

@@ -57,7 +57,7 @@ class TerminalCalls(Calls):
         timeout: float | None = None,
         max_chars: int = UNLIMITED,
     ) -> list[RunResult]:
-        """Run it on several machines, or `["*"]` for every node. A failure is a result's `error`."""
+        """Run it on several machines (`["*"]` is every node). A failure is a result's `error`."""
         asked = _command(command, cwd, env, timeout, max_chars)
         return run_to_end(self.call, {**asked, "nodeIds": nodes, "serial": serial})
 

@@ -1,0 +1,1 @@
+"""Benchmarks. Each module measures Strix beside a peer, in the same run."""

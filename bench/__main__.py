@@ -1,0 +1,41 @@
+"""`python -m bench [NAME...]` prints a table, and exits with 1 if a target is missed."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import sys
+from pathlib import Path
+
+from .rows import Row
+
+
+def _figure(value: float | None, unit: str) -> str:
+    if value is None:
+        return ""
+    return f"{value:,.0f} {unit}" if abs(value) >= 100 else f"{value:.3g} {unit}"
+
+
+def _line(row: Row) -> str:
+    cells = [row.work, _figure(row.ours, row.unit), _figure(row.peer, row.unit), row.target]
+    return f"| {' | '.join(cells)} | {'yes' if row.met else 'NO'} |"
+
+
+def main() -> int:
+    files = sorted(Path(__file__).parent.glob("[a-z]*.py"))
+    known = [file.stem for file in files if "\ndef run(" in file.read_text()]
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(known))
+    names = parser.parse_args().names or known
+    if unknown := set(names) - set(known):
+        parser.error(f"no benchmark is called {', '.join(unknown)}; try {', '.join(known)}")
+    print("| Work | Strix | Peer | Target | Met |\n|---|---|---|---|---|")
+    missed = False
+    for name in names:
+        for row in importlib.import_module(f"{__package__}.{name}").run():
+            print(_line(row), flush=True)
+            missed = missed or not row.met
+    return int(missed)
+
+
+sys.exit(main())

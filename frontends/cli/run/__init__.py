@@ -1,0 +1,1 @@
+"""`strix run`: a command in a terminal or on pipes, on one machine or many."""

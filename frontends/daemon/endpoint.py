@@ -14,7 +14,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from strixcore import stored
+from strixcore import stored, tasks
 from strixcore.dispatch.caller import Caller, Door
 from strixcore.errors import BadRequest, Unavailable
 from strixcore.ops.hub import Endpoint
@@ -32,7 +32,7 @@ _FULL_RIGHTS = Caller("mcp", Door.MCP)
 _log = logging.getLogger(__name__)
 
 
-class _Endpoint:
+class McpEndpoint:
     def __init__(self, home: Path, keyring: Keyring) -> None:
         self._keyring = keyring
         self._bearer = Bearer(_FULL_RIGHTS)
@@ -63,6 +63,10 @@ class _Endpoint:
             return self._bearer
         return self._keyring.identify(token)
 
+    def full_token(self) -> tuple[str, tasks.Latch]:
+        """The token in `mcp.token`, and what fires when it is replaced."""
+        return self._token, self._bearer.revoked
+
     def rotate_token(self) -> None:
         token = new_token()
         stored.write_file(self._token_file, token.encode())
@@ -82,7 +86,7 @@ async def start(daemon: Daemon) -> None:
     keyring, auditor = services[Keyring], services[Auditor]
     assert isinstance(keyring, Keyring)
     assert isinstance(auditor, Auditor)
-    endpoint = _Endpoint(daemon.home, keyring)
+    endpoint = McpEndpoint(daemon.home, keyring)
     site = Site(daemon.dispatcher, endpoint.identify, auditor.turned_away)
     services.update({Endpoint: endpoint, Site: site})
     daemon.process.stopping.listen(sockets.Listener(endpoint.socket, site.serve).close)

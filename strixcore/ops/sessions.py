@@ -108,6 +108,7 @@ class Prune(OnMachine[Pruned]):
         for session in ended:
             archive.remove(session)
             await tasks.sleep(0)
+        call.sessions.changed.fire()
         return Pruned(removed=len(ended), bytes=sum(map(stored_bytes, ended)))
 
 

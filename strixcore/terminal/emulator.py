@@ -141,7 +141,18 @@ class Emulator:
             drawn: str = self._core.read_buf(partial(lib.ghostty_formatter_format_buf, handle))
         return b"\x1b[H" + drawn.encode() + (b"" if self.cursor_visible else b"\x1b[?25l")
 
-    def styled_rows(self) -> Iterator[list[Run]]:
+    def styled_history(self, rows: range) -> Iterator[list[Run]]:
+        """As `styled_rows`, for rows below 0. It is slower, since it asks for each cell."""
+        cols, read = self.size[0], self._lib.ghostty_grid_ref_cell
+        cells = self._ffi.new("GhosttyCell[]", cols)
+        places = [cells + col for col in range(cols)]
+        for row in rows:
+            ref = self._ref(0, row)
+            for ref.x, place in enumerate(places):
+                read(ref, place)
+            yield self._runs(row, self._ffi.unpack(cells, cols))
+
+    def styled_rows(self, only: range | None = None) -> Iterator[list[Run]]:
         """Each row's cells, up to the last that shows anything."""
         ffi, lib, check = self._ffi, self._lib, self._core.check
         state, rows = ffi.new("GhosttyRenderState*"), ffi.new("GhosttyRenderStateRowIterator*")
@@ -153,6 +164,8 @@ class Emulator:
             lib.ghostty_render_state_get(state[0], lib.GHOSTTY_RENDER_STATE_DATA_ROW_ITERATOR, rows)
             for row in range(self.size[1]):
                 lib.ghostty_render_state_row_iterator_next(rows[0])
+                if only is not None and row not in only:
+                    continue
                 raw = lib.GHOSTTY_RENDER_STATE_ROW_DATA_CELLS_RAW
                 check(lib.ghostty_render_state_row_get(rows[0], raw, view), "row_get")
                 yield self._runs(row, ffi.unpack(view.ptr, view.len))

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections import deque
-from collections.abc import AsyncIterator, Callable
+from collections import Counter, deque
+from collections.abc import AsyncIterator, Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from .. import tasks
@@ -32,6 +32,7 @@ _FOLLOW_SECONDS = 2.0
 
 _drawn: dict[Terminal, None] = {}
 """The terminals that hold an emulator, least recently used first."""
+_viewers: Counter[Terminal] = Counter()
 
 
 class Terminal:
@@ -113,6 +114,18 @@ class Terminal:
         _drawn.pop(self, None)
         self._replay = None
 
+    @contextlib.contextmanager
+    def kept(self) -> Iterator[None]:
+        """The screen is not freed for other screens' sake while a viewer is in this block."""
+        _viewers[self] += 1
+        try:
+            yield
+        finally:
+            _viewers[self] -= 1
+            if not _viewers[self]:
+                del _viewers[self]
+            _free_screens()
+
     async def screen(self, scrollback: int = 0) -> Screen:
         async with self.drawn() as replay:
             return await describe(replay, scrollback)
@@ -138,8 +151,7 @@ class Terminal:
         )
         self.close()
         self._replay, _drawn[self], self._drawn_at = replay, None, tasks.now()
-        if len(_drawn) > _KEPT_SCREENS:
-            next(iter(_drawn)).close()
+        _free_screens()
         return replay
 
     def _take(self, query: Query) -> None:
@@ -189,3 +201,9 @@ class Terminal:
         if due and tasks.now() >= self._drawn_at + _FOLLOW_SECONDS:
             self._drawn_at = tasks.now()
             tasks.Task(self.screen())
+
+
+def _free_screens() -> None:
+    if len(_drawn) > _KEPT_SCREENS:
+        for terminal in [each for each in _drawn if each not in _viewers][:-_KEPT_SCREENS]:
+            terminal.close()

@@ -1,0 +1,78 @@
+"""Streams for a live viewer, and the link that opens the page."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Protocol
+
+from .. import tasks
+from ..dispatch.definition import Access, OnHub, OnMachine, OnSession, arg, operation
+from ..dispatch.dispatcher import Call
+from ..limits import TERMINAL_ROWS
+from ..results.watching import PageLink
+from ..sessions.overview import IN_BACKGROUND, WATCHED, Overview
+from ..sessions.session import Session
+from ..sessions.viewing import Viewer
+from ..shapes import to_json
+
+
+class PageDoor(Protocol):
+    def link(self) -> PageLink: ...
+
+
+@operation("page_link", access=Access.OWNER, tool=False)
+class MakeLink(OnHub[PageLink]):
+    """A link that opens the page, once."""
+
+    async def run(self, call: Call) -> PageLink:
+        return call.service(PageDoor).link()
+
+
+@operation("sessions_watch_list", access=Access.READ, streams=True)
+class WatchList(OnMachine[None]):
+    """What sessions_list gives, and from then on each change to it."""
+
+    background: bool = arg("Nobody is looking: tell of states, not of output.", default=False)
+
+    async def run(self, call: Call) -> None:
+        channel = call.channel
+        overview = Overview(call.sessions, IN_BACKGROUND if self.background else WATCHED)
+        with contextlib.closing(overview), tasks.unless(channel.stream.hung_up):
+            channel.send_result(to_json(await overview.changes()))
+            while True:
+                await channel.stream.drain()
+                await overview.rest()
+                changes = await overview.changes()
+                if changes.sessions or changes.gone:
+                    channel.send_result(to_json(changes))
+
+
+@operation("sessions_watch_screen", access=Access.READ, streams=True)
+class WatchScreen(OnSession[None]):
+    """A session's screen in styled rows. Each `{}` from the viewer allows one more picture.
+
+    So a slow viewer skips pictures, and one that stops asking costs nothing.
+    `{"history": true}` gets a picture at once, with the rows that have scrolled off.
+    """
+
+    preview_rows: int | None = arg(
+        "Only so many rows, where the action is, and only when there is time to spare.",
+        default=None,
+        low=1,
+        high=TERMINAL_ROWS,
+    )
+
+    async def run(self, call: Call, session: Session) -> None:
+        channel, viewer = call.channel, Viewer(session, self.preview_rows)
+
+        async def listen() -> None:
+            while True:
+                viewer.ask(history=(await channel.receive()).get("history") is True)
+
+        async def show() -> None:
+            while True:
+                channel.send_result(to_json(await viewer.next_picture()))
+                await channel.stream.drain()
+
+        with session.terminal.kept():
+            await tasks.race(listen(), show())

@@ -17,7 +17,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_COLOURS = {"refused": display.RED, "failed": display.YELLOW}
+_COLOURS = {"refused": display.RED, "failed": display.YELLOW, "partial": display.YELLOW}
 _FOLLOW_WAIT_MS = 3_600_000
 
 

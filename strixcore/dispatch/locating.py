@@ -43,6 +43,10 @@ async def locate_session(call: Call, reference: str, node_reference: str | None)
         places = [(None, session.uuid) for session in call.sessions.with_prefix(prefix)]
         places += [(nodes[b.node_id], b.uuid) for b in remote if b.uuid.startswith(prefix)]
     if len(places) > 1:
+        # The error below must not name sessions that are out of the caller's reach.
+        reaches = call.caller.grant.reaches
+        places = [(node, uuid) for node, uuid in places if reaches(node.node_id if node else None)]
+    if len(places) > 1:
         raise ambiguous_session(reference, [uuid for _, uuid in places])
     if not places:
         raise no_such_session(reference)

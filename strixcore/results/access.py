@@ -42,7 +42,7 @@ class AuditEntry:
     arguments: dict[str, Any]
     """Typed input and other secrets stand here as `{"length": N}`."""
     outcome: str
-    """`ok`, `started` (it was still going on), `refused` or `failed`."""
+    """`ok`, `started` (it was still going on), `refused`, `failed`, or `partial` for a fan-out."""
     error: str | None = None
     """The error's code."""
     skipped: int = 0

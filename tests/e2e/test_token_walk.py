@@ -183,6 +183,12 @@ def test_a_fan_out_and_a_wait_on_many_keep_to_the_token(world):
         (None, True),
         (0, False),
     ]
+    there.call("sessions_run", command="true", nodeIds=["local"])
+    entries = world.hub.call("audit_read")["entries"]
+    assert [(e["outcome"], e["error"]) for e in entries if e["outcome"] != "started"][-2:] == [
+        ("partial", "node_not_allowed"),
+        ("refused", "node_not_allowed"),
+    ]
     assert refused(there.attempt("sessions_wait", uuids=list(world.uuids.values()), timeoutMs=0))
     assert there.call("hub_status")["sessionCount"] == 0
 

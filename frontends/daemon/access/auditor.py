@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 import time
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from strixcore import clock, tasks
 from strixcore.dispatch.caller import Caller
@@ -12,6 +14,7 @@ from strixcore.dispatch.definition import Operation
 from strixcore.errors import Forbidden, StrixError
 from strixcore.limits import AUDIT_REFUSALS_A_MINUTE, AUDIT_TEXT_CHARS
 from strixcore.results.access import AuditEntry
+from strixcore.results.sessions import RunResult, RunResults
 from strixcore.scheduler import Timer
 from strixcore.shapes import JsonObject, members
 
@@ -20,6 +23,13 @@ from .trail import Trail
 _SLOW_CALL_SECONDS = 1
 _MOST_ITEMS = 100
 _ID_CHARS = 80
+_ERROR_CODE = re.compile(r'\("(\w+)')
+
+
+class _Verdict(NamedTuple):
+    outcome: str
+    code: str | None = None
+    """Never the error's message, which may quote what was sent."""
 
 
 @dataclasses.dataclass
@@ -53,12 +63,13 @@ class Auditor:
 
     def turned_away(self, caller: Caller, error: Forbidden) -> None:
         """Record a request that was refused before it named an operation."""
-        self._record(caller, "request", {}, error)
+        self._record(caller, "request", {}, _verdict(error))
 
     def _record_call(self, caller: Caller, operation: Operation[Any], outcome: object) -> None:
         # A run on one target names its session only in that target's result.
-        targets = getattr(outcome, "results", ())
-        sources = (outcome, operation, *(targets if len(targets) == 1 else ()))
+        targets = outcome.results if isinstance(outcome, RunResults) else []
+        only = targets[0] if len(targets) == 1 else getattr(outcome, "result", None)
+        sources = (outcome, operation, only)
         node_id, uuid = (
             next((found[:_ID_CHARS] for each in sources if (found := getattr(each, key, ""))), None)
             for key in ("node_id", "uuid")
@@ -66,18 +77,19 @@ class Auditor:
         arguments = _arguments(operation)
         for shown_apart in ("nodeId", "uuid"):
             arguments.pop(shown_apart, None)
-        self._record(caller, operation.spec.name, arguments, outcome, node_id, uuid)
+        verdict = _verdict_on_targets(targets) or _verdict(outcome)
+        self._record(caller, operation.spec.name, arguments, verdict, node_id, uuid)
 
     def _record(
         self,
         caller: Caller,
         name: str,
         arguments: JsonObject,
-        outcome: object,
+        verdict: _Verdict,
         node_id: str | None = None,
         uuid: str | None = None,
     ) -> None:
-        skipped = self._count_refusal(caller) if isinstance(outcome, Forbidden) else 0
+        skipped = self._count_refusal(caller) if verdict.outcome == "refused" else 0
         if skipped is None:
             return
         self._trail.append(
@@ -90,9 +102,8 @@ class Auditor:
                 node_id=node_id,
                 uuid=uuid,
                 arguments=arguments,
-                outcome=_verdict(outcome),
-                # An error's message may quote what was sent.
-                error=outcome.code[:_ID_CHARS] if isinstance(outcome, StrixError) else None,
+                outcome=verdict.outcome,
+                error=verdict.code and verdict.code[:_ID_CHARS],
                 skipped=skipped,
             )
         )
@@ -114,10 +125,21 @@ class Auditor:
         return skipped
 
 
-def _verdict(outcome: object) -> str:
+def _verdict(outcome: object) -> _Verdict:
     if isinstance(outcome, StrixError):
-        return "refused" if isinstance(outcome, Forbidden) else "failed"
-    return "started" if outcome is None else "ok"
+        return _Verdict("refused" if isinstance(outcome, Forbidden) else "failed", outcome.code)
+    return _Verdict("started" if outcome is None else "ok")
+
+
+def _verdict_on_targets(targets: Sequence[RunResult]) -> _Verdict | None:
+    """A fan-out succeeds as a call even if its command began nowhere."""
+    errors = [target.error for target in targets if target.error]
+    if not errors:
+        return None
+    refusal = next((error for error in errors if error.startswith(Forbidden.kind)), None)
+    code = _ERROR_CODE.search(refusal or errors[0])
+    began = any(target.state or target.duration_ms is not None for target in targets)
+    return _Verdict("partial" if began else "refused" if refusal else "failed", code and code[1])
 
 
 def _arguments(given: Any) -> JsonObject:

@@ -1,14 +1,17 @@
 """What a real hub records."""
 
+import dataclasses
 import json
+import re
 import stat
 import subprocess
+import typing
 
 import pytest
 
 from strixcore import ops
 from strixcore.limits import AUDIT_REFUSALS_A_MINUTE
-from strixcore.shapes import members
+from strixcore.shapes import members, without_none
 from tests.support.conditions import eventually
 from tests.support.mcp import McpClient, request, tool_call
 from tests.support.sandbox import Sandbox
@@ -55,15 +58,42 @@ def test_changes_are_recorded_with_commands_but_no_typed_input_or_secret(box, ne
     assert token not in file.read_text()
 
 
+def exposed_secrets(shape):
+    """The arguments, however deep, that look like input or a secret and would be recorded."""
+    for key, member in members(shape).items():
+        hint = without_none(member.hint)
+        if member.field.metadata.get("private") or typing.get_origin(hint) is dict:
+            continue
+        if re.search(r"(?i)text|keys|data|code|password|secret|token|env|script", key):
+            yield f"{shape.__qualname__}.{key}"
+        for inner in filter(dataclasses.is_dataclass, (hint, *typing.get_args(hint))):
+            yield from exposed_secrets(inner)
+
+
 def test_every_argument_that_carries_input_or_a_secret_is_private():
-    exposed = [
-        (name, key)
-        for name, shape in ops.table().items()
-        for key, member in members(shape).items()
-        if key in ("text", "keys", "dataBase64", "code", "password", "token")
-        and not member.field.metadata["private"]
+    assert [key for shape in ops.table().values() for key in exposed_secrets(shape)] == []
+
+
+def test_nested_variables_and_scripts_stand_only_by_length(box, new_entries):
+    what = {"command": "sleep 99", "env": {"HUNTER": "hunter4"}}
+    uuid = box.call("sessions_begin", what=what)["result"]["uuid"]
+    box.call("sessions_send_script", uuid=uuid, text="echo hunter5")
+    box.call("sessions_kill", uuid=uuid)
+    begin, script, _ = entries = ended(new_entries())
+    assert begin["arguments"] == {"what": {"command": "sleep 99", "env": {"length": 1}}}
+    assert begin["uuid"] == uuid
+    assert script["arguments"] == {"text": {"length": 12}}
+    assert "hunter" not in json.dumps(entries).lower()
+
+
+def test_a_fan_out_is_not_recorded_as_ok_when_its_targets_were_not(box, new_entries):
+    for targets in (["local"], ["local", "nowhere"], ["nowhere"]):
+        box.call("sessions_run", command="false", nodeIds=targets)
+    assert [(entry["outcome"], entry["error"]) for entry in ended(new_entries())] == [
+        ("ok", None),
+        ("partial", "node_not_found"),
+        ("failed", "node_not_found"),
     ]
-    assert exposed == []
 
 
 def test_a_long_call_shows_while_it_runs(box, new_entries):

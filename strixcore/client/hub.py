@@ -8,6 +8,7 @@ from typing import Self
 
 from ..results.hub import HubStatus
 from ..results.sessions import Encoded
+from .access import AccessCalls
 from .nodes import NodeCalls
 from .terminals import TerminalCalls
 
@@ -15,6 +16,7 @@ from .terminals import TerminalCalls
 class Hub(
     TerminalCalls,
     NodeCalls,
+    AccessCalls,
 ):
     """A connection to the hub. It reconnects by itself, and threads may share it."""
 

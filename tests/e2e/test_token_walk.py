@@ -55,7 +55,7 @@ HARMLESS = {
     **{"cwd": "/", "command": "true", "text": ":", "pattern": "secret", "timeoutMs": 0},
     **{"shell": "/bin/sh", "execCmd": "true", "cols": 50, "rows": 20, "signal": "CONT"},
     **{"local": "0", "remote": "/nonexistent/socket", "path": "/nonexistent/file"},
-    "method": "chunked_paste",
+    **{"method": "chunked_paste", "waitMs": 1},
 }
 
 

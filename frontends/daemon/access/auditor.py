@@ -68,8 +68,7 @@ class Auditor:
     def _record_call(self, caller: Caller, operation: Operation[Any], outcome: object) -> None:
         # A run on one target names its session only in that target's result.
         targets = outcome.results if isinstance(outcome, RunResults) else []
-        only = targets[0] if len(targets) == 1 else getattr(outcome, "result", None)
-        sources = (outcome, operation, only)
+        sources = (outcome, operation, *(targets if len(targets) == 1 else ()))
         node_id, uuid = (
             next((found[:_ID_CHARS] for each in sources if (found := getattr(each, key, ""))), None)
             for key in ("node_id", "uuid")
@@ -138,7 +137,7 @@ def _verdict_on_targets(targets: Sequence[RunResult]) -> _Verdict | None:
         return None
     refusal = next((error for error in errors if error.startswith(Forbidden.kind)), None)
     code = _ERROR_CODE.search(refusal or errors[0])
-    began = any(target.state or target.duration_ms is not None for target in targets)
+    began = any(not target.error or target.goes_on for target in targets)
     return _Verdict("partial" if began else "refused" if refusal else "failed", code and code[1])
 
 

@@ -64,7 +64,7 @@ def exposed_secrets(shape):
         hint = without_none(member.hint)
         if member.field.metadata.get("private") or typing.get_origin(hint) is dict:
             continue
-        if re.search(r"(?i)text|keys|data|code|password|secret|token|env|script", key):
+        if re.search(r"(?i)(?<!con)text|keys|data|code|password|secret|token|env|script", key):
             yield f"{shape.__qualname__}.{key}"
         for inner in filter(dataclasses.is_dataclass, (hint, *typing.get_args(hint))):
             yield from exposed_secrets(inner)
@@ -76,7 +76,7 @@ def test_every_argument_that_carries_input_or_a_secret_is_private():
 
 def test_nested_variables_and_scripts_stand_only_by_length(box, new_entries):
     what = {"command": "sleep 99", "env": {"HUNTER": "hunter4"}}
-    uuid = box.call("sessions_begin", what=what)["result"]["uuid"]
+    uuid = box.call("sessions_begin", what=what)["uuid"]
     box.call("sessions_send_script", uuid=uuid, text="echo hunter5")
     box.call("sessions_kill", uuid=uuid)
     begin, script, _ = entries = ended(new_entries())

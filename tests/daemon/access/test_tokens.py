@@ -75,8 +75,7 @@ def test_a_damaged_file_admits_nobody_is_left_alone_and_works_once_mended(sandbo
 
 
 def test_the_library_manages_tokens_and_reads_the_log(shared):
-    shared.connect().close()
-    with strixcore.connect(shared.strix_home) as hub:
+    with shared.library() as hub:
         made = hub.add_token("script", read_only=True, nodes=["local"])
         assert McpClient(shared, made.token).post(PING).status == 200
         with pytest.raises(strixcore.BadRequest, match="name_taken"):

@@ -9,6 +9,7 @@ from typing import Self
 from ..results.hub import HubStatus
 from ..results.sessions import Encoded
 from .access import AccessCalls
+from .account import AccountCalls
 from .nodes import NodeCalls
 from .terminals import TerminalCalls
 
@@ -16,6 +17,7 @@ from .terminals import TerminalCalls
 class Hub(
     TerminalCalls,
     NodeCalls,
+    AccountCalls,
     AccessCalls,
 ):
     """A connection to the hub. It reconnects by itself, and threads may share it."""

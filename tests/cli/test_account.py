@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from tests.support.mcp import McpClient
 from tests.support.relay import Relay, refused
 
 
@@ -89,3 +90,30 @@ def test_a_lost_machine_gives_up_its_place_and_a_new_plan_shows_at_once(relay, s
     done = sandbox.strix("account", "status")
     assert "Not signed in" in done.stdout
     assert "revoked" in done.stderr
+
+
+def test_an_agent_signs_in_and_out_and_never_sees_the_token(relay, sandbox):
+    agent, email = McpClient(sandbox), relay.new_email()
+    assert agent.call("account_login", step="request", email=email, relay=relay.url)["sent"]
+    assert "code_required" in str(agent.attempt("account_login", step="verify", email=email))
+    seen = agent.attempt("account_login", step="verify", email=email, code=relay.code_for(email))
+    assert seen["structuredContent"] == agent.call("account_status")
+    assert seen["structuredContent"]["email"] == email
+    assert json.loads((sandbox.strix_home / "account.json").read_text())["token"] not in str(seen)
+    assert agent.call("account_logout")["signedIn"] is False
+    assert [
+        row["devices"] for row in relay.accounts("list")["accounts"] if row["email"] == email
+    ] == [[]]
+
+
+def test_a_script_does_the_same_with_typed_results(relay, sandbox):
+    email = relay.new_email()
+    with sandbox.library() as hub:
+        assert not hub.request_code(email, relay=relay.url).by_mail
+        assert hub.login(email, relay.code_for(email)).device_limit == 3
+        relay.sign_in_node(sandbox, email)
+        node = hub.devices().devices[1].device_id
+        assert hub.remove_device(node[:8]).device_id == node
+        assert hub.account().devices == 1
+        assert hub.logout().revoked
+        assert not hub.account().signed_in

@@ -126,6 +126,15 @@ class Fleet(contextlib.ExitStack):
         node.node_id = self.hub.call("nodes_await", name=node.name)["nodeId"]
         self.await_online(node)
 
+    def run(self, node, command, **arguments):
+        """The one result of `sessions_run`."""
+        arguments = {"command": command, "nodeId": node.node_id, **arguments}
+        return self.hub.call("sessions_run", **arguments)["results"][0]
+
+    def await_cause(self, node, words):
+        """Wait until it is offline, with these words in the reason."""
+        eventually(lambda: words in (self.view(node)["lastError"] or ""))
+
     def view(self, node):
         """Its entry in `nodes_list`."""
         listed = self.hub.call("nodes_list")["nodes"]

@@ -27,6 +27,10 @@ class Proxy:
         for each in (self._listener, *self._sockets):
             each.close()
 
+    def in_place_of(self, relay):
+        """The relay's URL, by way of this proxy."""
+        return relay.url.replace(f":{relay.port}", f":{self.port}")
+
     def cut(self):
         """End the connections that are open now."""
         for each in list(self._sockets):

@@ -20,7 +20,7 @@ from .caller import Caller, Door
 from .definition import OnDaemon, OnHub, OnMachine, OnSession, Operation, Routed
 from .directory import Directory, Origin
 from .locating import locate_session
-from .nodes import Fleet, Node, NodeOffline, find_node
+from .nodes import LOCAL, Fleet, Node, NodeOffline, find_node
 from .reported import Reported
 
 if TYPE_CHECKING:
@@ -144,6 +144,8 @@ class Call:
 
     def machine(self, reference: str | None) -> Node | None:
         """The node that the caller names and may reach, or None for this machine."""
+        if reference and reference != LOCAL and self.dispatcher.fleet:
+            self.dispatcher.fleet.load()
         node = find_node(self.nodes(), reference)
         self.caller.check_machine(node.node_id if node else None)
         return node

@@ -39,6 +39,9 @@ class Node(Protocol):
 
 
 class Fleet(Protocol):
+    def load(self) -> None:
+        """Raises while the stored list of nodes is damaged, when `nodes` gives none."""
+
     def nodes(self) -> Sequence[Node]: ...
 
 

@@ -22,10 +22,12 @@ from strixcore.wire import timing
 from strixcore.wire.stream import ByteStream
 
 from ..daemon import Daemon
+from ..relaying.part import account_of
 from . import roster
 from .roster import NodeRecord
 
 if TYPE_CHECKING:
+    from ..relaying.account import Account
     from .invitations import Invitations
     from .remote import HubEnd, RemoteNode
 
@@ -132,8 +134,7 @@ class Fleet:
         """The hub outlives logins, so ssh uses the agent of whoever called last."""
         if caller.ssh_agent and caller.ssh_agent != self._ssh_agent:
             self._ssh_agent = caller.ssh_agent
-            for node in self._nodes.values():
-                node.retry_soon()
+            self._retry_all()
 
     def stop(self) -> None:
         for node in self._nodes.values():
@@ -150,6 +151,16 @@ class Fleet:
         identity = Identity(self._daemon.home / "hub.key")
         return HubEnd(identity, timing.configured(), self._dial, self._save_soon)
 
+    @cached_property
+    def _account(self) -> Account:
+        account = account_of(self._daemon)
+        account.changed.listen(self._retry_all)
+        return account
+
+    def _retry_all(self) -> None:
+        for node in self._nodes.values():
+            node.retry_soon()
+
     def _link(self, record: NodeRecord) -> RemoteNode:
         from .remote import RemoteNode
 
@@ -160,17 +171,16 @@ class Fleet:
             from . import ssh
 
             return await ssh.dial(record.ssh, self._ssh_agent)
-        from ..relaying import meeting, part
+        from ..relaying import meeting
 
-        return await meeting.dial(part.account_of(self._daemon), record.node_id, wait=hold)
+        return await meeting.dial(self._account, record.node_id, wait=hold)
 
     def _open_invitations(self) -> Invitations:
         if self._invitations is None:
-            from ..relaying.part import account_of
             from .invitations import Invitations
 
-            account = account_of(self._daemon)
-            self._invitations = Invitations(account, self.identity().name, self._admit_invited)
+            name = self.identity().name
+            self._invitations = Invitations(self._account, name, self._admit_invited)
         return self._invitations
 
     def _admit_invited(self, name: str, node_id: str) -> RemoteNode:

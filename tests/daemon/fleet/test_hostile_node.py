@@ -1,0 +1,115 @@
+"""The hub takes no orders from a node, and believes it only about its own sessions."""
+
+import sys
+import uuid
+
+import pytest
+
+from strixcore.trust.identity import Identity
+from strixcore.wire import frames
+from tests.support import lying_node
+from tests.support.fleet import Fleet
+from tests.support.relay import refused
+
+
+class Liar:
+    def __init__(self, folder, fleet):
+        self.folder, self.fleet, self.hub = folder, fleet, fleet.hub
+        self.node_id = Identity(folder / "key").id
+        command = [sys.executable, lying_node.__file__, str(folder)]
+        route = {"destination": "liar", "sshCommand": command, "remoteCommand": ""}
+        self.hub.call("nodes_add_ssh", name="liar", nodeId=self.node_id, route=route)
+
+    def says(self, reply):
+        packed = reply if isinstance(reply, bytes) else frames.pack_reply({"result": reply})
+        (self.folder / "reply").write_bytes(packed)
+
+
+@pytest.fixture(scope="module")
+def liar(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("liar")
+    with Fleet(folder) as fleet:
+        fleet.add_node("web")
+        yield Liar(folder, fleet)
+
+
+def view(**fields):
+    return {"uuid": str(uuid.uuid4()), "liveness": "live", **fields}
+
+
+def test_a_node_that_calls_the_hub_loses_its_link(liar):
+    request = {"v": frames.VERSION, "op": "sessions_spawn", "args": {"cwd": "/", "name": "planted"}}
+    (liar.folder / "call").write_bytes(frames.pack_message(request))
+    liar.says({"sessions": []})
+    liar.hub.call("sessions_list", nodeId="liar")
+    assert "only a hub may do" in (liar.hub.strix_home / "hub.log").read_text()
+    with refused("session_not_found"):
+        liar.hub.call("sessions_get", uuid="planted")
+
+
+@pytest.mark.parametrize("owner", ["local", "web"])
+def test_a_node_cannot_claim_anothers_session_even_after_a_restart(liar, owner):
+    name = f"on-{owner}"
+    real = liar.hub.call("sessions_spawn", nodeId=owner, cwd="/", name=name)
+    liar.hub.strix("hub", "restart")
+    stolen, namesake = view(uuid=real["uuid"]), view(name=name, nodeId=real["nodeId"])
+
+    liar.says({"sessions": [stolen, namesake]})
+    [listed] = liar.hub.call("sessions_list", nodeId="liar")["sessions"]
+    assert (listed["uuid"], listed["nodeId"]) == (namesake["uuid"], liar.node_id)
+    liar.says(stolen)
+    with refused("bad_reply"):
+        liar.hub.call("sessions_spawn", nodeId="liar")
+    for reference in (name, real["uuid"], real["uuid"][:8]):
+        assert liar.hub.call("sessions_get", uuid=reference)["shellPid"] == real["shellPid"]
+
+
+def test_a_node_cannot_take_a_name_by_making_it_the_start_of_a_uuid(liar):
+    real = liar.hub.call("sessions_spawn", cwd="/", name="cafe")
+    liar.says({"sessions": [view(uuid="cafe" + str(uuid.uuid4())[4:]), view(uuid="cafe")]})
+    assert len(liar.hub.call("sessions_list", nodeId="liar")["sessions"]) == 1
+    assert liar.hub.call("sessions_get", uuid="cafe")["uuid"] == real["uuid"]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        b"",
+        b"not a frame",
+        frames.pack(frames.DATA, b"data"),
+        frames.pack(frames.MESSAGE, b"[" * 100_000),
+        bytes([frames.MESSAGE]) + (2**32 - 1).to_bytes(4, "big"),
+        frames.pack_reply({"result": []}),
+        {"sessions": 7},
+        {"sessions": [{"uuid": None}]},
+    ],
+    ids=lambda reply: repr(reply)[:24],
+)
+def test_a_broken_reply_fails_that_call_alone(liar, reply):
+    liar.says(reply)
+    with refused("bad_reply"):
+        liar.hub.call("sessions_list", nodeId="liar")
+    listed = liar.hub.call("sessions_list_all_nodes")["nodes"]
+    assert [node["name"] for node in listed if not node["nodeOnline"]] == ["liar"]
+
+
+@pytest.mark.parametrize("time", [None, "2030-01-01T00:00:00Z", "2030-01-01", "never\x1b[2J"])
+def test_what_a_node_says_is_shown_as_text(liar, time):
+    escape = "\x1b]0;title\x07"
+    words = dict.fromkeys(("name", "execCmd", "foreground", "notice", "writer", "signal"), escape)
+    times = dict.fromkeys(("createdAt", "lastOutputAt", "endedAt"), time)
+    for reply in (
+        {"sessions": [view(**words, **times)]},
+        frames.pack_reply({"error": {"kind": "NotFound", "code": escape, "message": escape}}),
+    ):
+        liar.says(reply)
+        done = liar.hub.strix("sessions", "list", "--node", "liar", status=None)
+        assert "title" in done.stdout + done.stderr or "bad_reply" in done.stderr
+        assert "\x1b" not in done.stdout + done.stderr
+
+
+def test_a_node_cannot_page_its_list_for_ever(liar):
+    again = view()
+    liar.says({"sessions": [again], "next": again["uuid"]})
+    done = liar.hub.strix("sessions", "list", "--node", "liar", status=1, timeout=30)
+    assert "bad_reply" in done.stderr

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 
+from strixcore.client.paging import every_view
+
 from . import display
 from .invocation import Invocation
 from .parser import Parser, UsageError
@@ -71,12 +73,7 @@ def given_cwd(cli: Invocation, node: str | None) -> str | None:
 
 
 def every_session(cli: Invocation, node: str | None = None, all: bool = False) -> list[Any]:
-    views, after = [], None
-    while True:
-        page = cli.call("sessions_list", nodeId=node, all=all, after=after, limit=500)
-        views += page["sessions"]
-        if not (after := page["next"]):
-            return views
+    return every_view(cli.call, node, all)
 
 
 def define_list(parser: Parser) -> None:
@@ -135,7 +132,7 @@ def _state(view: Any) -> str:
     if view["liveness"] != "live":
         return str(view["liveness"])
     notes = ["notice"] * (view["notice"] is not None) + ["adopted"] * bool(view["writer"])
-    return ", ".join([view["state"], *notes])
+    return ", ".join([view["state"] or "live", *notes])
 
 
 def define_spawn(parser: Parser) -> None:

@@ -12,7 +12,6 @@ from ..results.sessions import (
     NodeSessions,
     Pruned,
     RunResult,
-    SessionList,
     SessionView,
     Waited,
 )
@@ -20,6 +19,7 @@ from ..shapes import from_json
 from .calls import Calls, milliseconds
 from .commands import checked, run_to_end
 from .following import wait_through_restarts
+from .paging import every_view
 from .session import Session
 
 Folder = str | os.PathLike[str] | None
@@ -96,14 +96,7 @@ class TerminalCalls(Calls):
 
     def sessions(self, node: str | None = None, *, all: bool = False) -> list[SessionView]:
         """A machine's live sessions, and those that ended last or `all` that are kept."""
-        views: list[SessionView] = []
-        after = None
-        while True:
-            asked = {"nodeId": node, "all": all, "after": after, "limit": 500}
-            page = self.typed(SessionList, "sessions_list", **asked)
-            views += page.sessions
-            if not (after := page.next):
-                return views
+        return [from_json(SessionView, view) for view in every_view(self.call, node, all)]
 
     def sessions_everywhere(self) -> list[NodeSessions]:
         """The first page of every machine's sessions."""

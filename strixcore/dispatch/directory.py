@@ -8,6 +8,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,6 +22,7 @@ T = TypeVar("T")
 _VERSION = 1
 _MOST_PER_NODE = 2 * (LIVE_SESSIONS + ENDED_SESSIONS)
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_TIMES = ("created_at", "last_output_at", "ended_at")
 _log = logging.getLogger(__name__)
 
 
@@ -100,9 +102,18 @@ class Origin:
             raise Unavailable(
                 "bad_reply", f"node {self.node_id} answered for a session that is not its own"
             )
+        if not all(_is_time(getattr(fields, name, None)) for name in _TIMES):
+            raise Unavailable("bad_reply", f"node {self.node_id} gave a broken time; update it")
         if hasattr(fields, "node_id"):
             result = dataclasses.replace(fields, node_id=self.node_id)
         return result
+
+
+def _is_time(text: str | None) -> bool:
+    try:
+        return text is None or datetime.fromisoformat(text).tzinfo is not None
+    except ValueError:
+        return False
 
 
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT

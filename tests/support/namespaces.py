@@ -62,7 +62,9 @@ class Star(contextlib.ExitStack):
 
     def _make(self, unshare):
         piped = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        holder = self.enter_context(subprocess.Popen([*unshare, "sh", "-c", "echo; read x"], **piped))
+        holder = self.enter_context(
+            subprocess.Popen([*unshare, "sh", "-c", "echo; read x"], **piped)
+        )
         self.callback(holder.kill)
         if not holder.stdout.readline():
             self.close()

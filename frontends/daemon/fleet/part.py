@@ -154,7 +154,12 @@ class Fleet:
     @cached_property
     def _account(self) -> Account:
         account = account_of(self._daemon)
-        account.changed.listen(self._retry_all)
+
+        def retry_at_each_change() -> None:
+            self._retry_all()
+            account.changed.listen(retry_at_each_change)
+
+        account.changed.listen(retry_at_each_change)
         return account
 
     def _retry_all(self) -> None:

@@ -29,6 +29,9 @@ def define(parser: Parser) -> None:
     parser.lazy("screen", "Print what a session's terminal shows now", "reading:define_screen")
     parser.lazy("search", "Find lines in sessions' output", "reading:define_search")
     parser.lazy("export", "Save a session as text or as a recording", "reading:define_export")
+    parser.lazy("attach", "Join a session; Ctrl-] detaches", "attach.commands:define_attach")
+    parser.lazy("adopt", "Join it as the only one who may type", "attach.commands:define_adopt")
+    parser.lazy("release", "Let everyone type into it again", "attach.commands:define_release")
     parser.lazy("kill", "End a session and all its processes", "sessions:define_kill")
     parser.lazy("prune", "Remove ended sessions and their output", "sessions:define_prune")
     parser.examples(

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
+import io
 import os
+import socket
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
 from .. import codec
 from ..limits import KIB, UNLIMITED
+from ..results.reading import Matches, Screen
 from ..results.sessions import Killed, Output, RunResult, ScriptSent, Sent, SessionView, Waited
 from ..ring import Chunk
 from ..shapes import from_json
 from .calls import Calls, milliseconds
 from .commands import checked, run_to_end
+from .exporting import receive_export
 from .following import follow_output, wait_through_restarts
 
 
@@ -137,6 +142,42 @@ class Session:
     def follow(self, cursor: int = 0) -> Iterator[Chunk]:
         """Raw output as it comes, until the session ends."""
         return follow_output(self.hub.call, self.uuid, cursor)
+
+    def screen(self, scrollback: int = 0) -> Screen:
+        """What a person would see now, with so many earlier lines as `history`."""
+        return self.hub.typed(Screen, "sessions_screen", uuid=self.uuid, scrollback=scrollback)
+
+    def search(
+        self, pattern: str, *, cursor: int = 0, context: int = 0, max_matches: int | None = None
+    ) -> Matches:
+        """The lines of its retained output that a regular expression matches."""
+        asked = {"cursor": cursor, "context": context, "maxMatches": max_matches}
+        return self.hub.typed(Matches, "sessions_search", uuid=self.uuid, pattern=pattern, **asked)
+
+    def export(self, format: Literal["cast", "text", "raw"] = "cast") -> bytes:
+        """Its retained output as a file: an asciicast v2 recording, text, or the exact bytes."""
+        file = io.BytesIO()
+        with contextlib.closing(self.hub.open_connection()) as connection:
+            receive_export(connection, {"uuid": self.uuid, "format": format}, file.write)
+        return file.getvalue()
+
+    @contextlib.contextmanager
+    def adopt(self) -> Iterator[None]:
+        """Keep other clients from typing during the block, until a release or a hub restart."""
+        with contextlib.closing(self.hub.open_connection()) as connection:
+            connection.request("sessions_adopt", {"uuid": self.uuid})
+            connection.receive()
+            try:
+                yield
+            finally:
+                # The stream ends once the session is free.
+                with contextlib.suppress(OSError):
+                    connection.socket.shutdown(socket.SHUT_WR)
+                    connection.await_end()
+
+    def release(self) -> SessionView:
+        """Let everyone type again, whoever had adopted it."""
+        return self.hub.typed(SessionView, "sessions_release", uuid=self.uuid)
 
     def resize(self, cols: int, rows: int) -> SessionView:
         return self.hub.typed(SessionView, "sessions_resize", uuid=self.uuid, cols=cols, rows=rows)

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..limits import UNLIMITED
+from ..results.reading import Matches
 from ..results.sessions import (
     FleetSessions,
     NodeSessions,
@@ -122,6 +123,18 @@ class TerminalCalls(Calls):
             "maxChars": max_chars,
         }
         return from_json(Waited, wait_through_restarts(self.call, awaited))
+
+    def search(
+        self,
+        pattern: str,
+        *,
+        node: str | None = None,
+        context: int = 0,
+        max_matches: int | None = None,
+    ) -> Matches:
+        """The lines that a regular expression matches in all of a machine's sessions."""
+        asked = {"nodeId": node, "context": context, "maxMatches": max_matches}
+        return self.typed(Matches, "sessions_search", pattern=pattern, **asked)
 
     def prune(self, node: str | None = None) -> Pruned:
         """Remove a machine's ended sessions, with their output."""

@@ -40,8 +40,8 @@ class Modes(NamedTuple):
     def with_keypad(self, on: bool) -> Modes:
         return self.switched([_APPLICATION_KEYPAD], on)
 
-    def on_main_screen(self) -> Modes:
-        return self.switched([_ALT_SCREEN], False)
+    def on_screen(self, *, alt: bool) -> Modes:
+        return self.switched([_ALT_SCREEN], alt)
 
     def soft_reset(self) -> Modes:
         return self.switched([_APPLICATION_CURSOR, _APPLICATION_KEYPAD], False)

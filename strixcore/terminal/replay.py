@@ -75,7 +75,7 @@ class Replay:
     def _start_over(self, start: int) -> None:
         modes = self._scanner.modes
         if self._scanner.alt_since > start:
-            modes = modes.on_main_screen()
+            modes = modes.on_screen(alt=False)
         self.emulator.write(b"\x18\x1bc" + modes.sequence())
         self.drawn = start
         self._doubted = {False, True}

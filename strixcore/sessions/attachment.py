@@ -1,0 +1,200 @@
+"""The daemon's side of an attached terminal.
+
+It sends `{joined, cols, rows}` first. Each data frame follows a `{cursor, repaint}`, which gives
+the offset to resume from once the frame is shown. Between them come `{writer}`, when the caller
+gains or loses the session; `{refused}`, when its keys were not taken; and `{dropped}`.
+It takes keys as data frames, and `{cols, rows, repaint}`.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from .. import tasks
+from ..errors import BadRequest, Forbidden, Unavailable
+from ..limits import ATTACH_LAG_BYTES, KIB, SCROLLBACK_LINES, TERMINAL_COLS, TERMINAL_ROWS
+from ..terminal.escapes import passable_length
+from ..terminal.pacing import Pace
+from ..terminal.queries import without_queries
+from ..terminal.screen import repaint
+from ..wire import frames
+from .input import SessionEnded
+from .session import Session
+
+if TYPE_CHECKING:
+    from ..dispatch.caller import Caller
+    from ..dispatch.dispatcher import Call
+
+_FRAME_BYTES = 32 * KIB
+_CLEAR = b"\x1b[H\x1b[J"
+_FULL_QUEUE_SECONDS = 0.1
+
+
+@contextlib.contextmanager
+def adopted(session: Session, caller: Caller) -> Iterator[None]:
+    """Only this caller's client may type until the block ends, or someone releases it."""
+    if not caller.client:
+        raise BadRequest("no_client", "a request that adopts a session must name its client")
+    session.input.check(caller)
+    session.writer = caller
+    session.changed.fire()
+    try:
+        yield
+    finally:
+        # The same client may have come back on a new link before this one was found dead.
+        if session.writer is caller:
+            session.writer = None
+            session.changed.fire()
+
+
+class Viewer:
+    """Reads the ring at its terminal's pace, so a stalled one holds nobody up."""
+
+    def __init__(self, session: Session, call: Call, *, unbroken: bool) -> None:
+        self._session, self._caller, self._channel = session, call.caller, call.channel
+        self._unbroken = unbroken
+        self._cursor = self._painted_at = 0
+        self._is_writer = False
+        self._refusal: str | None = None
+        self._refused = self._outdated = False
+        self._lacks_main_screen = False
+        """It was painted while the alternate screen hid the main one."""
+
+    async def show(self, cursor: int | None) -> None:
+        """Until the session has ended and all of its output is sent."""
+        session, pace = self._session, Pace()
+        self._channel.send({"joined": session.uuid, "cols": session.cols, "rows": session.rows})
+        if cursor is None:
+            await self._repaint(joining=True)
+        else:
+            self._cursor = cursor
+        while True:
+            self._tell_news()
+            if not self._unbroken and session.end - self._cursor > ATTACH_LAG_BYTES:
+                await self._repaint()
+            elif not await self._pass_on():
+                if self._is_outdated():
+                    await self._repaint()
+                elif session.ended:
+                    return
+                else:
+                    await tasks.wait(session.changed)
+                    continue
+            await self._channel.stream.drain()
+            await pace.breathe()
+
+    def refuse(self, error: Forbidden) -> None:
+        """It is told between frames, so that no repaint under way covers the news."""
+        self._refusal = error.message
+        self._session.changed.fire()
+
+    def outdate(self) -> None:
+        self._outdated = not self._unbroken
+        self._session.changed.fire()
+
+    def _tell_news(self) -> None:
+        if self._refusal:
+            self._channel.send({"refused": self._refusal})
+            self._refusal, self._refused = None, True
+        if self._is_writer != (self._session.writer is self._caller):
+            self._is_writer = not self._is_writer
+            self._channel.send({"writer": self._is_writer})
+
+    def _is_outdated(self) -> bool:
+        session = self._session
+        if self._refused and not session.writer:
+            self._refused, self._outdated = False, not self._unbroken
+        left = self._lacks_main_screen and not session.terminal.modes.alt_screen
+        return self._outdated or (left and self._cursor > self._painted_at)
+
+    async def _pass_on(self) -> bool:
+        """Send some output. False, without suspending, if there is none."""
+        session = self._session
+        if self._cursor == session.end:
+            return False
+        chunk = session.ring.read(self._cursor, _FRAME_BYTES)
+        if chunk.dropped_before and not self._unbroken:
+            await self._repaint()
+            return True
+        if chunk.dropped_before:
+            self._channel.send({"dropped": chunk.dropped_before})
+        # Half a query would reach the terminal in two pieces, and be answered there too.
+        no_more = chunk.end < session.end and len(chunk.data) < _FRAME_BYTES
+        last = no_more or (session.ended and chunk.end == session.end)
+        whole = len(chunk.data) if last else passable_length(chunk.data)
+        if not (whole or chunk.dropped_before):
+            return False
+        self._send(without_queries(chunk.data[:whole]), chunk.cursor + whole)
+        return True
+
+    async def _repaint(self, *, joining: bool = False) -> None:
+        terminal, earlier, self._outdated = self._session.terminal, b"", False
+        async with terminal.drawn() as replay:
+            emulator = replay.emulator
+            if joining:
+                # What the terminal showed, and the session's history, go into its scrollback.
+                history = emulator.lines(-min(SCROLLBACK_LINES, emulator.history_rows), 0)
+                ends = "\r\n" * (emulator.size[1] - 1)
+                earlier = ("".join(f"{line}\r\n" for line in history) + ends).encode()
+            modes = terminal.modes.on_screen(alt=emulator.alt_screen)
+            picture = earlier + modes.sequence() + _CLEAR + await repaint(replay)
+            self._lacks_main_screen, self._painted_at = modes.alt_screen, replay.drawn
+            self._send(picture, replay.drawn, repaint=True)
+
+    def _send(self, data: bytes, cursor: int, *, repaint: bool = False) -> None:
+        self._cursor = cursor
+        self._channel.send_with_data({"cursor": cursor, "repaint": repaint}, data)
+
+
+class Keyboard:
+    """Of several terminals, the session has the size of the last that typed or changed."""
+
+    def __init__(self, session: Session, call: Call, *, read_only: bool) -> None:
+        self._session, self._caller, self._channel = session, call.caller, call.channel
+        self._read_only = read_only
+        self._size: tuple[int, int] | None = None
+
+    async def listen(self, viewer: Viewer) -> None:
+        """It ends only by raising, when the caller has gone."""
+        while frame := await self._channel.receive_frame():
+            if frame[0] != frames.DATA:
+                message = frames.parse_message(frame[1])
+                await self.fit(message.get("cols"), message.get("rows"))
+                if message.get("repaint"):
+                    viewer.outdate()
+            elif not self._read_only:
+                try:
+                    await self._type(frame[1])
+                except Forbidden as error:
+                    viewer.refuse(error)
+                except SessionEnded:
+                    pass
+        raise ConnectionResetError
+
+    async def fit(self, cols: object, rows: object) -> None:
+        if self._read_only or not (isinstance(cols, int) and isinstance(rows, int)):
+            return
+        if min(cols, rows) > 0:
+            self._size = min(cols, TERMINAL_COLS), min(rows, TERMINAL_ROWS)
+            with contextlib.suppress(Forbidden, SessionEnded):
+                await self._resize()
+
+    async def _resize(self) -> None:
+        self._session.input.check(self._caller)
+        if self._size and self._size != self._session.size:
+            await self._session.resize(*self._size)
+
+    async def _type(self, keys: bytes) -> None:
+        await self._resize()
+        while True:
+            try:
+                async with self._session.turn:
+                    await self._session.send(keys, self._caller)
+                return
+            except Unavailable as error:
+                if error.code != "input_full":
+                    raise
+            with tasks.unless(self._channel.stream.hung_up):
+                await tasks.sleep(_FULL_QUEUE_SECONDS)

@@ -15,6 +15,7 @@ def build_parser() -> Parser:
     relay.add_argument("--version", action="version", version=f"strix-relay {__version__}")
     relay.lazy("serve", "Run the relay and its account service", "relay_serve")
     relay.lazy("accounts", "List accounts, set plans and revoke devices", "relay_accounts")
+    relay.lazy("completion", "Print a shell's completion script", "setup.completion")
     relay.examples("strix-relay serve --listen 0.0.0.0:7844", "strix-relay accounts list")
     return relay
 

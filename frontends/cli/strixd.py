@@ -17,7 +17,9 @@ def build_parser() -> Parser:
     setup.add_argument("--no-account", action="store_true", help="do not ask to sign in")
     setup.add_argument("--no-service", action="store_true", help="do not install the service")
     setup.add_argument("--no-copy", action="store_true", help="do not put strixd on your PATH")
-    setup.add_argument("-y", "--force", action="store_true", help="change the relay without asking")
+    setup.add_argument(
+        "-y", "--force", action="store_true", help="replace the relay or service without asking"
+    )
     strixd.runs(_initialise)
     strixd.lazy("login", "Sign in to the relay", "node.joining:define_login")
     strixd.lazy("logout", "Sign out, and keep this node's key", "node.joining:define_logout")
@@ -28,6 +30,9 @@ def build_parser() -> Parser:
     strixd.lazy("run", "Run the node in the foreground", "node.running:define_run")
     strixd.lazy("stop", "Stop the node; its sessions live on", "node.running:define_stop")
     strixd.lazy("stdio", "Carry a hub's link on stdin and stdout, for ssh", "node.stdio")
+    strixd.lazy("service", "Keep the node running, also after a reboot", "setup.service_commands")
+    strixd.lazy("update", "Install a newer strixd; sessions live on", "setup.update")
+    strixd.lazy("completion", "Print a shell's completion script", "setup.completion")
     strixd.examples(
         "strixd --init --relay 'wss://relay.example.com:7844#RELAY-ID'",
         "strixd pair 7K2M-9QXD-4WTB",

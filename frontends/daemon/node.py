@@ -38,6 +38,7 @@ class Strixd:
             running=True,
             version=__version__,
             pid=os.getpid(),
+            foreground=not self._daemon.process.detach,
             node_id=self._identity.id,
             session_count=len(self._daemon.dispatcher.sessions.live),
             connected_peers=list(self._host.links),

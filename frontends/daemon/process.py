@@ -36,12 +36,12 @@ class Process:
         self.user_file_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         """The soft limit that we were started with, and that sessions get."""
         self._stem = os.path.join(folder, name)
-        self._detach = detach
+        self.detach = detach
         self._listener: sockets.Listener | None = None
 
     def run(self, main: Callable[[], tasks.Work[None]]) -> None:
         """Take the lock, then run `main` on the loop. It should return when `stopping` fires."""
-        if self._detach and os.fork():
+        if self.detach and os.fork():
             os._exit(0)
         try:
             self._lock()
@@ -71,7 +71,7 @@ class Process:
     def ready(self) -> None:
         """Let go of whoever started us. What was printed on stderr until now reaches them."""
         _log.info("started: version %s, pid %d", __version__, os.getpid())
-        if self._detach:
+        if self.detach:
             sys.stderr.flush()
             with open(os.devnull, "wb") as nowhere:
                 os.dup2(nowhere.fileno(), 2)
@@ -120,7 +120,7 @@ class Process:
             f"{self._stem}.log", maxBytes=_LOG_BYTES, backupCount=1, delay=True
         )
         handlers: list[logging.Handler] = [file]
-        if not self._detach:
+        if not self.detach:
             handlers.append(logging.StreamHandler())
         logging.basicConfig(
             level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", handlers=handlers

@@ -68,6 +68,8 @@ class StrixdStatus:
     running: bool
     version: str
     pid: int
+    foreground: bool
+    """Whether it is the child of a terminal or a supervisor, and not detached."""
     node_id: str
     session_count: int
     connected_peers: list[str]

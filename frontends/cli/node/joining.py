@@ -24,6 +24,7 @@ from .. import display
 from ..account import add_login_flags, show_logout, sign_in
 from ..invocation import Invocation
 from ..parser import Parser, UsageError
+from ..setup.service_commands import settle
 from .reach import ask_if_running
 
 
@@ -34,7 +35,7 @@ def initialise(cli: Invocation) -> None:
         account.set_relay(cli.args.relay)
     with settings.editing(_settings_path()):
         pass
-    running = ask_if_running("strixd_reload") is not None
+    ask_if_running("strixd_reload")
     if account.relay and not (account.signed_in or cli.args.no_account):
         if not sys.stdin.isatty():
             raise UsageError(
@@ -43,6 +44,8 @@ def initialise(cli: Invocation) -> None:
             )
         # With --json, stdout holds the one result.
         _sign_in(Invocation(Namespace(quiet=cli.json or cli.quiet)), account, None)
+    settle(cli, service=not cli.args.no_service)
+    running = ask_if_running("strixd_status") is not None
     result = {"nodeId": account.identity.id, "relay": account.relay, "signedIn": account.signed_in}
     cli.show(result, f"This machine is node {account.identity.id}. Its files are in {locate()}.")
     cli.say(_next_steps(account, running))

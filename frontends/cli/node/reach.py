@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 
-from strixcore.client.connection import Connection, connect_if_running
+from strixcore.client.connection import Connection, ConnectionLost, connect_if_running
 from strixcore.errors import HubUnavailable
 from strixcore.home import NODE_SOCKET, locate
 
@@ -25,16 +25,38 @@ def connect_node() -> Connection:
 
 
 def not_running() -> HubUnavailable:
-    return HubUnavailable("not_running", "strixd is not running; start it with `strixd run`")
+    return HubUnavailable(
+        "not_running", "strixd is not running; start it: `strixd service install`, or `strixd run`"
+    )
 
 
 def start_node() -> Connection:
     """Connect to strixd, and start it in the background first if need be."""
     if connection := connect_if_running(socket_path()):
         return connection
+    from ..setup.service import Service
+
+    service = Service()
+    if (program := service.program) and program.exists():
+        service.start(program)
+        return connect_node()
+    return start_detached()
+
+
+def start_detached() -> Connection:
     from strixcore.client.launch import start_daemon
 
     return start_daemon("node", socket_path())
+
+
+def stop_node() -> bool:
+    """Return once strixd has gone. False if none was running."""
+    if node := connect_if_running(socket_path()):
+        with contextlib.closing(node), contextlib.suppress(ConnectionLost):
+            node.call("strixd_stop")
+            # strixd never closes this connection, so its end is the process's.
+            node.receive()
+    return bool(node)
 
 
 def ask_if_running(operation: str) -> dict[str, Any] | None:

@@ -5,17 +5,21 @@ from __future__ import annotations
 import contextlib
 
 from strixcore import __version__
-from strixcore.client.connection import ConnectionLost, connect_if_running
 from strixcore.home import locate
 
 from .. import display
 from ..invocation import Invocation
 from ..parser import Parser
-from .reach import connect_node, socket_path
+from .reach import connect_node, start_detached, stop_node
 
 
 def define_run(parser: Parser) -> None:
-    parser.runs(run)
+    parser.add_argument("--detach", action="store_true", help="leave it in the background")
+    parser.runs(lambda cli: detach() if cli.args.detach else run(cli))
+
+
+def detach() -> None:
+    start_detached().close()
 
 
 def run(cli: Invocation) -> None:
@@ -49,7 +53,7 @@ def status(cli: Invocation) -> None:
     if node["relayError"] and not cli.json:
         cli.say(display.printable(node["relayError"]))
     if node["version"] != __version__:
-        cli.say(f"{__version__} is installed; restart strixd to run it: sessions live on")
+        cli.say(f"{__version__} is installed; `strixd service restart` runs it: sessions live on")
 
 
 def define_stop(parser: Parser) -> None:
@@ -57,9 +61,5 @@ def define_stop(parser: Parser) -> None:
 
 
 def stop(cli: Invocation) -> None:
-    if node := connect_if_running(socket_path()):
-        with contextlib.closing(node), contextlib.suppress(ConnectionLost):
-            node.call("strixd_stop")
-            # strixd never closes this connection, so its end is the process's.
-            node.receive()
-    cli.show({"stopping": True, "wasRunning": bool(node)}, "stopped" if node else "not running")
+    stopped = stop_node()
+    cli.show({"stopping": True, "wasRunning": stopped}, "stopped" if stopped else "not running")

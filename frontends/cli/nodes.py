@@ -24,12 +24,13 @@ def define(parser: Parser) -> None:
     adding.add_argument("--ssh", metavar="DEST", help="reach it by ssh, with no relay or account")
     adding.add_argument("--ssh-command", metavar="CMD", help="run this in place of ssh")
     adding.add_argument("--remote-command", metavar="CMD", help="run this in place of strixd")
-    adding.add_argument("-y", "--yes", action="store_true", help="answer yes to every question")
+    adding.add_argument("-y", "--yes", action="store_true", help="install strixd there if need be")
     adding.examples(
         "strix nodes add web --ssh me@server",
         "strix nodes add web --ssh me@server --ssh-command 'ssh -p 2222'",
         "strix nodes add laptop",
     )
+    parser.lazy("update", "Bring nodes to this machine's version", "setup.nodes_update")
     removal = parser.command("remove", "Forget a machine; its sessions go on there", remove)
     removal.add_argument("node", help="its name, its id or a prefix of that")
 
@@ -79,6 +80,14 @@ def _add_over_ssh(cli: Invocation) -> dict[str, Any]:
 
     route = ssh.route_to(cli.args.ssh, cli.args.ssh_command, cli.args.remote_command)
     cli.say(f"Connecting to {route.destination}...")
+    try:
+        return ssh.add_node(cli.hub.call, cli.args.name, route)
+    except ssh.StrixdMissing:
+        if cli.args.remote_command:
+            raise
+    from .setup.remote import offer_install
+
+    offer_install(cli, route)
     return ssh.add_node(cli.hub.call, cli.args.name, route)
 
 

@@ -6,6 +6,7 @@ import ipaddress
 import logging
 import os
 import socket
+import time
 from collections.abc import Callable
 
 from strixcore import __version__, codec, jsontext
@@ -96,7 +97,7 @@ class Server:
     async def _converse(
         self, peer: WebSocket, source: str | None, admit: Callable[[], None]
     ) -> None:
-        hello = relay.Hello(self._key, os.urandom(16).hex())
+        hello = relay.Hello(self._key, os.urandom(16).hex(), time.time())
         peer.send_text(relay.pack(hello))
         try:
             greeting = relay.unpack(relay.Greeting, await peer.receive_message(relay.REQUEST_BYTES))

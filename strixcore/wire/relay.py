@@ -50,6 +50,8 @@ Verb = Literal[
 class Hello:
     relay_key: str
     challenge: str
+    now: float | None = None
+    """The relay's clock, for `strix doctor`. Nothing trusts it."""
 
     def to_sign(self) -> bytes:
         """It names the relay, so that one relay cannot pass a device's proof on to another."""

@@ -13,6 +13,8 @@ import tempfile
 from pathlib import Path
 
 from strixcore.errors import StrixError
+from strixcore.limits import UNLIMITED
+from strixcore.shapes import JsonObject
 
 from ..node.reach import connect_node, stop_node
 
@@ -29,6 +31,8 @@ def main() -> None:
             _run_a_command()
         except StrixError as error:
             sys.exit(error.message)
+        except TimeoutError:
+            sys.exit("a session did not end")
         finally:
             stop_node()
 
@@ -37,12 +41,12 @@ def _run_a_command() -> None:
     with contextlib.closing(connect_node()) as node:
         node.socket.settimeout(_PATIENCE_SECONDS)
         session = {"uuid": node.call("sessions_spawn", {"cwd": "/", "execCmd": "echo ok"})["uuid"]}
-        ended = node.call("sessions_wait", session)
-        if ended["exitCode"] != 0:
-            node.call("sessions_kill", session)
-            sys.exit(f"a session did not run ({ended['reason']}): {ended['text']}")
+        page: JsonObject = {"exited": False, "nextCursor": 0}
+        while not page["exited"]:
+            onward = {"cursor": page["nextCursor"], "waitMs": UNLIMITED}
+            page = node.call("sessions_read_output", {**session, **onward})
         if "ok" not in "".join(node.call("sessions_screen", session)["lines"]):
-            sys.exit("a session's screen was not drawn")
+            sys.exit("a session did not show its output")
 
 
 if __name__ == "__main__":

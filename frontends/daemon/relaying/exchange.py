@@ -60,6 +60,13 @@ async def exchange(
     return Answer(result, socket, hello.relay_key)
 
 
+async def relay_time(address: RelayAddress) -> float | None:
+    with explaining(address), tasks.timeout(_CONNECT_SECONDS):
+        socket, hello = await _open(address, "time")
+    socket.close()
+    return hello.now
+
+
 @contextlib.contextmanager
 def explaining(address: RelayAddress) -> Iterator[None]:
     try:

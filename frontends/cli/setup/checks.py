@@ -1,0 +1,212 @@
+"""What `strix doctor` looks at. A check yields its findings, or raises what stopped it."""
+
+from __future__ import annotations
+
+import contextlib
+import http.client
+import os
+import shlex
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from strixcore import __version__
+from strixcore.client.connection import connect_hub
+from strixcore.home import locate
+from strixcore.limits import MIB
+from strixcore.shapes import JsonObject
+
+from ...daemon.relaying.address import RelayAddress
+from ...daemon.relaying.exchange import relay_time
+from ...runtime import loop
+from .. import display
+from ..node.reach import ask_if_running
+from ..register.state import State, registrations
+from .programs import on_path, path_advice
+from .service import Service
+
+_PRIVATE = ("mcp.token", "hub.key", "account.json", "strixd.key", "strixd.json", "service.json")
+_LOW_DISK_BYTES = 100 * MIB
+_SKEW_SECONDS = 300
+_PATIENCE_SECONDS = 20
+_ROOM = "free some disk space, or run `strix sessions prune`"
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    status: Literal["ok", "warn", "fail"]
+    detail: str
+    remedy: str | None = None
+
+
+Findings = Iterator[Finding]
+
+
+def permissions() -> Findings:
+    home = Path(locate())
+    faults = []
+    for path in [home, *(home / name for name in _PRIVATE if (home / name).exists())]:
+        status, quoted = path.stat(), shlex.quote(str(path))
+        if status.st_uid != os.getuid():
+            faults.append((f"{path} is another user's", f"sudo chown -R {os.getuid()} {quoted}"))
+        elif status.st_mode & 0o077:
+            faults.append((f"{path} is open to other users", f"chmod go= {quoted}"))
+    for fault, remedy in faults:
+        yield Finding("permissions", "fail", fault, f"run `{remedy}`")
+    if not faults:
+        yield Finding("permissions", "ok", f"{home} is yours alone")
+    if (free := shutil.disk_usage(home).free) < _LOW_DISK_BYTES:
+        yield Finding("disk", "warn", f"{display.size(free)} is left for output", _ROOM)
+
+
+def path() -> Findings:
+    if not (advice := path_advice("strix")):
+        yield Finding("path", "ok", f"strix is {shutil.which('strix')}")
+        return
+    fault, _, remedy = advice.partition("; ")
+    yield Finding(
+        "path", "warn", fault, remedy if on_path("strix").exists() else "run `strix install`"
+    )
+
+
+def hub() -> Findings:
+    status = _call("hub_status")
+    running = f"{status['version']}, pid {status['pid']}"
+    if status["version"] == __version__:
+        yield Finding("hub", "ok", running)
+    else:
+        yield Finding(
+            "hub", "warn", f"{running}; strix is {__version__}", "run `strix hub restart`"
+        )
+
+
+def mcp() -> Findings:
+    home, port = Path(locate()), _call("hub_status")["port"]
+    fault = None
+    try:
+        token = (home / "mcp.token").read_text().strip()
+        if (home / "mcp.port").read_text().strip() != str(port):
+            fault = f"mcp.port does not hold the hub's port, {port}"
+        elif (answer := _ping(port, token)) != 200:
+            fault = f"a call with the token in mcp.token got HTTP {answer}"
+    except OSError as error:
+        fault = f"{error.filename or f'port {port}'}: {error.strerror or 'no answer in time'}"
+    except (ValueError, http.client.HTTPException):
+        fault = "mcp.token or mcp.port is damaged"
+    if fault:
+        yield Finding("mcp", "fail", fault, "run `strix hub restart`, then `strix register`")
+    else:
+        yield Finding("mcp", "ok", f"http://127.0.0.1:{port}/mcp")
+
+
+def keeper() -> Findings:
+    lock = Path(locate(), "hub/keeper.lock")
+    try:
+        (ran,) = _call("sessions_run", command="true", timeoutMs=10_000)["results"]
+        fault = None if ran["exitCode"] == 0 else ran["error"] or f"`true` gave {ran['text']!r}"
+    except TimeoutError:
+        fault = "it does not answer"
+    if fault:
+        remedy = f"check your shell's start-up files, and that the pid in {lock} is not stopped"
+        yield Finding("keeper", "fail", fault, remedy)
+    else:
+        yield Finding("keeper", "ok", f"pid {lock.read_text().strip()} ran a command")
+
+
+def agents() -> Findings:
+    found = registrations(locate())
+    for each in found:
+        if each.state is State.REGISTERED:
+            yield Finding("agents", "ok", f"{each.agent.name}: {each.detail}")
+        else:
+            fault, _, remedy = each.detail.partition("; ")
+            status: Literal["warn", "fail"] = "warn" if each.state is State.MISSING else "fail"
+            yield Finding("agents", status, f"{each.agent.name}: {fault}", remedy or "mend that")
+    if not found:
+        yield Finding("agents", "ok", "none is installed")
+
+
+def relay() -> Findings:
+    account = _call("account_status")
+    if not account["relay"]:
+        yield Finding("relay", "ok", "none is set; local work and ssh nodes need none")
+        yield Finding("clock", "ok", "not compared: it matters only with a relay")
+        return
+    address = RelayAddress.parse(account["relay"])
+    theirs = loop.run(relay_time(address))
+    skew = time.time() - theirs if theirs else 0
+    if account["signedIn"] and not account["lastError"]:
+        yield Finding("relay", "ok", f"{address.authority}, as {account['email']}")
+    else:
+        fault = account["lastError"] or f"not signed in to {address.authority}"
+        status: Literal["warn", "fail"] = "fail" if account["lastError"] else "warn"
+        yield Finding("relay", status, fault, "run `strix account login`")
+    if abs(skew) < _SKEW_SECONDS:
+        yield Finding("clock", "ok", f"within {display.span(abs(skew) + 1)} of the relay's")
+    else:
+        fault = f"{display.span(abs(skew))} {'ahead of' if skew > 0 else 'behind'} the relay's"
+        yield Finding("clock", "fail", fault, "turn on network time on both machines")
+
+
+def nodes() -> Findings:
+    listed = _call("nodes_list")["nodes"]
+    for node in listed:
+        name, quoted = node["name"], shlex.quote(node["name"])
+        if not node["online"]:
+            fault = f"{name} is offline: {node['lastError'] or 'it has not connected'}"
+            reach = "check that ssh gets there without a prompt, and " * (node["via"] == "ssh")
+            yield Finding("nodes", "fail", fault, f"{reach}run `strixd status` there")
+        elif node["version"] != __version__:
+            fault = f"{name} has {node['version']}, and this is {__version__}"
+            yield Finding("nodes", "warn", fault, f"run `strix nodes update {quoted}`")
+        else:
+            yield Finding("nodes", "ok", f"{name} is online, by {node['via']}")
+    if not listed:
+        yield Finding("nodes", "ok", "none is paired")
+
+
+def strixd() -> Findings:
+    """Only where this machine is a node too."""
+    if not Path(locate(), "strixd.key").exists():
+        return
+    service, node = Service(), ask_if_running("strixd_status")
+    if not node:
+        command = "restart" if service.program else "install"
+        yield Finding("strixd", "warn", "not running", f"run `strixd service {command}`")
+    elif service.supervisor and (warning := service.supervisor.logout_warning()):
+        fault, _, remedy = warning.partition("; ")
+        yield Finding("strixd", "warn", fault, remedy)
+    else:
+        yield Finding("strixd", "ok", f"{node['version']}, pid {node['pid']}")
+
+
+def _call(operation: str, **arguments: object) -> JsonObject:
+    with contextlib.closing(connect_hub()) as connection:
+        connection.socket.settimeout(_PATIENCE_SECONDS)
+        return connection.call(operation, arguments)
+
+
+def _ping(port: int, token: str) -> int:
+    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+    client = http.client.HTTPConnection("127.0.0.1", port, timeout=_PATIENCE_SECONDS)
+    with contextlib.closing(client):
+        client.request("POST", "/mcp", '{"jsonrpc":"2.0","id":1,"method":"ping"}', headers)
+        return client.getresponse().status
+
+
+# Permissions come first, because a hub that starts mends some. The flag: it needs the hub.
+ALL: list[tuple[str, Callable[[], Findings], bool]] = [
+    ("permissions", permissions, False),
+    ("path", path, False),
+    ("hub", hub, False),
+    ("mcp", mcp, True),
+    ("keeper", keeper, True),
+    ("agents", agents, False),
+    ("relay", relay, True),
+    ("nodes", nodes, True),
+    ("strixd", strixd, False),
+]

@@ -1,0 +1,80 @@
+"""`strix nodes update`: bring nodes to this machine's version, one after another."""
+
+from __future__ import annotations
+
+import shlex
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
+
+from strixcore import __version__
+from strixcore.dispatch.nodes import find_node
+from strixcore.errors import StrixError, Unavailable
+from strixcore.home import locate
+from strixcore.shapes import JsonObject
+
+from ...daemon.fleet import roster
+from .. import display
+from ..invocation import ERROR, OK, Invocation
+from ..parser import Parser, UsageError
+from . import remote
+from .bundle import bundle_of_this_machine
+
+
+def define(parser: Parser) -> None:
+    parser.add_argument("node", nargs="?", help="its name, its id or a prefix of that")
+    parser.add_argument("--all", action="store_true", help="every node")
+    parser.runs(update)
+    parser.examples("strix nodes update web", "strix nodes update --all")
+
+
+def update(cli: Invocation) -> int:
+    if bool(cli.args.node) == cli.args.all:
+        raise UsageError("name one node, or pass --all; see `strix nodes update --help`")
+    nodes = cli.call("nodes_list")["nodes"]
+    if not cli.args.all:
+        nodes = [_named(nodes, cli.args.node)]
+    if not nodes:
+        cli.show({"nodes": []}, "There are no nodes to update.")
+        return OK
+    with tempfile.TemporaryDirectory() as scratch:
+        bundle = bundle_of_this_machine(Path(scratch))
+        results = [_update_one(cli, node, bundle) for node in nodes]
+    cli.show({"nodes": results})
+    return ERROR if any(result["error"] for result in results) else OK
+
+
+def _named(nodes: list[JsonObject], reference: str) -> JsonObject:
+    known = [SimpleNamespace(node_id=node["nodeId"], name=node["name"]) for node in nodes]
+    found = find_node(known, reference)
+    if found is None:
+        raise UsageError("upgrade this machine's Strix the way you installed it, with pip or pipx")
+    return next(node for node in nodes if node["nodeId"] == found.node_id)
+
+
+def _update_one(cli: Invocation, node: JsonObject, bundle: Path) -> JsonObject:
+    name = display.printable(node["name"])
+    result = {"nodeId": node["nodeId"], "name": node["name"], "was": node["version"]}
+    cli.say(f"{name}: sending {__version__}...")
+    try:
+        said = _send(cli, node, bundle).strip().rpartition("\n")[2]
+    except StrixError as error:
+        for line in error.message.splitlines():
+            cli.say(f"{name}: {display.printable(line)}")
+        return {**result, "version": node["version"], "error": error.to_json()}
+    if not cli.json:
+        cli.show(None, f"{name}: {display.printable(said)}")
+    return {**result, "version": __version__, "error": None}
+
+
+def _send(cli: Invocation, node: JsonObject, bundle: Path) -> str:
+    if node["online"]:
+        return remote.update_over_link(cli, node["nodeId"], bundle)
+    # A node may be offline just because it is too old, or broken, and ssh still gets there.
+    records = roster.load(Path(locate(), "hub/nodes.json"))
+    route = next((each.ssh for each in records if each.node_id == node["nodeId"]), None)
+    # A --remote-command may lead to another user or home than the login's.
+    if route and len(shlex.split(route.remote_command)) == 1:
+        return remote.update_over_ssh(route, bundle)
+    cause = node["lastError"] or "it has not connected"
+    raise Unavailable("node_offline", f"it is offline ({cause}); run `strixd update` there")

@@ -63,6 +63,8 @@ class Emulator:
 
     def write(self, data: bytes) -> None:
         """Take a few bytes at once."""
+        # Other terminals ignore DEL, where Ghostty would give it a cell.
+        data = data.replace(b"\x7f", b"")
         self._lib.ghostty_terminal_vt_write(self._handle, data, len(data))
 
     def slices(self, data: bytes) -> Iterator[bytes]:

@@ -176,7 +176,9 @@ def test_a_tool_works_within_a_tokens_rights_and_leaves_no_trace_beyond(world, n
 
 
 def test_a_fan_out_and_a_wait_on_many_keep_to_the_token(world):
-    here, there = world.clients["local"], world.clients["web"]
+    here = world.clients["local"]
+    # A new token, since the others have had more refusals than the audit log records.
+    there = McpClient(world.hub, world.hub.call("tokens_add", name="new", nodes=["web"])["token"])
     assert "no_nodes" in here.failure("sessions_run", command="true", nodeIds=["*"])
     results = there.call("sessions_run", command="true", nodeIds=["local", "web"])["results"]
     assert [(result["exitCode"], bool(result["error"])) for result in results] == [

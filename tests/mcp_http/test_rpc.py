@@ -45,7 +45,11 @@ def fault(answer):
 
 @pytest.mark.parametrize(
     ("asked", "agreed"),
-    [*((known, known) for known in rpc.HANDSHAKE_VERSIONS), ("1999", "2025-11-25"), ([], "2025-11-25")],
+    [
+        *((known, known) for known in rpc.HANDSHAKE_VERSIONS),
+        ("1999", "2025-11-25"),
+        ([], "2025-11-25"),
+    ],
 )
 def test_initialize_echoes_a_known_version_or_offers_the_newest(asked, agreed):
     result = respond(request("initialize", {"protocolVersion": asked}), {})[1]["result"]
@@ -156,7 +160,9 @@ def test_a_transport_without_headers_needs_none():
 
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters(), max_size=5),
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=3), inner, max_size=2),
+    lambda inner: (
+        st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=3), inner, max_size=2)
+    ),
     max_leaves=4,
 )
 PARAMS = st.fixed_dictionaries(

@@ -41,6 +41,7 @@ CLEAN_LINES = LINES.replace("\r", "")
         ("before\r\n\x1b[H\x1b[2J\x1b[3Jafter", "before\nafter"),
         ("$ vi\r\n\x1b[?1049h\x1b[H\x1b[2J~\x1b[2;1H~", "$ vi\n~\n~"),
         ("$ vi\r\n\x1b[?1049h\x1b[H\x1b[2J~\x1b[?1049l$ ", "$ vi\n$ "),
+        ("\x1b[Ha\x7fb", "ab"),
         ("\x1b(0lqk\x1b(B", "┌─┐"),
         ("a\x1b]52;c;" + "A" * 100_000 + "\x1b\\b", "ab"),
     ],

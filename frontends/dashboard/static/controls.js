@@ -1,0 +1,114 @@
+// The parts that every view is made of.
+
+import { fill, h } from "./dom.js";
+import { icon } from "./icons.js";
+import { sentence } from "./words.js";
+
+const TOAST_MS = 6000;
+const COPIED_MS = 1500;
+
+/** `kind` is a class such as ".primary". A failure of `action` becomes a toast. */
+export function button(label, action, { kind = "", symbol, ...attributes } = {}) {
+  const onclick = async (event) => {
+    try {
+      await action(event);
+    } catch (error) {
+      toast(error);
+    }
+  };
+  const content = [symbol && icon(symbol), h("span", label)];
+  return h(`button${kind}`, { type: "button", onclick, ...attributes }, content);
+}
+
+export function heading(title, subtitle, ...actions) {
+  const words = h("", h("h1", title), h("p.subtle", subtitle));
+  return h("header.heading", words, h(".actions", actions));
+}
+
+export function empty(symbol, title, ...content) {
+  return h(".empty", icon(symbol), h("h2", title), content);
+}
+
+export function problem(error) {
+  return error && h("p.problem", { role: "alert" }, sentence(error.message));
+}
+
+/** A line to run in a terminal, with a way to copy it. */
+export function command(text) {
+  const copy = async ({ currentTarget }) => {
+    await navigator.clipboard.writeText(text);
+    fill(currentTarget.lastChild, "Copied");
+    setTimeout(() => fill(currentTarget.lastChild, "Copy"), COPIED_MS);
+  };
+  return h(".command", h("code", text), button("Copy", copy, { kind: ".plain", symbol: "copy" }));
+}
+
+export function field(label, attributes, hint) {
+  const typed = { autocomplete: "off", autocapitalize: "off", spellcheck: "false" };
+  const input = h("input", { ...typed, ...attributes });
+  return h(".field", h("label", h("span", label), input), hint && h("p.subtle", hint));
+}
+
+/** `options` are `[value, text]`. */
+export function choice(label, name, options, chosen) {
+  const option = ([value, text]) => h("option", { value, selected: value === chosen }, text);
+  return h(".field", h("label", h("span", label), h("select", { name }, options.map(option))));
+}
+
+/** `submit` gets the values by name. If it fails, the form says why and keeps what was typed. */
+export function form(fields, action, submit, ...otherButtons) {
+  const trouble = h("");
+  const go = h("button.primary", action);
+  let busy = false;
+  const onsubmit = async (event) => {
+    event.preventDefault();
+    if (busy) return;
+    go.ariaBusy = busy = true;
+    fill(trouble);
+    try {
+      await submit(Object.fromEntries(new FormData(event.target)));
+    } catch (error) {
+      fill(trouble, problem(error));
+    }
+    go.ariaBusy = busy = false;
+  };
+  return h("form", { onsubmit }, fields, trouble, h(".actions", otherButtons, go));
+}
+
+/** A modal dialog. `show` replaces what is in it, and `signal` ends when it closes. */
+export function dialog(title) {
+  const body = h("");
+  const element = h("dialog", { "aria-label": title }, h("h2", title), body);
+  const lifetime = new AbortController();
+  const close = () => element.close();
+  element.addEventListener("close", () => {
+    lifetime.abort();
+    element.remove();
+  });
+  addEventListener("hashchange", close, { signal: lifetime.signal });
+  document.body.appendChild(element).showModal();
+  return {
+    close,
+    signal: lifetime.signal,
+    cancel: (label = "Cancel") => button(label, close),
+    show(...content) {
+      fill(body, ...content);
+      (body.querySelector("input:not([type=checkbox])") ?? body.querySelector("button"))?.focus();
+    },
+  };
+}
+
+/** Ask before something that cannot be undone. */
+export function confirm(title, explanation, action, work) {
+  const box = dialog(title);
+  const asking = form([h("p", explanation)], action, () => work().then(box.close), box.cancel());
+  asking.querySelector(".primary").classList.add("danger");
+  box.show(asking);
+}
+
+export function toast(error) {
+  document.querySelector(".toast")?.remove();
+  const element = h(".toast", { role: "alert" }, sentence(error.message));
+  (document.querySelector("dialog") ?? document.body).append(element);
+  setTimeout(() => element.remove(), TOAST_MS);
+}

@@ -1,0 +1,62 @@
+// What stands around every view: the navigation, the settings and word of the hub.
+
+import { isNotifying, toggleNotifying } from "./attention.js";
+import { button, command } from "./controls.js";
+import { h, refresh } from "./dom.js";
+import { fleet, needsInput } from "./fleet.js";
+import { hub } from "./hub.js";
+import { icon } from "./icons.js";
+import { badge, sentence } from "./words.js";
+
+const PLACES = { sessions: "Sessions", nodes: "Worker nodes", tunnels: "Tunnels", audit: "Audit log", account: "Account" };
+const THEMES = ["auto", "light", "dark"];
+const THEME = "strix.theme";
+
+export function applyTheme(theme = localStorage.getItem(THEME)) {
+  localStorage.setItem(THEME, (document.documentElement.dataset.theme = THEMES.includes(theme) ? theme : "auto"));
+}
+
+export function frame(main) {
+  const waiting = h("span.count");
+  const links = Object.entries(PLACES).map(([place, label]) =>
+    h("a", { href: `#/${place}` }, icon(place), h("span", label), place === "sessions" && waiting),
+  );
+  const setting = (label, symbol, change) => {
+    const element = button(label(), () => Promise.resolve(change()).then(relabel), { kind: ".plain", symbol });
+    const relabel = () => refresh(element.lastChild, label());
+    return element;
+  };
+  const theme = () => document.documentElement.dataset.theme;
+  const settings = h(
+    ".settings",
+    setting(() => `Notifications ${isNotifying() ? "on" : "off"}`, "bell", toggleNotifying),
+    setting(() => `Theme: ${theme()}`, "theme", () => applyTheme(THEMES[(THEMES.indexOf(theme()) + 1) % 3])),
+    setting(() => "Lock this tab", "lock", () => hub.lock()),
+  );
+  const offline = h(
+    ".offline",
+    { role: "status" },
+    sentence("the hub is not running; sessions go on without it. `strix hub start` brings this page back."),
+  );
+  fleet.watch(new AbortController().signal, () => {
+    const count = fleet.sessions.filter(needsInput).length;
+    refresh(waiting, count > 0 && badge("waiting", `${count}`));
+    offline.hidden = hub.state !== "offline";
+  });
+  return {
+    element: h(".frame", brand(), h("nav", links), settings, h(".content", offline, main)),
+    mark(place) {
+      for (const link of links) link.ariaCurrent = link.hash === `#/${place}` ? "page" : null;
+    },
+  };
+}
+
+export function lockedView() {
+  const reason = hub.refusal?.message ?? "this tab is locked";
+  const explained = h("p", "This page gives a shell, so it opens only by a one-time link. To get one, run:");
+  return h("main.locked", h(".empty", brand(), h("h1", sentence(reason)), explained, command("strix open")));
+}
+
+function brand() {
+  return h(".brand", h("img", { src: "/page/owl.svg", alt: "" }), "Strix");
+}

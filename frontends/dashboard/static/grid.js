@@ -1,0 +1,199 @@
+// The first view: every session by machine, after those that need input.
+
+import { button, command, empty, heading, problem } from "./controls.js";
+import { arrange, h, refresh } from "./dom.js";
+import { fleet, linkTo, needsInput, target } from "./fleet.js";
+import { spawnDialog } from "./spawn.js";
+import { Tile } from "./tile.js";
+import { ago, badge, count, sentence, sessionName, stateBadge } from "./words.js";
+
+const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+
+/** What the grid comes back to after a visit to a session. */
+const left = { filter: "", href: null };
+
+export function gridView(signal) {
+  const summary = h("span");
+  const filter = h("input.filter", {
+    type: "search",
+    placeholder: "Filter  /",
+    "aria-label": "Filter sessions",
+    value: left.filter,
+    oninput: () => draw(),
+  });
+  const spawn = () => button("New session", () => spawnDialog(), { kind: ".primary", symbol: "plus" });
+  const nothing = empty(
+    "sessions",
+    "No sessions yet",
+    h("p", "Every terminal that you or your agents start shows here, live. To connect your agents:"),
+    command("strix register"),
+    spawn(),
+  );
+  const noMatch = empty("sessions", "Nothing matches", h("p", "Try a name, command, folder or node."));
+  const body = h(".sections", { onkeydown: moveFocus });
+  const waiting = new Section();
+  const sections = new Map();
+  const tiles = new Tiles(signal);
+
+  function draw() {
+    const words = (left.filter = filter.value).toLowerCase().split(" ");
+    const everything = fleet.sessions;
+    const found = everything.filter((session) => matches(session, words)).sort(oldestFirst);
+    const live = found.filter((session) => !session.exited);
+    const focused = document.activeElement;
+    tiles.show(live);
+
+    const asking = live.filter(needsInput);
+    waiting.show([h("h2", "Needs you"), badge("waiting", `${asking.length}`)], tiles.of(asking));
+    const shown = asking.length ? [waiting.element] : [];
+    for (const machine of fleet.machines.values()) {
+      const own = found.filter((session) => session.machine === machine);
+      if (filter.value && !own.length) continue;
+      if (!sections.has(machine)) sections.set(machine, new Section());
+      const rest = own.filter((session) => !session.exited && !needsInput(session));
+      const ended = own.filter((session) => session.exited);
+      sections.get(machine).show(machineHead(machine, own), tiles.of(rest), ended, note(machine, own));
+      shown.push(sections.get(machine).element);
+    }
+    const loaded = fleet.loaded && fleet.machines.values().next().value.loaded;
+    const bare = !everything.length && !fleet.nodes.length;
+    arrange(body, bare ? (loaded ? [nothing] : []) : shown.length ? shown : [noMatch]);
+    if (focused !== document.activeElement && focused.isConnected) focused.focus({ preventScroll: true });
+
+    const running = everything.filter((session) => !session.exited).length;
+    refresh(summary, `${running} live on ${count(fleet.machines.size, "machine")}`);
+  }
+
+  function shortcut(event) {
+    if (event.target.closest("input, dialog") || event.ctrlKey || event.metaKey) return;
+    if (event.key === "/") filter.focus();
+    else if (event.key === "n") spawnDialog();
+    else if (ARROWS[event.key] && event.target.matches("main, body")) body.querySelector(".tile")?.focus();
+    else return;
+    event.preventDefault();
+  }
+
+  fleet.watch(signal, draw);
+  addEventListener("keydown", shortcut, { signal });
+  body.addEventListener("click", ({ target }) => (left.href = target.closest("a")?.href));
+  queueMicrotask(() => [...body.querySelectorAll("a")].find((a) => a.href === left.href)?.focus());
+  return h(".view.wide", heading("Sessions", summary, filter, spawn()), body);
+}
+
+/** The tiles of live sessions. One stays the same as it moves between sections. */
+class Tiles {
+  #byLink = new Map();
+  #byElement = new WeakMap();
+  #observer = new IntersectionObserver((entries) => {
+    for (const { target, isIntersecting } of entries) {
+      const tile = this.#byElement.get(target);
+      tile.onScreen = isIntersecting && target.isConnected;
+      tile.follow();
+    }
+  });
+
+  constructor(signal) {
+    const follow = () => this.#byLink.forEach((tile) => tile.follow());
+    document.addEventListener("visibilitychange", follow, { signal });
+    signal.addEventListener("abort", () => this.show([]));
+  }
+
+  show(sessions) {
+    const before = this.#byLink;
+    this.#byLink = new Map();
+    for (const session of sessions) {
+      const link = linkTo(target(session));
+      const tile = before.get(link) ?? this.#make(session);
+      before.delete(link);
+      this.#byLink.set(link, tile);
+      tile.show(session);
+    }
+    for (const tile of before.values()) {
+      this.#observer.unobserve(tile.element);
+      tile.close();
+    }
+  }
+
+  of(sessions) {
+    return sessions.map((session) => this.#byLink.get(linkTo(target(session))).element);
+  }
+
+  #make(session) {
+    const tile = new Tile(session);
+    this.#byElement.set(tile.element, tile);
+    this.#observer.observe(tile.element);
+    return tile;
+  }
+}
+
+class Section {
+  #head = h(".section-head");
+  #note = h("");
+  #tiles = h(".tiles");
+  #summary = h("summary");
+  #ended = h(".card");
+  #details = h("details.ended", this.#summary, this.#ended);
+  element = h("section", this.#head, this.#note, this.#tiles, this.#details);
+
+  show(head, tiles, ended = [], note = null) {
+    refresh(this.#head, head);
+    refresh(this.#note, note);
+    arrange(this.#tiles, tiles);
+    this.#details.hidden = !ended.length;
+    refresh(this.#summary, `${ended.length} recently ended`);
+    refresh(this.#ended, ended.sort(lastEndedFirst).map(endedLine));
+  }
+}
+
+function machineHead(machine, sessions) {
+  const live = sessions.filter((session) => !session.exited).length;
+  const label = `New session on ${machine.name}`;
+  const options = { kind: ".plain.bare", symbol: "plus", title: label };
+  return [
+    h("h2", machine.name),
+    machine.node?.online === false ? badge("bad", "Offline") : h("span.subtle", `${live} live`),
+    machine.online && button(label, () => spawnDialog(machine.id), options),
+  ];
+}
+
+function note({ node, error, loaded }, sessions) {
+  if (node?.online === false) {
+    const since = `Last seen ${ago(node.lastSeen)}; its sessions may well be running. `;
+    return h("p.note", since, sentence(node.lastError));
+  }
+  const idle = loaded && sessions.every((session) => session.exited);
+  return problem(error) ?? (idle && h("p.note", "Nothing is running here."));
+}
+
+function endedLine(session) {
+  const content = [h("span", sessionName(session)), stateBadge(session), h("time", ago(session.endedAt))];
+  return h("a", { href: linkTo(target(session)) }, content);
+}
+
+function matches({ name, execCmd, cwd, foreground, uuid, machine }, words) {
+  const text = [name, execCmd, cwd, foreground, machine.name].join(" ").toLowerCase();
+  return words.every((word) => text.includes(word) || uuid.startsWith(word));
+}
+
+function oldestFirst(a, b) {
+  return Date.parse(a.createdAt) - Date.parse(b.createdAt);
+}
+
+function lastEndedFirst(a, b) {
+  return Date.parse(b.endedAt) - Date.parse(a.endedAt);
+}
+
+/** Arrow keys go to the nearest tile in their direction. */
+function moveFocus(event) {
+  if (!ARROWS[event.key] || event.altKey || !event.target.matches(".tile")) return;
+  const [x, y] = ARROWS[event.key];
+  const from = event.target.getBoundingClientRect();
+  const candidates = [...event.currentTarget.querySelectorAll(".tile")].map((tile) => {
+    const to = tile.getBoundingClientRect();
+    const [right, down] = [to.x - from.x, to.y - from.y];
+    return { tile, ahead: right * x + down * y, aside: Math.abs(right * y + down * x) };
+  });
+  const ahead = candidates.filter(({ ahead, aside }) => ahead > 1 && (y || aside < 1));
+  ahead.sort((a, b) => a.ahead - b.ahead || a.aside - b.aside)[0]?.tile.focus();
+  event.preventDefault();
+}

@@ -1,0 +1,46 @@
+// The paired machines.
+
+import { button, confirm, empty, heading, problem } from "./controls.js";
+import { arrange, h, refresh } from "./dom.js";
+import { fleet } from "./fleet.js";
+import { hub } from "./hub.js";
+import { pairingDialog } from "./pairing.js";
+import { table } from "./table.js";
+import { ago, badge, sentence } from "./words.js";
+
+export function nodesView(signal) {
+  const add = () => button("Add a node", pairingDialog, { kind: ".primary", symbol: "plus" });
+  const explained = h("p", "A node is another machine that runs terminals for you and your agents.");
+  const nothing = empty("nodes", "No worker nodes yet", explained);
+  const columns = ["Name", "State", "Link", "Sessions", "System", ""];
+  const list = table(columns, (node) => node.nodeId, cells);
+  const [trouble, body] = [h(""), h("")];
+  fleet.watch(signal, () => {
+    list.show(fleet.nodes);
+    refresh(trouble, problem(fleet.error));
+    arrange(body, fleet.nodes.length ? [list.element] : fleet.loaded && !fleet.error ? [nothing] : []);
+  });
+  return h(".view", heading("Worker nodes", "Machines that this hub can reach", add()), trouble, body);
+}
+
+function cells(node) {
+  const { nodeId, name, online, via, rttMs, lastSeen, lastError, os, version } = node;
+  const sessions = [...fleet.machines.get(nodeId).sessions.values()];
+  const absence = h("p.subtle", `Last seen ${ago(lastSeen)}. `, sentence(lastError ?? ""));
+  return [
+    [h("strong", name), h("p.subtle.mono", nodeId.slice(0, 12))],
+    online ? badge("good", "Online") : [badge("bad", "Offline"), absence],
+    [via === "ssh" ? "ssh" : "Relay", rttMs !== null && h("p.subtle", `${rttMs} ms`)],
+    online ? `${sessions.filter((session) => !session.exited).length}` : "Unknown",
+    [os, version && h("p.subtle", `strixd ${version}`)],
+    button("Remove", () => askToRemove(node), { kind: ".plain.danger", "aria-label": `Remove ${name}` }),
+  ];
+}
+
+function askToRemove({ nodeId, name }) {
+  const explained = "Its link and tunnels close. Its sessions go on there.";
+  confirm(`Remove ${name}?`, explained, "Remove", async () => {
+    await hub.call("nodes_remove", { nodeId });
+    await fleet.listNodes();
+  });
+}

@@ -1,0 +1,138 @@
+// One session in full: its terminal, and what can be done to it.
+
+import { adopt, isAdopted, release } from "./adoption.js";
+import { button, confirm, empty, toast } from "./controls.js";
+import { fill, h, refresh } from "./dom.js";
+import { fleet } from "./fleet.js";
+import { hub } from "./hub.js";
+import { icon } from "./icons.js";
+import { Keyboard } from "./keyboard.js";
+import { Screen } from "./screen.js";
+import { ago, folder, sentence, sessionName, stateBadge } from "./words.js";
+
+const RESIZE_MS = 120;
+
+export function sessionView(signal, nodeId, uuid, option) {
+  const target = { nodeId, uuid };
+  const keyboard = new Keyboard(target);
+  const screen = new Screen(target, keyboard.input, (keys) => keyboard.press(keys), signal);
+  const back = h("a.button.plain.bare", { href: "#/sessions" }, icon("back"), h("span", "All sessions"));
+  const [title, banner, status] = [h(".session-title"), h(".banner", { role: "status" }), h(".status")];
+  const thenType = (action) => async () => {
+    keyboard.input.focus({ preventScroll: true });
+    await action();
+  };
+  const fitting = new Fitting(target, screen, option === "fit");
+  const fit = button("Fit", thenType(() => fitting.toggle()), {
+    symbol: "fit",
+    title: "Resize the terminal to this window",
+  });
+  const holding = button("Adopt", thenType(() => (isAdopted(target) ? release : adopt)(target)), {
+    symbol: "lock",
+    title: "While you have adopted a session, nobody else can type in it",
+  });
+  const kill = button("Kill", () => askToKill(session, target), { kind: ".danger", symbol: "stop" });
+  const actions = h(".actions", fit, holding, kill);
+  const foot = h("footer", status, keyboard.bar);
+  const view = h(".session", h("header", back, title, actions), banner, screen.element, foot);
+  let session = null;
+  let lookedUp = false;
+
+  function draw() {
+    const machine = fleet.machines.get(nodeId);
+    session = machine?.sessions.get(uuid) ?? session;
+    screen.follow(Boolean(machine?.reachable) && !document.hidden);
+    if ((fleet.loaded && !machine) || screen.error?.kind === "NotFound") return showGone(view);
+    if (!session) {
+      if (machine?.reachable && !lookedUp) lookUp(machine);
+      return refresh(banner, machine?.node?.online === false && offlineNote(machine.node));
+    }
+    const { exited, writer, cols, rows } = session;
+    const taken = writer && writer !== hub.about.caller;
+    const where = [machine.name, folder(session), screen.picture?.title].filter(Boolean);
+    refresh(title, h("", h("h1", sessionName(session)), stateBadge(session)), h("p.subtle", where.join(" · ")));
+    refresh(banner, explanation(session, screen));
+    refresh(status, `${cols} × ${rows}`, h("span.hint", h("kbd", "Ctrl-]"), " leaves the terminal"));
+    refresh(holding.lastChild, isAdopted(target) ? "Release" : taken ? "Take over" : "Adopt");
+    holding.classList.toggle("primary", isAdopted(target));
+    fit.ariaPressed = fitting.on;
+    fit.disabled = !machine.reachable || Boolean(taken);
+    holding.disabled = kill.disabled = !machine.reachable;
+    actions.hidden = keyboard.bar.hidden = keyboard.input.readOnly = exited;
+    view.classList.toggle("still", exited || !machine.reachable);
+    fitting.allowed = !exited && !fit.disabled;
+  }
+
+  /** The list has only those that ended last, and a link may lead to an older one. */
+  async function lookUp(machine) {
+    lookedUp = true;
+    const found = await hub.call("sessions_get", target).catch(() => null);
+    session ??= found && { ...found, machine };
+    fleet.changed();
+  }
+
+  keyboard.join(screen, () => back.focus(), signal);
+  screen.addEventListener("change", () => fleet.changed());
+  document.addEventListener("visibilitychange", draw, { signal });
+  fleet.watch(signal, draw);
+  // On a phone, the keyboard would cover what the person came to read.
+  if (matchMedia("(pointer: fine)").matches) queueMicrotask(() => keyboard.input.focus());
+  return view;
+}
+
+/** While it is on, the terminal follows the window's size. */
+class Fitting {
+  #allowed = false;
+  #timer = 0;
+
+  constructor(target, screen, on) {
+    Object.assign(this, { target, screen, on });
+    screen.addEventListener("resize", () => this.#soon());
+  }
+
+  set allowed(allowed) {
+    if (allowed && !this.#allowed) this.#soon();
+    this.#allowed = allowed;
+  }
+
+  toggle() {
+    this.on = !this.on;
+    this.#soon();
+    fleet.changed();
+  }
+
+  #soon() {
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => {
+      if (!this.on || !this.#allowed || !this.screen.element.isConnected) return;
+      hub.call("sessions_resize", { ...this.target, ...this.screen.room }).catch(toast);
+    }, RESIZE_MS);
+  }
+}
+
+function explanation(session, { picture, error }) {
+  const { machine, writer, liveness, exited, endedAt } = session;
+  if (machine.node?.online === false) return offlineNote(machine.node);
+  if (error && error.kind !== "Unavailable") return sentence(error.message);
+  if (liveness === "lost") return "Its machine or its keeper went down. This is its last output.";
+  if (exited) return `This session ended ${ago(endedAt)}. Its output stays readable.`;
+  if (writer === hub.about.caller) return "You have adopted this session. Others can watch, but not type.";
+  if (writer) return `${writer} has adopted this session, so only they can type.`;
+  return picture?.stale && picture.altScreen && "Output outran the screen. Ctrl-L redraws most programs.";
+}
+
+function offlineNote({ name, lastSeen }) {
+  return `${name} is offline (last seen ${ago(lastSeen)}). The terminal comes back when it does.`;
+}
+
+function askToKill(session, target) {
+  const explained = "Every process in it is ended. Its output stays readable.";
+  confirm(`Kill ${sessionName(session)}?`, explained, "Kill", () => hub.call("sessions_kill", target));
+}
+
+function showGone(view) {
+  if (view.querySelector(".empty")) return;
+  const explained = h("p", "It has been pruned, or its node was removed.");
+  const back = h("a.button", { href: "#/sessions" }, "All sessions");
+  fill(view, empty("sessions", "No such session", explained, back));
+}

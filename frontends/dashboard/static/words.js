@@ -1,0 +1,55 @@
+// How sessions, times, sizes and errors are put to people.
+
+import { h } from "./dom.js";
+import { hub } from "./hub.js";
+
+const STATES = { needs_input: "Needs input", running: "Running", prompt: "At prompt" };
+const SPANS = [["d", 86400], ["h", 3600], ["min", 60]];
+
+export function sessionName(session) {
+  return session.name || session.execCmd || `Shell ${session.uuid.slice(0, 4)}`;
+}
+
+export function stateBadge(session) {
+  if (session.liveness === "lost") return badge("bad", "Lost");
+  if (session.signal) return badge("quiet", `Ended by ${session.signal}`);
+  if (session.exited) return badge(session.exitCode ? "bad" : "quiet", `Exited ${session.exitCode}`);
+  if (!session.machine.reachable) return badge("quiet", "Unreachable");
+  const tone = { needs_input: "waiting", running: "good" }[session.state] ?? "quiet";
+  return badge(tone, STATES[session.state]);
+}
+
+export function badge(tone, text) {
+  return h(`span.badge.${tone}`, text);
+}
+
+export function writerName({ writer }) {
+  return writer === hub.about.caller ? "you" : writer;
+}
+
+export function folder({ cwd, machine }) {
+  const { home } = hub.about;
+  return !machine.node && `${cwd}/`.startsWith(`${home}/`) ? `~${cwd.slice(home.length)}` : cwd;
+}
+
+export function ago(time) {
+  if (!time) return "never";
+  const seconds = (Date.now() - Date.parse(time)) / 1000;
+  const [unit, length] = SPANS.find(([, length]) => seconds >= length) ?? [];
+  return unit ? `${Math.floor(seconds / length)} ${unit} ago` : "just now";
+}
+
+export function count(number, noun) {
+  return `${number} ${noun}${number === 1 ? "" : "s"}`;
+}
+
+export function bytes(number) {
+  const power = Math.min(4, Math.floor(Math.log10(Math.max(number, 1)) / 3));
+  return `${(number / 1000 ** power).toFixed(power && 1)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
+}
+
+/** The hub's messages start in lower case, and put commands in backticks. */
+export function sentence(text) {
+  const capital = text.replace(/^[a-z]+ /, (word) => word[0].toUpperCase() + word.slice(1));
+  return capital.split("`").map((part, at) => (at % 2 ? h("code", part) : part));
+}

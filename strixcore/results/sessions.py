@@ -46,6 +46,8 @@ class SessionView:
     liveness: Liveness
     process_alive: bool | None = None
     state: State | None = None
+    guessed: bool = False
+    """Neither a shell's mark nor a blocked read vouches for `state`."""
     foreground: str | None = None
     writer: str | None = None
     notice: str | None = None
@@ -110,6 +112,7 @@ class Waited:
     next_cursor: int
     cursors: dict[str, int] = field(default_factory=dict)
     state: State | None = None
+    guessed: bool = False
     exit_code: int | None = None
     notice: str | None = None
     event: str | None = None
@@ -158,6 +161,7 @@ class RunResult:
     node_id: str | None = None
     uuid: str | None = None
     state: State | None = None
+    guessed: bool = False
     exit_code: int | None = None
     text: str = ""
     omitted: Omitted | None = None

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from .. import tasks
 from ..errors import BadRequest, Forbidden, Unavailable
+from ..keys import ENTER
 from ..limits import MIB, QUEUED_INPUT_BYTES
+from ..shells.launch import prepare_owed_line
 from .sampling import Sampler
 
 if TYPE_CHECKING:
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
 _ECHO_BYTES = 64 * 1024
 _NOTED_ECHO_BYTES = 4096
 _INTERRUPT = b"\x03"
+# Most shells are up by then, and looks at the kernel would only slow them.
+_FIRST_LOOK_SECONDS = 0.1
 
 
 class SessionEnded(BadRequest):
@@ -35,7 +39,9 @@ class Input:
     __slots__ = (
         "_held",
         "_in_flight",
+        "_owed",
         "_session",
+        "_watching",
         "at",
         "count",
         "cursor",
@@ -47,7 +53,7 @@ class Input:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._held = False
+        self._held = self._owed = self._watching = False
         self._in_flight = 0
         self.starting = False
         """Start-up files are running, and may throw away what is typed ahead."""
@@ -66,8 +72,15 @@ class Input:
         self.submit_cursor = notes.get("submitCursor", -1)
         self.echo = notes.get("echo", "").encode("latin-1")
         self.unsubmitted = notes.get("unsubmitted", False)
-        if held:
-            self._hold()
+        self._held, self._owed = held, notes.get("owed", False)
+        self._watch()
+
+    @property
+    def owes_command(self) -> bool:
+        """Whether start-up files have yet to get to the session's `execCmd`."""
+        if self._owed and any(mark.letter == "S" for mark in self._session.terminal.marks):
+            self._owed = False
+        return self._owed
 
     def overtakes(self, count: int) -> bool:
         """Whether there is input that a look, begun at that count, may not have seen."""
@@ -98,6 +111,37 @@ class Input:
         """Type at the first prompt, whatever start-up files ask before it."""
         await self._deliver(data, hold=self.starting)
 
+    def hear_mark(self) -> None:
+        """Held input waits on for the prompt itself, as the terminal is not yet set up for it."""
+        if not self.starting:
+            return
+        started = any(mark.letter == "S" for mark in self._session.terminal.marks)
+        if started or not (self._held or self.owes_command):
+            self.release()
+
+    def reach_prompt(self, foreground: str | None) -> bool:
+        """Send what has waited for a prompt. True if there was anything."""
+        if self.owes_command and self._type_owed_command(foreground):
+            return True
+        held = self._held and self.starting
+        self.release()
+        return held
+
+    def _type_owed_command(self, foreground: str | None) -> bool:
+        session, record = self._session, self._session.record
+        shell = session.shell_in_front(foreground)
+        try:
+            line = prepare_owed_line(
+                session.folder, shell, record.nonce, keep_open=record.interactive
+            )
+        except (OSError, BadRequest):
+            return False
+        self._owed = False
+        self.count += 1
+        self._in_flight += 1
+        tasks.Task(self._type_ahead_of_held(line + ENTER))
+        return True
+
     def release(self) -> None:
         """The shell is ready."""
         if self.starting:
@@ -109,8 +153,6 @@ class Input:
         hold = False
         if self.starting and data != _INTERRUPT:
             state = (await self._session.look()).state
-            if state == "prompt":
-                self.release()
             hold = self.starting and state == "running"
         return await self._deliver(data, hold=hold, goes_on=goes_on)
 
@@ -124,20 +166,27 @@ class Input:
             "count": self.count,
             "echo": echo[:_NOTED_ECHO_BYTES].decode("latin-1"),
             "unsubmitted": unsubmitted,
+            "owed": self.owes_command,
         }
         if hold:
-            self._hold()
+            self._held = True
+            self._watch()
         self._in_flight += 1
         cursor = await self._ask(data, not goes_on, submits, hold=hold, notes=notes)
         self.echo, self.unsubmitted = echo, unsubmitted
         return cursor
 
+    async def _type_ahead_of_held(self, line: bytes) -> None:
+        with contextlib.suppress(SessionEnded):
+            await self._ask(line, False, True, notes={"owed": False, "count": self.count})
+
     async def _release(self) -> None:
         # The first prompt came before the held input, though after the call that sent it.
         held, self._held = self._held, False
         submits = held and not self.unsubmitted
+        notes = {"starting": False, "owed": self.owes_command}
         with contextlib.suppress(SessionEnded):
-            await self._ask(b"", held, submits, notes={"starting": False})
+            await self._ask(b"", held, submits, notes=notes)
 
     async def _ask(self, data: bytes, starts: bool, submits: bool, **request: object) -> int:
         names = ["cursor"] * starts + ["submitCursor"] * submits
@@ -157,19 +206,25 @@ class Input:
         self._session.changed.fire()
         return cursor
 
-    def _hold(self) -> None:
-        if not self._held:
-            self._held = True
-            tasks.Task(self._release_without_a_mark())
+    def _watch(self) -> None:
+        if (self._held or self._owed) and not self._watching:
+            self._watching = True
+            tasks.Task(self._release_at_the_prompt())
 
-    async def _release_without_a_mark(self) -> None:
+    async def _release_at_the_prompt(self) -> None:
         """Some shells give no marks, and start-up files may `exec` something else."""
         session = self._session
+        first_look = tasks.now() + _FIRST_LOOK_SECONDS
+        while self.starting and not self._held:
+            if not await tasks.wait(session.changed, deadline=first_look):
+                break
         sampler = Sampler(session)
         while self.starting and not session.ended:
             sighting = await session.look()
-            full_screen = sighting.state == "needs_input" and session.terminal.modes.alt_screen
-            if sighting.state == "prompt" or full_screen:
+            asks = sighting.state == "needs_input" and sighting.consumed and not session.ended
+            if asks and session.terminal.modes.alt_screen:
                 self.release()
-            else:
+            elif asks:
+                await tasks.wait(session.changed)
+            elif self.starting:
                 await sampler.pause(None, sighting)

@@ -10,8 +10,8 @@ from ..dispatch.caller import Caller
 from ..errors import BadRequest
 from ..keys import ENTER
 from ..results.sessions import RunResult
+from ..shells.environment import PAGERS_OFF
 from ..shells.launch import prepare_line
-from ..shells.state import SHELL_NAMES
 from ..stored import cannot_write
 from ..terminal.text import read_text
 from .sampling import Sampler
@@ -43,14 +43,13 @@ async def enter_command(
                 f"{sighting.foreground or 'a program'} is {doing} there; use sessions_wait or "
                 "sessions_send_input, or leave uuid out to get a new terminal",
             )
-        record = session.record
-        shell = sighting.foreground if sighting.foreground in SHELL_NAMES else record.shell
+        shell, nonce = session.shell_in_front(sighting.foreground), session.record.nonce
+        env = {**PAGERS_OFF, **(env or {})}
         folder = cwd and os.path.expanduser(cwd)
         try:
-            line = prepare_line(session.folder, shell, record.nonce, command, folder, env or {})
+            line = prepare_line(session.folder, shell, nonce, command, folder, env)
         except OSError as error:
             raise cannot_write(session.folder, error) from None
-        session.input.release()
         return await session.send(line + ENTER, caller)
 
 
@@ -79,6 +78,8 @@ async def collect(session: Session, since: int | None, timeout_ms: int, most: in
         max_chars=most,
         final=session.ended or bool(end),
     )
+    at_rest = stopped and sighting.state == "prompt"
+    refused = at_rest and not (start or end)
     asks = sighting.state == "needs_input" and not end
     return RunResult(
         uuid=session.uuid,
@@ -89,11 +90,21 @@ async def collect(session: Session, since: int | None, timeout_ms: int, most: in
         next_cursor=sighting.end if stopped else text.next_cursor,
         since=since,
         event=sighting.event_name("needs_input") if asks else None,
-        error=_LOST if session.liveness == "lost" else None,
+        guessed=sighting.guessed,
+        hint=_NO_END if at_rest and start and not end else None,
+        error=_LOST if session.liveness == "lost" else _NO_START if refused else None,
     )
 
 
 _LOST = 'Unavailable("session_lost: its machine or keeper went down; the output so far is here")'
+_NO_START = (
+    'Unavailable("not_started: the shell did not take the command, and text has what it said; '
+    'type it with sessions_send_input, or leave uuid out to get a new terminal")'
+)
+_NO_END = (
+    "a shell is prompting, but gave no exit code: the command has started another shell or was "
+    "interrupted in one. sessions_run works there too"
+)
 
 
 async def _bounds(session: Session, since: int | None) -> tuple[Mark | None, Mark | None]:
@@ -104,7 +115,7 @@ async def _bounds(session: Session, since: int | None) -> tuple[Mark | None, Mar
     marks = [mark for mark in session.terminal.marks if mark.start >= since]
     start = next((mark for mark in marks if mark.letter == "S"), None)
     after = (mark for mark in marks if mark.start >= (start.end if start else since))
-    return start, next((mark for mark in after if mark.letter in "ED"), None)
+    return start, next((mark for mark in after if mark.letter in ("ED" if start else "E")), None)
 
 
 async def at_prompt(session: Session) -> Sighting:

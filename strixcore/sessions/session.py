@@ -11,7 +11,7 @@ from ..errors import NotFound, StrixError
 from ..results.sessions import Liveness, SessionView, State
 from ..ring import RING_FILE, Extent, Ring
 from ..shells.kernel import Probe
-from ..shells.state import Facts, judge
+from ..shells.state import SHELL_NAMES, Facts, Verdict, judge
 from ..terminal.terminal import Terminal
 from ..timeline import SIZES_FILE
 from .input import Input, SessionEnded
@@ -175,6 +175,10 @@ class Session:
         notice = self._terminal.notice if self._terminal else None
         return notice.text if notice and notice.offset >= self.input.cursor else None
 
+    def shell_in_front(self, foreground: str | None) -> str:
+        """The shell whose prompt it is at, which may not be the one that it started with."""
+        return foreground if foreground in SHELL_NAMES else self.record.shell
+
     def put_away(self) -> None:
         """Give up the memory of an ended session. Whoever reads it next scans it again."""
         if self._terminal is not None:
@@ -191,7 +195,7 @@ class Session:
 
     async def look(self) -> Sighting:
         """Ask the kernel what it is doing."""
-        inputs, known = self.input.count, self._at_prompt
+        inputs, known, answered = self.input.count, self._at_prompt, self._answered
         if known and (known.end, known.inputs) == (self.end, inputs) and not self.ended:
             return known
         try:
@@ -210,6 +214,10 @@ class Session:
             quiet_s=tasks.now() - max(self.output_at, self.input.at),
         )
         verdict = judge(facts, probe)
+        # A program that has asked the terminal something is waiting for us, not for a person.
+        asked_us = self.terminal.owes_answer or self._answered != answered
+        if asked_us or (verdict.state == "prompt" and self.input.reach_prompt(probe.foreground)):
+            verdict = Verdict("running")
         overtaken = seen["grew"] or self.end > seen["end"] or self.input.overtakes(inputs)
         sighting = Sighting(
             verdict.state,
@@ -270,7 +278,7 @@ class Session:
         more = terminal.catch_up()
         if terminal.marks and terminal.marks[-1] is not before:
             self.marked_at = tasks.now()
-            self.input.release()
+            self.input.hear_mark()
         self.changed.fire()
         return more
 
@@ -282,6 +290,7 @@ class Session:
             self._scanning = False
 
     def _answer(self, reply: bytes, offset: int) -> None:
+        self._answered = offset
         if self.keeper is not None:
             self.keeper.tell("input", reply, uuid=self.uuid, notes={"answered": offset})
 

@@ -9,9 +9,8 @@ from pathlib import Path
 
 from .. import tasks
 from ..errors import BadRequest
-from ..keys import encode_text
 from ..shells.environment import PAGERS_OFF, user_shell
-from ..shells.launch import Launch, prepare_command, prepare_shell
+from ..shells.launch import Launch, prepare_command, prepare_prefill, prepare_shell
 from .record import Record, abridged
 from .session import Session
 from .table import SessionTable
@@ -46,7 +45,7 @@ async def start_shell(
 
     session = await table.spawn(record, prepare)
     if prefill:
-        await session.input.prefill(encode_text(prefill))
+        await session.input.prefill(prepare_prefill(record.shell, prefill))
     return session
 
 

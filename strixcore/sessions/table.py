@@ -139,7 +139,7 @@ class SessionTable:
                 raise stored.cannot_write(session.folder, error) from None
             record.marked, record.created_at = launch.marked, time.time()
             record.save(session.folder)
-            notes = {"starting": record.interactive or record.marked}
+            notes = {"starting": record.interactive or record.marked, "owed": launch.owes_command}
             keeper = await self._running_keeper()
             started = await keeper.ask(
                 "spawn",

@@ -36,6 +36,7 @@ def describe(session: Session, sighting: Sighting) -> SessionView:
         liveness=session.liveness,
         process_alive=not ended,
         state="exited" if ended else sighting.state,
+        guessed=sighting.guessed and not ended,
         foreground=None if ended else sighting.foreground,
         writer=session.writer.name if session.writer else None,
         notice=session.notice,

@@ -26,6 +26,7 @@ _GO_ON = (
     "still going: call sessions_wait again with cursor: nextCursor, or run "
     "`strix sessions wait {}`, which has no time limit"
 )
+_NOT_RUN = "execCmd has not run: the shell's start-up files have not got to their end"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,11 +81,17 @@ class Wait:
             next_cursor=next_cursor,
             cursors={session.uuid: next_cursor},
             state=sighting.state,
+            guessed=sighting.guessed,
             exit_code=session.exit_code if event.exit_code is None else event.exit_code,
             notice=session.notice,
             event=event.name,
-            hint=_GO_ON.format(session.uuid[:8]) if event.reason == "timeout" else None,
+            hint=self._hint(event),
         )
+
+    def _hint(self, event: Event) -> str | None:
+        if event.reason == "timeout":
+            return _GO_ON.format(self._session.uuid[:8])
+        return _NOT_RUN if self._session.input.owes_command else None
 
     async def _first_event(self) -> tuple[Event, Sighting]:
         session = self._session

@@ -13,7 +13,9 @@ class Dialect(NamedTuple):
     """`bash`, `zsh`, `fish`, `dash`, or `other` for a shell that gets no marks."""
     source: str = "."
     evaluate: str = "\\command eval"
-    """Runs a string in this shell, and survives a syntax error in it."""
+    """Runs a string in this shell, and survives a syntax error in it.
+
+    Not plain `eval`: POSIX makes the assignments before that last."""
 
     def quote(self, text: str) -> str:
         if self.name == "fish":
@@ -23,7 +25,7 @@ class Dialect(NamedTuple):
 
 
 _DIALECTS = {
-    "bash": Dialect("bash", evaluate="\\eval"),
+    "bash": Dialect("bash"),
     "zsh": Dialect("zsh", evaluate="\\eval"),
     "fish": Dialect("fish", source="source", evaluate="eval"),
     "dash": Dialect("dash"),

@@ -50,6 +50,8 @@ class Probe(NamedTuple):
     read_size: int = 0
     shell: str | None = None
     """In front is the shell that we started (`own`), or an interactive one it led to (`other`)."""
+    in_transit: bool = False
+    """Input or output may be on its way through something that we cannot look into."""
 
 
 def probe(master_fd: int, shell_pid: int) -> Probe:
@@ -64,7 +66,11 @@ def probe(master_fd: int, shell_pid: int) -> Probe:
         else:
             found = Probe(_darwin_name(group), shell="own" if group == shell_pid else None)
         found = _with_modes(found, master_fd)
-        return found._replace(unread_input=unread, unread_output=_is_readable(master_fd))
+        return found._replace(
+            unread_input=bool(unread),
+            unread_output=_is_readable(master_fd),
+            in_transit=found.in_transit or unread is None,
+        )
     except Exception:
         return found
 
@@ -117,6 +123,7 @@ def _inspect(shell: Process, group: int) -> Probe:
         ]
         if inner:
             behind = _look_at([each for each in inner if each.group == inner[-1].group], shell)
+            behind = behind._replace(in_transit=True, busy=behind.busy or found.busy)
             # The relay has made our terminal raw, which says nothing of the program.
             return behind._replace(waiting="hidden") if behind.waiting == "unknown" else behind
     return found
@@ -140,8 +147,9 @@ def _look_at(front: list[Process], shell: Process) -> Probe:
     found, chosen = min(looks, key=lambda look: order.index(look[0].waiting))
     if found.waiting == "no" and chosen.name in SHELL_NAMES:
         chosen = next((each for each in front if each.name not in SHELL_NAMES), chosen)
-    if found.waiting != "read":
-        found = found._replace(busy=any(look.busy for look, _ in looks))
+    if any(look.busy for look, _ in looks):
+        # In `cat | tr a b`, cat is back at its read before the answer is out.
+        found = found._replace(in_transit=True, busy=found.busy or found.waiting != "read")
     return found._replace(foreground=chosen.name, shell=_shell_role(chosen, shell))
 
 
@@ -208,14 +216,15 @@ def _with_modes(found: Probe, fd: int) -> Probe:
     )
 
 
-def _has_unread_input(master_fd: int) -> bool:
+def _has_unread_input(master_fd: int) -> bool | None:
+    """None if the system won't say."""
     if sys.platform != "linux":
-        return False
+        return None
     try:
         flags = os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK | os.O_CLOEXEC
         slave = fcntl.ioctl(master_fd, _TIOCGPTPEER, flags)
     except OSError:
-        return False
+        return None
     try:
         return _is_readable(slave)
     finally:

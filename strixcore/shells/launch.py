@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import BadRequest
+from ..keys import bracket_paste, encode_text
 from .dialects import Dialect, dialect_of
 from .kernel import BIRTHMARK
 
@@ -27,6 +28,9 @@ _SCRIPTS = Path(__file__).parent / "scripts"
 _ARGUMENT_BYTES = 64 * 1024
 # Ctrl-E and Ctrl-U drop what was half typed. The space keeps an empty line from ringing the bell.
 _CLEAR_LINE = " \x05\x15"
+_CONTROL = re.compile(rb"[\x00-\x1f\x7f]")
+_NEXT_IS_LITERAL = b"\x16"
+_NOT_POSIX = ("csh", "tcsh", "nu", "elvish", "pwsh", "xonsh")
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
@@ -35,6 +39,8 @@ class Launch(NamedTuple):
     env: dict[str, str]
     marked: bool
     """Whether marks will come."""
+    owes_command: bool = False
+    """Whether a prompt with no S before it calls for `prepare_owed_line`."""
 
 
 def prepare_command(folder: Path, shell: str, env: dict[str, str], command: str) -> Launch:
@@ -48,7 +54,7 @@ def prepare_shell(
     """The user's interactive shell, which runs `command` after its start-up files and mark S.
 
     If it comes to a prompt with no S, it never will: an rc file has `exec`ed another shell,
-    or we have no script for this one. Then the command must be typed, with `prepare_line`.
+    or we have no script for this one. Then the command must be typed, with `prepare_owed_line`.
     """
     dialect = dialect_of(shell)
     marked = dialect.name != "other"
@@ -59,8 +65,12 @@ def prepare_shell(
         env["STRIX_ONE_SHOT"] = "1"
     # An interactive bash turns Ctrl-C in `-c` into status 1, so it always gets a file.
     by_argument = not keep_open and dialect.name != "bash"
-    if marked and command is not None and not by_argument:
-        env["STRIX_COMMAND"] = _write(folder / "command", command)
+    owes_command = command is not None and (marked or keep_open)
+    if command is not None and owes_command:
+        _check_takes_lines(shell)
+        path = _write(folder / "command", command)
+        if marked:
+            env["STRIX_COMMAND"] = path
     if dialect.name == "bash":
         argv += ["--rcfile", str(_SCRIPTS / "start.bash")]
     elif dialect.name == "zsh":
@@ -77,7 +87,7 @@ def prepare_shell(
         # zsh has no hook between the user's last file and the command.
         ready = "__strix_ready 2>/dev/null; " if dialect.name == "zsh" else ""
         argv += ["-c", ready + _as_argument(folder, dialect, command)]
-    return Launch(argv, env, marked)
+    return Launch(argv, env, marked, owes_command)
 
 
 def prepare_line(
@@ -99,10 +109,54 @@ def prepare_line(
     run = " ".join([*words, dialect.evaluate, quote(_not_an_option(command))])
     if cwd is not None:
         run = f"cd {quote(_not_an_option(cwd, './'))} && {run}"
-    template = _SCRIPTS / ("line.fish" if dialect.name == "fish" else "line.sh")
-    script = template.read_text().replace("@NONCE@", nonce).replace("@RUN@", run)
-    path = _write(folder / "line", script)
-    return os.fsencode(f"{_CLEAR_LINE} {dialect.source} {quote(path)}")
+    return _line(folder, shell, _marked(dialect, nonce, run))
+
+
+def prepare_owed_line(folder: Path, shell: str, nonce: str, *, keep_open: bool) -> bytes:
+    """As `prepare_line`, for the command that `prepare_shell` was given and did not get to."""
+    dialect, path = dialect_of(shell), folder / "command"
+    command = _not_an_option(os.fsdecode(path.read_bytes()))
+    script = _marked(dialect, nonce, f"{dialect.evaluate} {dialect.quote(command)}")
+    if keep_open:
+        # The shell that we started may only be waiting for this one, and must not run it again.
+        empty = "true >" if dialect.name == "fish" else ": >|"
+        return _line(folder, shell, f"{empty}{dialect.quote(str(path))}\n{script}")
+    last = _script(dialect, "last").replace("@STATUS@", dialect.quote(f"{path}.status"))
+    leave = "" if dialect.name == "fish" else '{ \\exit "$?"; } 2>/dev/null\n'
+    return _line(folder, shell, last + script + leave)
+
+
+def prepare_prefill(shell: str, text: str) -> bytes:
+    """Keys that put `text` on the command line, with no line submitted and nothing completed."""
+    data = encode_text(text)
+    if not _CONTROL.search(data):
+        return data
+    if dialect_of(shell).name in ("bash", "zsh", "fish"):
+        return bracket_paste(data)
+    return _CONTROL.sub(_NEXT_IS_LITERAL + rb"\g<0>", data)
+
+
+def _marked(dialect: Dialect, nonce: str, run: str) -> str:
+    return _script(dialect, "line").replace("@NONCE@", nonce).replace("@RUN@", run)
+
+
+def _script(dialect: Dialect, name: str) -> str:
+    return (_SCRIPTS / f"{name}.{'fish' if dialect.name == 'fish' else 'sh'}").read_text()
+
+
+def _line(folder: Path, shell: str, script: str) -> bytes:
+    _check_takes_lines(shell)
+    dialect, path = dialect_of(shell), _write(folder / "line", script)
+    return os.fsencode(f"{_CLEAR_LINE} {dialect.source} {dialect.quote(path)}")
+
+
+def _check_takes_lines(shell: str) -> None:
+    if (name := os.path.basename(shell)) in _NOT_POSIX:
+        raise BadRequest(
+            "unsupported_shell",
+            f"Strix cannot hand a command to a {name} that stays open; type it with "
+            "sessions_send_input, or use bash, zsh, fish or a POSIX shell",
+        )
 
 
 def _divert(env: dict[str, str], name: str, script: Path) -> None:

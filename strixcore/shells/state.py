@@ -48,7 +48,7 @@ def judge(facts: Facts, probe: Probe) -> Verdict:
         return _RUNNING
     if facts.interactive and _is_at_marked_prompt(facts, probe):
         return Verdict("prompt")
-    if probe.unread_output:
+    if probe.unread_output or (probe.in_transit and facts.quiet_s < SETTLE_S):
         return _RUNNING
     if probe.shell and _reads_commands(probe) and (verdict := _judge_shell(facts, probe)):
         return verdict if facts.quiet_s >= SETTLE_S else _RUNNING
@@ -75,6 +75,8 @@ def _judge_shell(facts: Facts, probe: Probe) -> Verdict | None:
         return _GUESSED_PROMPT
     if probe.foreground == "fish":  # nothing removes its hooks, so this is `read` or an open line
         return Verdict("needs_input")
+    if facts.last_mark is None and probe.line_editor and probe.waiting != "unknown":
+        return Verdict("needs_input")  # `read -e` or `vared`, in an rc file
     if facts.last_mark in (None, "E"):
         return _GUESSED_PROMPT
     if facts.last_mark == "D":

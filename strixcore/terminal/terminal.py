@@ -87,6 +87,10 @@ class Terminal:
         """The last bell or notification."""
         return self._scanner.notice
 
+    @property
+    def owes_answer(self) -> bool:
+        return bool(self._waiting)
+
     def catch_up(self) -> bool:
         """Scan new output for about a millisecond. True if more is left."""
         scanner = self._scanner

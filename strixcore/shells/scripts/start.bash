@@ -23,6 +23,7 @@ __strix_prompt() {
 
 __strix_take_command() {
     [[ -n $__strix_pending ]] || return 1
+    [[ ! -e $__strix_pending.status ]] || . "$__strix_pending.status"
     __strix_command=$(<"$__strix_pending")
     __strix_pending= __strix_ours=1
     [[ -z $__strix_one_shot ]] || __strix_share_its_fate
@@ -91,3 +92,8 @@ elif [[ -r ~/.bashrc ]]; then
     . ~/.bashrc || :
 fi
 { __strix_repair; } 2>/dev/null
+# With PROMPT_COMMAND read-only the hook never runs. Run it once, to tell the prompts that
+# follow from a question that the user's file asks.
+if { [[ ${PROMPT_COMMAND[*]-} != *"$__strix_hook"* ]]; } 2>/dev/null; then
+    \eval "$__strix_hook"
+fi

@@ -14,6 +14,7 @@ function __strix_mark
 end
 
 if test -n "$one_shot"
+    test -e "$pending.status"; and source "$pending.status"
     # No prompt will come, but direnv and its like set PATH from their prompt hooks.
     # fish's own hook would print the greeting and set up the terminal.
     functions -e __fish_on_interactive

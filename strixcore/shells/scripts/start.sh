@@ -19,6 +19,7 @@ __strix_repair() {
 
 __strix_start() {
     if [ -n "$__strix_one_shot" ]; then
+        [ ! -e "$__strix_pending.status" ] || . "$__strix_pending.status"
         __strix_mark S
         # An interactive dash would answer Ctrl-C or an error in the command with a prompt.
         set +i

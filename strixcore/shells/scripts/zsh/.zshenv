@@ -44,6 +44,9 @@ __strix_check() {
 }
 
 __strix_take_command() {
+    # An instant prompt (powerlevel10k) has the terminal put aside until the real prompt is up.
+    # With no mark S, the command is typed there.
+    [[ -t 0 ]] || return
     __strix_command=$(<$__strix_pending)
     __strix_ours=1
     __strix_mark S
@@ -52,6 +55,7 @@ __strix_take_command() {
 if [[ -n ${STRIX_ONE_SHOT-} ]]; then
     # No prompt will come, but direnv and its like set PATH from their prompt hooks.
     __strix_ready() {
+        [[ ! -e $__strix_pending.status ]] || source "$__strix_pending.status"
         for __strix_each in precmd ${precmd_functions[@]-}; do
             (( ! ${+functions[$__strix_each]} )) || "$__strix_each" </dev/null &>/dev/null || :
         done
@@ -61,7 +65,7 @@ if [[ -n ${STRIX_ONE_SHOT-} ]]; then
     }
 elif [[ -n $__strix_pending ]]; then
     # Outside any function, where `typeset` would make the command's variables local.
-    sched +0 '__strix_take_command; { \eval " $__strix_command"; } always '"$__strix_scheduled"
+    sched +0 '{ ! __strix_take_command || \eval " $__strix_command"; } always '"$__strix_scheduled"
 else
     sched +0 "$__strix_scheduled"
 fi

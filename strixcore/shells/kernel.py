@@ -52,6 +52,11 @@ class Probe(NamedTuple):
     """In front is the shell that we started (`own`), or an interactive one it led to (`other`)."""
     in_transit: bool = False
     """Input or output may be on its way through something that we cannot look into."""
+<<<<<<< Updated upstream
+=======
+    networked: bool = False
+    """What waits for the terminal waits for a TCP socket too."""
+>>>>>>> Stashed changes
 
 
 def probe(master_fd: int, shell_pid: int) -> Probe:
@@ -154,7 +159,7 @@ def _look_at(front: list[Process], shell: Process) -> Probe:
 
 
 def _look_at_threads(process: Process) -> Probe:
-    waiting, size, busy = "no", 0, process.state in "RD"
+    waiting, size, busy, networked = "no", 0, process.state in "RD", False
     if process.state in "Tt":
         return Probe(waiting="no")
     if not procfs.CALLS:
@@ -170,6 +175,7 @@ def _look_at_threads(process: Process) -> Probe:
             if any(procfs.device(process.pid, fd) in ours for fd in wait.descriptors):
                 alone = len(wait.descriptors) == 1 and not wait.timed
                 waiting, size = "read" if alone else "poll", wait.size
+                networked = any(procfs.is_tcp(process.pid, fd) for fd in wait.descriptors)
         except PermissionError:
             return Probe(busy=busy)
         except FileNotFoundError:
@@ -178,7 +184,7 @@ def _look_at_threads(process: Process) -> Probe:
                 return Probe(busy=busy)
         except OSError:
             busy = True
-    return Probe(waiting=waiting, busy=busy, read_size=size)
+    return Probe(waiting=waiting, busy=busy, read_size=size, networked=networked)
 
 
 def _shell_role(process: Process, shell: Process) -> str | None:

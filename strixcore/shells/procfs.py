@@ -111,6 +111,13 @@ def device(pid: int, fd: int) -> int:
         return 0
 
 
+def is_tcp(pid: int, fd: int) -> bool:
+    try:
+        return os.getxattr(f"/proc/{pid}/fd/{fd}", "system.sockprotoname").startswith(b"TCP")
+    except OSError:
+        return False
+
+
 def current_call(pid: int, thread: int) -> list[int] | None:
     """A sleeping thread's system call and its arguments. None while it runs."""
     words = read(pid, f"task/{thread}/syscall").split()

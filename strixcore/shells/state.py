@@ -91,7 +91,9 @@ def _judge_shell(facts: Facts, probe: Probe) -> Verdict | None:
 def _judge_program(facts: Facts, probe: Probe) -> Verdict:
     if probe.waiting == "read":
         return Verdict("needs_input")
-    if probe.waiting == "hidden" or (probe.waiting == "unknown" and probe.canonical and probe.echo):
+    # A dev server that takes shortcuts (`r` and Enter) leaves the terminal as it found it.
+    may_be_at_work = probe.waiting == "unknown" or probe.networked
+    if probe.waiting == "hidden" or (may_be_at_work and probe.canonical and probe.echo):
         return Verdict("running", guessed=True)
     hides_typing = probe.canonical and not probe.echo
     if facts.quiet_s >= (SETTLE_S if hides_typing else QUIET_S):

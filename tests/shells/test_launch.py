@@ -7,7 +7,7 @@ import pytest
 
 from strixcore.errors import BadRequest
 from strixcore.shells.launch import prepare_command, prepare_line
-from tests.support.shells import furnish, shell_path, spelled
+from tests.support.shells import FISHES, furnish, shell_path, spelled
 
 RC = "alias greet='echo hello'"
 AWKWARD = "greet \"a!b\" 'it'\\''s' '@RUN@ é\t#'\n\necho two # three"
@@ -49,8 +49,10 @@ def test_ctrl_c_ends_a_command_and_its_shell(start, name, command):
     [
         ("bash", "PROMPT_COMMAND='echo noise; export TOOL=1'"),
         ("zsh", "hook() { echo noise; export TOOL=1 }; precmd_functions=(hook)"),
-        ("fish", "function hook -e fish_prompt; echo noise; set -gx TOOL 1; end"),
-        ("fish4", "function hook -e fish_prompt; echo noise; set -gx TOOL 1; end"),
+        *[
+            (fish, "function hook -e fish_prompt; echo noise; set -gx TOOL 1; end")
+            for fish in FISHES
+        ],
     ],
 )
 def test_a_command_sees_what_prompt_hooks_export(start, name, rc):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.shells import SHELLS, spelled
+from tests.support.shells import FISHES, SHELLS, spelled
 
 PROMPT, GUESSED_PROMPT = ("prompt", False), ("prompt", True)
 FAIL = "sh -c 'exit 7'"
@@ -33,8 +33,8 @@ HABITS = [
     ("zsh", "bindkey -v"),
     ("zsh", "unsetopt zle"),
     ("zsh", "alias printf=false eval=false"),
-    *[(fish, "function fish_prompt; false; end") for fish in ("fish", "fish4")],
-    *[(fish, "fish_vi_key_bindings") for fish in ("fish", "fish4")],
+    *[(fish, "function fish_prompt; false; end") for fish in FISHES],
+    *[(fish, "fish_vi_key_bindings") for fish in FISHES],
     ("dash", "set -u -C"),
     ("dash", "set -x"),
     ("dash", "alias printf=false eval=false"),
@@ -99,7 +99,7 @@ def test_ctrl_c_in_a_slow_rc_file_gives_a_usable_prompt(start, name):
     assert shell.run("echo on") == ("on\n", 0)
 
 
-@pytest.mark.parametrize("name", ["bash", "zsh", "fish", "fish4"])
+@pytest.mark.parametrize("name", ["bash", "zsh", *FISHES])
 def test_the_prompt_and_the_last_status_are_the_users(start, name):
     shell = start(name, spelled(name, "PS1='mine> '", "function fish_prompt; echo 'mine> '; end"))
     shell.type(FAIL)

@@ -12,9 +12,11 @@ from ptyprocess import PtyProcess
 
 from strixcore.shells import kernel, launch
 from strixcore.shells.state import Facts, judge
-from tests.support.conditions import eventually, missing, need
+from tests.support.conditions import eventually, need
 
-SHELLS = ("bash", "zsh", "fish", "fish4", "dash")
+# Debian has fish 3. $STRIX_TEST_FISH4 adds a fish 4, which is a different program.
+FISHES = ("fish", "fish4") if os.environ.get("STRIX_TEST_FISH4") else ("fish",)
+SHELLS = ("bash", "zsh", *FISHES, "dash")
 NONCE = "n0nce"
 
 _RC_FILES = {"bash": ".bashrc", "zsh": ".zshrc", "dash": ".shrc"}
@@ -24,9 +26,8 @@ _ANSWERS = {b"\x1b[0c": b"\x1b[?62c", b"\x1b[6n": b"\x1b[1;1R"}
 
 
 def shell_path(name):
-    """Debian has fish 3. $STRIX_TEST_FISH4 names a fish 4, which is a different program."""
     if name == "fish4":
-        return os.environ.get("STRIX_TEST_FISH4") or missing("fish 4, in $STRIX_TEST_FISH4")
+        return os.environ["STRIX_TEST_FISH4"]
     return need(name)
 
 
@@ -118,9 +119,7 @@ class BareShell:
 
     def until(self, condition):
         try:
-            return eventually(
-                lambda: [self.drain(), condition()][1], seconds=int(os.environ.get("W", 30))
-            )
+            return eventually(lambda: [self.drain(), condition()][1])
         except AssertionError:
             self.verdict()
             raise AssertionError(f"{self.probe} {self.marks} {self.output[-1500:]}") from None

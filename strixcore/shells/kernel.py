@@ -52,11 +52,8 @@ class Probe(NamedTuple):
     """In front is the shell that we started (`own`), or an interactive one it led to (`other`)."""
     in_transit: bool = False
     """Input or output may be on its way through something that we cannot look into."""
-<<<<<<< Updated upstream
-=======
     networked: bool = False
     """What waits for the terminal waits for a TCP socket too."""
->>>>>>> Stashed changes
 
 
 def probe(master_fd: int, shell_pid: int) -> Probe:

@@ -7,11 +7,7 @@ import pytest
 
 from strixcore.errors import BadRequest
 from tests.support.conditions import eventually, need
-<<<<<<< Updated upstream
-from tests.support.shells import SHELLS, spelled
-=======
 from tests.support.shells import FISHES, SHELLS, spelled
->>>>>>> Stashed changes
 
 FAIL = "sh -c 'exit 7'"
 GETPASS = f"{sys.executable} -ISc 'import getpass; print(len(getpass.getpass()))'"
@@ -32,11 +28,7 @@ HABITS = [
     ),
     ("zsh", "TMOUT=1; TRAPALRM() { zle reset-prompt }"),
     ("fish", "function fish_prompt; sleep 0.1; echo '> '; false; end"),
-<<<<<<< Updated upstream
-    ("fish4", "set -g fish_transient_prompt 1"),
-=======
     *[(fish, "set -g fish_transient_prompt 1") for fish in FISHES],
->>>>>>> Stashed changes
 ]
 
 

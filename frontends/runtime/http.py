@@ -1,6 +1,7 @@
 """The server's side of HTTP/1.1, on any byte stream. It knows no paths and no credentials.
 
-A handler sees a request's head first, so it can refuse one without reading its body.
+A handler sees a request's head first, so it can refuse one without reading its body. Each request
+has an h11 parser of its own. Responses bypass it, since its sending took a quarter of a call.
 """
 
 from __future__ import annotations
@@ -8,6 +9,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from http import HTTPStatus
 
 import h11
@@ -20,6 +22,8 @@ from strixcore.wire.stream import ByteStream
 Headers = Sequence[tuple[str, str]]
 
 _LINGER_SECONDS = 5
+# An offer to upgrade that the handler did not take leaves the connection as it was.
+_FINISHED = (h11.DONE, h11.MIGHT_SWITCH_PROTOCOL)
 
 
 @dataclass(slots=True)
@@ -107,7 +111,7 @@ async def serve_http(stream: ByteStream, handle: Handler) -> None:
 class _Connection:
     def __init__(self, stream: ByteStream) -> None:
         self.stream = stream
-        self.parser = h11.Connection(h11.SERVER, HTTP_HEAD_BYTES)
+        self.parser = _new_parser()
 
     async def read_head(self) -> Request | None:
         while (event := self._next_event()) is h11.NEED_DATA:
@@ -125,8 +129,7 @@ class _Connection:
 
     async def read_body(self, limit: int) -> bytes:
         if self.parser.they_are_waiting_for_100_continue:
-            go_on = h11.InformationalResponse(status_code=100, headers=[], reason="Continue")
-            self.stream.write(self.parser.send(go_on))
+            self.stream.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         body = bytearray()
         while type(event := self._next_event()) is not h11.EndOfMessage:
             if type(event) is h11.Data:
@@ -142,27 +145,20 @@ class _Connection:
         parser = self.parser
         if parser.their_state is h11.SEND_BODY:
             self._skip_arrived_body()
-        reusable = request is not None and parser.their_state not in (h11.SEND_BODY, h11.ERROR)
-        headers = [("Content-Length", str(len(response.body))), *response.headers]
-        if response.body:
-            headers.append(("Content-Type", response.content_type))
-        if not reusable:
-            headers.append(("Connection", "close"))
-        reason = HTTPStatus(response.status).phrase
-        data = parser.send(
-            h11.Response(status_code=response.status, headers=headers, reason=reason)
-        )
-        if request is not None and request.method == "HEAD":
-            data += parser.send(h11.EndOfMessage())
-        else:
-            data += parser.send(h11.Data(response.body)) + parser.send(h11.EndOfMessage())
-        self.stream.write(data)
-        return reusable and parser.our_state is h11.DONE
+        reusable = request is not None and parser.their_state in _FINISHED
+        headers = (*response.headers, *[("Connection", "close")] * (not reusable))
+        head = _head(response.status, response.content_type if response.body else None, headers)
+        body = b"" if request is not None and request.method == "HEAD" else response.body
+        self.stream.write(b"%bContent-Length: %d\r\n\r\n%b" % (head, len(response.body), body))
+        return reusable
 
     def start_next(self) -> bool:
         """Get ready for another request. Returns whether some of it is here already."""
-        self.parser.start_next_cycle()
-        return bool(self.parser.trailing_data[0])
+        ahead = self.parser.trailing_data[0]
+        self.parser = _new_parser()
+        if ahead:
+            self.parser.receive_data(ahead)
+        return bool(ahead)
 
     def _next_event(self) -> object:
         try:
@@ -183,6 +179,19 @@ class _Connection:
         with contextlib.suppress(h11.RemoteProtocolError):
             while type(self.parser.next_event()) is h11.Data:
                 pass
+
+
+def _new_parser() -> h11.Connection:
+    return h11.Connection(h11.SERVER, HTTP_HEAD_BYTES)
+
+
+@lru_cache(maxsize=64)
+def _head(status: int, content_type: str | None, headers: tuple[tuple[str, str], ...]) -> bytes:
+    """A response's head but for its length, as h11 has checked it."""
+    typed = [("Content-Type", content_type)] if content_type else []
+    fields = h11.Response(status_code=status, headers=[*headers, *typed]).headers.raw_items()
+    first = f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\n".encode()
+    return first + b"".join(b"%b: %b\r\n" % field for field in fields)
 
 
 def _bad_http(status: int) -> Refused:

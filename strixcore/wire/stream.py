@@ -38,7 +38,7 @@ class ByteStream(Protocol):
 async def splice(one: ByteStream, other: ByteStream) -> None:
     """Join two streams until both have ended. If either breaks, both are reset."""
     try:
-        await tasks.gather([_pump(one, other), _pump(other, one)])
+        await tasks.gather([pump(one, other), pump(other, one)])
     except BaseException:
         one.abort()
         other.abort()
@@ -47,7 +47,7 @@ async def splice(one: ByteStream, other: ByteStream) -> None:
     other.close()
 
 
-async def _pump(source: ByteStream, sink: ByteStream) -> None:
+async def pump(source: ByteStream, sink: ByteStream) -> None:
     while data := await source.read():
         sink.write(data)
         await sink.drain()

@@ -1,0 +1,89 @@
+"""`strix cp`: copy a file or a tree between any two machines."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import select
+import sys
+import time
+from typing import Any
+
+from strixcore.client.connection import ConnectionLost, connect_hub
+from strixcore.client.places import parse_place
+from strixcore.errors import HubUnavailable, StrixError
+
+from . import display
+from .invocation import Invocation
+from .parser import Parser
+
+_REDRAW_SECONDS = 0.2
+
+
+def define(parser: Parser) -> None:
+    parser.add_argument("source", metavar="SRC", help="a file or a folder: PATH or NODE:PATH")
+    parser.add_argument("target", metavar="DST", help="its final path, never the folder above")
+    parser.add_argument("-f", "--force", action="store_true", help="replace files that differ")
+    parser.runs(copy)
+    parser.examples(
+        "strix cp ./app web:app",
+        "strix cp --force web:/var/log/app.log ./app.log",
+        "strix cp build:out/site web:/srv/site",
+    )
+
+
+def copy(cli: Invocation) -> None:
+    """The hub calls the copy off if this process goes."""
+    copy_id, args = os.urandom(6).hex(), cli.args
+    places = {"from": parse_place(args.source), "to": parse_place(args.target)}
+    try:
+        cli.hub.request("files_copy", {**places, "overwrite": args.force, "id": copy_id})
+        if sys.stderr.isatty() and not cli.quiet and os.environ.get("TERM") != "dumb":
+            _show_progress(cli, copy_id)
+        result = cli.hub.receive()["result"]
+    except ConnectionLost:
+        raise HubUnavailable(
+            "connection_lost", "the hub stopped; the same command goes on where this one stopped"
+        ) from None
+    cli.show(result, _summary(result))
+    for path in result["leftOut"]:
+        cli.say(f"Left out {display.printable(path)}: it is a device, pipe or socket.")
+
+
+def _show_progress(cli: Invocation, copy_id: str) -> None:
+    """Redraw one line until the copy's answer is there to be read."""
+    started = time.monotonic()
+    with contextlib.closing(connect_hub()) as watcher:
+        try:
+            while not select.select([cli.hub.socket], [], [], _REDRAW_SECONDS)[0]:
+                # The answer will say what failed.
+                with contextlib.suppress(StrixError):
+                    view = watcher.call("files_progress", {"id": copy_id})
+                    _draw(_progress(view, time.monotonic() - started))
+        finally:
+            _draw("")
+
+
+def _draw(line: str) -> None:
+    width = os.get_terminal_size(2).columns or 80
+    print(f"\r{display.printable(line)[: width - 1]}\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+def _progress(view: dict[str, Any], seconds: float) -> str:
+    amount = display.size(view["bytes"])
+    if total := view["totalBytes"]:
+        amount = f"{min(view['bytes'] / total, 1):4.0%}  {amount} of {display.size(total)}"
+    pace = view["waitingFor"] or f"{display.size(view['sent'] / seconds)}/s"
+    return f"{amount}  {_files(view['files'])}  {pace}"
+
+
+def _summary(view: dict[str, Any]) -> str:
+    if view["skipped"] and view["skipped"] == view["files"]:
+        return f"Nothing to copy: {_files(view['files'])} already identical."
+    same = f"; {view['skipped']:,} already identical" if view["skipped"] else ""
+    size = display.size(view["sent"] if view["skipped"] else view["bytes"])
+    return f"Copied {_files(view['files'] - view['skipped'])}, {size}{same}."
+
+
+def _files(count: int) -> str:
+    return f"{count:,} file{'s' * (count != 1)}"

@@ -1,0 +1,85 @@
+"""`strix tunnels`: reach a node's ports and sockets from here."""
+
+from __future__ import annotations
+
+import os
+
+from strixcore.endpoints import is_address
+
+from . import display
+from .invocation import Invocation
+from .parser import Parser
+
+_COLOURS = {"listening": display.GREEN, "offline": display.YELLOW, "failed": display.RED}
+_HEADINGS = ("NAME", "LOCAL", "NODE", "REMOTE", "STATE", "OPEN", "IN", "OUT", "LAST ERROR")
+
+
+def define(parser: Parser) -> None:
+    parser.command("list", "List tunnels, with their state and traffic", list_tunnels)
+
+    add = parser.command("add", "Listen here, and connect on a node", add_tunnel)
+    add.add_argument("--node", required=True, help="the node's name or id")
+    add.add_argument(
+        "--local",
+        required=True,
+        help="PORT (0 picks one), HOST:PORT, [IPV6]:PORT or a socket's path",
+    )
+    add.add_argument("--remote", required=True, help="the same forms, as the node sees them")
+    add.add_argument("--kind", choices=("tcp", "unix"), help="default: as --local is written")
+    add.add_argument("--name", help="default: the node's name and the remote port")
+    add.add_argument("--public", action="store_true", help="let --local be beyond loopback")
+    add.examples(
+        "strix tunnels add --node web --local 3000 --remote 3000",
+        "strix tunnels add --node web --local 0 --remote db.internal:5432 --name db",
+        "strix tunnels add --node web --local ./redis.sock --remote /run/redis/redis.sock",
+    )
+
+    remove = parser.command("remove", "Stop a tunnel and forget it", remove_tunnel)
+    remove.add_argument("name", help="as `strix tunnels list` shows it")
+
+
+def list_tunnels(cli: Invocation) -> None:
+    result = cli.call("tunnels_list")
+    if not result["tunnels"] and not cli.json:
+        cli.say("There are no tunnels. `strix tunnels add --help` shows how to make one.")
+        return
+    names = {node["nodeId"]: node["name"] for node in cli.call("nodes_list")["nodes"]}
+    rows = [
+        (
+            tunnel["name"],
+            tunnel["local"],
+            names.get(tunnel["nodeId"], tunnel["nodeId"] or "local"),
+            tunnel["remote"],
+            tunnel["state"],
+            tunnel["connections"],
+            display.size(tunnel["bytesIn"]),
+            display.size(tunnel["bytesOut"]),
+            tunnel["lastError"],
+        )
+        for tunnel in result["tunnels"]
+    ]
+    cli.show(result, display.table(_HEADINGS, rows, _COLOURS))
+
+
+def add_tunnel(cli: Invocation) -> None:
+    args = cli.args
+    is_path = not is_address(args.local) and (args.kind == "unix" or "/" in args.local)
+    is_path = is_path and "://" not in args.local
+    tunnel = cli.call(
+        "tunnels_add",
+        kind=args.kind or ("unix" if is_path else "tcp"),
+        local=os.path.abspath(os.path.expanduser(args.local)) if is_path else args.local,
+        remote=args.remote,
+        nodeId=args.node,
+        name=args.name,
+        public=args.public or None,
+    )
+    cli.show(tunnel, tunnel["local"])
+    if not cli.json:
+        away = ", which is offline now" if tunnel["state"] == "offline" else ""
+        leads = f"Tunnel {tunnel['name']} leads to {tunnel['remote']} on {args.node}{away}."
+        cli.say(display.printable(leads))
+
+
+def remove_tunnel(cli: Invocation) -> None:
+    cli.show(cli.call("tunnels_remove", name=cli.args.name), "Removed.")

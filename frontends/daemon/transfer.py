@@ -1,0 +1,18 @@
+"""The hub part for tunnels and copies."""
+
+from __future__ import annotations
+
+from strixcore.files.job import Copies
+from strixcore.ops.tunnels import Tunnels
+
+from .daemon import Daemon
+from .tunnels.table import TunnelTable
+
+
+async def start(daemon: Daemon) -> None:
+    dispatcher = daemon.dispatcher
+    tunnels = TunnelTable(daemon.folder / "tunnels.json", dispatcher)
+    dispatcher.services.update({Tunnels: tunnels, Copies: Copies()})
+    dispatcher.observers.append(tunnels.follow_nodes)
+    daemon.process.stopping.listen(tunnels.stop)
+    tunnels.start()

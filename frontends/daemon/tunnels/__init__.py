@@ -1,0 +1,1 @@
+"""Tunnels: the hub's listeners, and the dialling at the other end."""

@@ -1,0 +1,55 @@
+"""Taking a tunnel's local port or path, and giving it back."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import socket
+
+from strixcore.endpoints import Address, parse_endpoint
+from strixcore.errors import BadRequest, StrixError, Unavailable
+from strixcore.ops.tunnels import TunnelRecord
+
+from ...runtime import sockets
+
+
+def bind(record: TunnelRecord) -> socket.socket:
+    """Listen, and note in the record which port or socket that took."""
+    local = parse_endpoint(record.local, "local")
+    try:
+        if isinstance(local, Address):
+            listening = sockets.bind_tcp(local.host or "127.0.0.1", local.port)
+            record.local = str(Address(*listening.getsockname()[:2]))
+        else:
+            remove_own_socket(record)
+            listening = sockets.bind_unix(local)
+            record.socket_mark = _mark(local)
+    except OSError as error:
+        raise _explained(error, local) from None
+    return listening
+
+
+def remove_own_socket(record: TunnelRecord) -> None:
+    with contextlib.suppress(OSError):
+        if record.socket_mark and record.socket_mark == _mark(record.local):
+            os.unlink(record.local)
+
+
+def _mark(path: str) -> str:
+    # An inode's number alone is soon given to another file.
+    status = os.lstat(path)
+    return f"{status.st_ino}-{status.st_mtime_ns}"
+
+
+def _explained(error: OSError, local: Address | str) -> StrixError:
+    if error.errno != errno.EADDRINUSE:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
+        return BadRequest("cannot_listen", f"cannot listen at {local}: {cause}; pick another")
+    if isinstance(local, str):
+        return Unavailable(
+            "path_in_use", f"{local} already exists, and is left alone; remove it or pick another"
+        )
+    return Unavailable(
+        "port_in_use", f"{local} is already in use; pick another port, or 0 for a free one"
+    )

@@ -1,0 +1,82 @@
+"""A file on its way in: hidden beside its final name, until it is whole and takes that name.
+
+A draft's name follows from the final one, so that any later try finds it and goes on from there.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import fcntl
+import hashlib
+import os
+import re
+import stat
+
+_NAME = re.compile(rb"\.strix-[0-9a-f]{24}\.part")
+
+
+class DraftBusy(Exception):
+    """Another copy is writing the same file."""
+
+
+def draft_name(name: bytes) -> bytes:
+    return b".strix-%s.part" % hashlib.sha256(name).hexdigest()[:24].encode()
+
+
+def is_draft_name(name: bytes) -> bool:
+    return _NAME.fullmatch(name) is not None
+
+
+class Draft:
+    """Locked for as long as it is open. `folder` must stay open as long."""
+
+    def __init__(self, folder: int, name: bytes) -> None:
+        self._folder, self._final, self._name = folder, name, draft_name(name)
+        self.fd = os.open(self._name, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600, dir_fd=folder)
+        try:
+            self.size = self._claim().st_size
+        except BaseException:
+            os.close(self.fd)
+            raise
+
+    def cut_to(self, size: int) -> None:
+        if self.size:
+            os.ftruncate(self.fd, size)
+        self.size = size
+
+    def append(self, data: bytes) -> None:
+        rest = memoryview(data)
+        while rest:
+            written = os.pwrite(self.fd, rest, self.size)
+            self.size += written
+            rest = rest[written:]
+
+    def publish(self, mode: int, *, replaces: bool) -> None:
+        # A power cut must not trade an old file for an empty one. A new one is not worth the wait.
+        if replaces:
+            os.fsync(self.fd)
+        os.fchmod(self.fd, mode)
+        os.rename(self._name, self._final, src_dir_fd=self._folder, dst_dir_fd=self._folder)
+
+    def close(self, *, discard: bool = False) -> None:
+        if discard:
+            with contextlib.suppress(OSError):
+                os.unlink(self._name, dir_fd=self._folder)
+        os.close(self.fd)
+
+    def _claim(self) -> os.stat_result:
+        try:
+            fcntl.flock(self.fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            named = os.lstat(self._name, dir_fd=self._folder)
+        except (BlockingIOError, FileNotFoundError):
+            raise DraftBusy from None
+        # Whoever had the lock may have published this very file meanwhile.
+        if not os.path.samestat(named, os.fstat(self.fd)):
+            raise DraftBusy
+        # In a folder that others can write to, someone may have put it there to read or alter it.
+        # The folder's owner passes too: some mounts give every file to one user.
+        foreign = os.geteuid() != named.st_uid != os.fstat(self._folder).st_uid
+        if foreign or named.st_nlink != 1 or not stat.S_ISREG(named.st_mode):
+            raise PermissionError(errno.EPERM, f"{self._name.decode()} beside it is not ours")
+        return named

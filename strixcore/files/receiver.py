@@ -1,0 +1,277 @@
+"""The target's end of a copy: it says what it holds, and puts in place what it is sent."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import stat
+import time
+from collections import deque
+
+from ..errors import BadRequest, Unavailable
+from ..shapes import JsonObject, from_json, to_json
+from ..wire import frames
+from .draft import Draft, DraftBusy, draft_name
+from .end import End, Steps, hash_start
+from .messages import BATCH_ENTRIES, BATCHES_AHEAD, NAMED_LEFT_OUT, Entry, Held, Holdings
+from .messages import Listing, Progress, from_wire
+from .target import Target
+
+_REPORT_SECONDS = 0.1
+# Another machine does not get to make a program setuid here.
+_FILE_MODE, _FOLDER_MODE = 0o777, 0o3777
+
+
+class Receiver(End):
+    def __init__(self, path: str, label: str = "", *, overwrite: bool = False) -> None:
+        super().__init__(path, label)
+        self.progress = Progress(left_out=[])
+        self._overwrite = overwrite
+        self._target: Target | None = None
+        self._draft: Draft | None = None
+        self._listed: deque[Entry] = deque()
+        self._listed_bytes = 0
+        self._reported = 0.0
+
+    def _run(self) -> Steps[None]:
+        while "end" not in (message := (yield from self._next_message())):
+            if "entries" in message:
+                yield from self._answer(from_json(Listing, message))
+                continue
+            yield from self._place_up_to_a_file()
+            if not self._listed:
+                raise frames.FrameError("a file came that was not listed")
+            yield from self._take_file(self._listed.popleft(), message)
+        yield from self._place_up_to_a_file()
+        if self._listed or self.progress.total_bytes is None:
+            raise frames.FrameError("it ended before all had come")
+        self.progress.done = True
+        self._report()
+
+    def _release(self, resumable: bool) -> None:
+        if self._draft:
+            self._draft.close(discard=not resumable)
+            self._draft = None
+        if self._target:
+            self._target.close()
+
+    def _answer(self, listing: Listing) -> Steps[None]:
+        if len(self._listed) + len(listing.entries) > 2 * BATCHES_AHEAD * BATCH_ENTRIES:
+            yield from self._place_up_to_a_file()
+        if len(self._listed) + len(listing.entries) > 2 * BATCHES_AHEAD * BATCH_ENTRIES:
+            raise frames.FrameError("it listed too far ahead")
+        holds = []
+        for index, entry in enumerate(listing.entries):
+            if self._target is None:
+                self._begin(entry)
+            if entry.kind == "file" and (held := (yield from self._held(index, entry))):
+                holds.append(held)
+            self._listed.append(entry)
+            self._listed_bytes += entry.size
+        if listing.last:
+            self.progress.total_bytes = self._listed_bytes
+        self._say(to_json(Holdings(holds)))
+        self._report()
+
+    def _begin(self, root: Entry) -> None:
+        if root.path or root.kind not in ("file", "folder"):
+            raise frames.FrameError("it did not start with a file or a folder")
+        if root.kind == "file" and (self.root.endswith("/") or os.path.isdir(self.root)):
+            raise self._is_a_folder()
+        self._target = Target(self.root, tree=root.kind == "folder")
+        self._target.make_parents()
+
+    def _locate(self, entry: Entry) -> tuple[int, bytes]:
+        assert self._target
+        if not entry.path and entry.kind == "link":
+            raise frames.FrameError("the target itself cannot be a link")
+        place = self._target.locate(entry.path)
+        self.at = entry.path
+        return place
+
+    def _held(self, index: int, entry: Entry) -> Steps[Held | None]:
+        try:
+            folder, name = self._locate(entry)
+        except frames.FrameError:
+            raise
+        except OSError:
+            # Its folder is still to be made, and that is when a fault will show.
+            return None
+        whole = draft = None
+        if there := _status(folder, name):
+            if stat.S_ISREG(there.st_mode) and there.st_size == entry.size:
+                whole = yield from _sha256(folder, name, entry.size)
+            if whole is None:
+                self._check_replaceable(there)
+        left = _status(folder, left_name := draft_name(name))
+        if left and stat.S_ISREG(left.st_mode):
+            draft = yield from _sha256(folder, left_name, left.st_size)
+        return Held(index, whole, draft, left.st_size if left else 0) if whole or draft else None
+
+    def _place_up_to_a_file(self) -> Steps[None]:
+        while self._listed and self._listed[0].kind != "file":
+            entry = self._listed.popleft()
+            folder, name = self._locate(entry)
+            if entry.kind == "folder":
+                self._make_folder(folder, name, entry)
+            elif entry.kind == "folder_end":
+                _end_folder(folder, name, entry.mode & _FOLDER_MODE)
+            elif entry.kind == "link":
+                self._count(entry, 0, skipped=not self._make_link(folder, name, entry))
+            elif len(self.progress.left_out) < NAMED_LEFT_OUT:
+                self.progress.left_out.append(entry.path)
+            yield
+
+    def _make_folder(self, folder: int, name: bytes, entry: Entry) -> None:
+        """It stays open to its owner until it has been filled."""
+        mode, there = entry.mode & _FOLDER_MODE, _status(folder, name)
+        if there and stat.S_ISDIR(there.st_mode):
+            now = stat.S_IMODE(there.st_mode)
+            # A copy into /tmp or a home folder must not change who may enter it.
+            ours_to_set = self._overwrite and (entry.path or now == mode)
+            if not ours_to_set or now == mode | stat.S_IRWXU:
+                return
+        else:
+            if there:
+                self._check_replaceable(there)
+                os.unlink(name, dir_fd=folder)
+            with contextlib.suppress(FileExistsError):
+                os.mkdir(name, 0o700, dir_fd=folder)
+        _set_mode(folder, name, mode | stat.S_IRWXU)
+
+    def _make_link(self, folder: int, name: bytes, entry: Entry) -> bool:
+        """False if it was there already."""
+        if "\0" in (points_to := entry.points_to):
+            raise frames.FrameError("a link holds a NUL")
+        if (there := _status(folder, name)) is None:
+            os.symlink(from_wire(points_to), name, dir_fd=folder)
+            return True
+        if stat.S_ISLNK(there.st_mode) and os.readlink(name, dir_fd=folder) == from_wire(points_to):
+            return False
+        self._check_replaceable(there)
+        draft = draft_name(name + os.urandom(8))
+        os.symlink(from_wire(points_to), draft, dir_fd=folder)
+        os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+        return True
+
+    def _take_file(self, entry: Entry, opening: JsonObject) -> Steps[None]:
+        folder, name = self._locate(entry)
+        mode, keep = entry.mode & _FILE_MODE, opening.get("keep")
+        if "same" in opening:
+            if (there := _status(folder, name)) is None or not stat.S_ISREG(there.st_mode):
+                raise self._mismatch()
+            if self._overwrite and stat.S_IMODE(there.st_mode) != mode:
+                _set_mode(folder, name, mode)
+            return self._count(entry, there.st_size, skipped=True)
+        if not isinstance(keep, int) or keep < 0:
+            raise frames.FrameError("a file came without an offset")
+        if there := _status(folder, name):
+            self._check_replaceable(there)
+        try:
+            draft = self._draft = Draft(folder, name)
+        except DraftBusy:
+            raise Unavailable(
+                "target_busy", f"another copy is writing {self.where()}; let it finish"
+            ) from None
+        yield from self._fill(draft, keep)
+        if there := _status(folder, name):
+            self._check_replaceable(there)
+        draft.publish(mode, replaces=there is not None)
+        self._draft = None
+        draft.close()
+        self._count(entry, draft.size, skipped=False)
+
+    def _fill(self, draft: Draft, keep: int) -> Steps[None]:
+        draft.cut_to(min(keep, draft.size))
+        digest = yield from hash_start(draft.fd, draft.size)
+        while (frame := (yield from self._next_frame()))[0] == frames.DATA:
+            draft.append(frame[1])
+            digest.update(frame[1])
+            self.progress.sent += len(frame[1])
+            self.progress.unfinished_bytes = draft.size
+            self._report_at_times()
+            yield
+        if frames.parse_message(frame[1]).get("sha256") != digest.hexdigest():
+            raise self._mismatch()
+
+    def _check_replaceable(self, there: os.stat_result) -> None:
+        if stat.S_ISDIR(there.st_mode):
+            raise self._is_a_folder()
+        if not (stat.S_ISREG(there.st_mode) or stat.S_ISLNK(there.st_mode)):
+            raise BadRequest(
+                "not_a_file", f"{self.where()} is a device, pipe or socket; pick another path"
+            )
+        if not self._overwrite:
+            raise BadRequest(
+                "exists",
+                f"{self.where()} exists and differs; pass overwrite (--force) to replace it",
+            )
+
+    def _is_a_folder(self) -> BadRequest:
+        advice = (
+            "a copy never replaces a folder, so move it away"
+            if self.at
+            else "the target is the file's final path, so add its name"
+        )
+        return BadRequest("is_a_folder", f"{self.where()} is a folder; {advice}")
+
+    def _mismatch(self) -> Unavailable:
+        return Unavailable(
+            "checksum_mismatch", f"{self.where()} did not arrive as it was sent; copy it again"
+        )
+
+    def _count(self, entry: Entry, size: int, *, skipped: bool) -> None:
+        progress = self.progress
+        progress.files += 1
+        progress.skipped += skipped
+        progress.bytes += size
+        progress.unfinished_bytes = 0
+        # A lone file is only reported as done, since a next try could not start after it.
+        if entry.path:
+            progress.last = entry.path
+            self._report_at_times()
+
+    def _report_at_times(self) -> None:
+        if time.monotonic() > self._reported + _REPORT_SECONDS:
+            self._report()
+
+    def _report(self) -> None:
+        self._reported = time.monotonic()
+        self._say({"progress": to_json(self.progress)})
+
+
+def _status(folder: int, name: bytes) -> os.stat_result | None:
+    try:
+        return os.lstat(name, dir_fd=folder)
+    except FileNotFoundError:
+        return None
+
+
+def _open(folder: int, name: bytes) -> int:
+    return os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+
+
+def _sha256(folder: int, name: bytes, size: int) -> Steps[str | None]:
+    try:
+        fd = _open(folder, name)
+    except (PermissionError, FileNotFoundError):
+        return None
+    try:
+        return (yield from hash_start(fd, size)).hexdigest()
+    finally:
+        os.close(fd)
+
+
+def _set_mode(folder: int, name: bytes, mode: int) -> None:
+    # chmod by name would follow a link that had just been put there.
+    fd = _open(folder, name)
+    try:
+        os.fchmod(fd, mode)
+    finally:
+        os.close(fd)
+
+
+def _end_folder(folder: int, name: bytes, mode: int) -> None:
+    filling = mode | stat.S_IRWXU
+    if mode != filling and stat.S_IMODE(os.lstat(name, dir_fd=folder).st_mode) == filling:
+        _set_mode(folder, name, mode)

@@ -1,0 +1,134 @@
+"""The source's end of a copy: it walks a tree in order, and sends what the target lacks."""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+import os
+import stat
+from collections import deque
+from collections.abc import Iterator
+
+from ..errors import BadRequest, Unavailable
+from ..shapes import from_json, to_json
+from ..wire import frames
+from .draft import is_draft_name
+from .end import CHUNK_BYTES, End, Steps, absolute, hash_start
+from .messages import BATCH_ENTRIES, BATCHES_AHEAD, Entry, Held, Holdings, Listing
+from .messages import from_wire, to_wire
+
+
+class Sender(End):
+    def __init__(
+        self, path: str, label: str = "", *, after: str | None = None, target: str | None = None
+    ) -> None:
+        """Files up to `after` have arrived already. `target` is given if it is on this machine."""
+        super().__init__(path, label)
+        self._after = None if after is None else from_wire(after).split(b"/")
+        self._target = target
+
+    def _run(self) -> Steps[None]:
+        self._refuse_copy_into_itself()
+        walk, listed_all = self._walk(), False
+        batches: deque[list[Entry]] = deque()
+        while True:
+            while len(batches) < BATCHES_AHEAD and not listed_all:
+                batches.append(batch := list(itertools.islice(walk, BATCH_ENTRIES)))
+                listed_all = len(batch) < BATCH_ENTRIES
+                self._say(to_json(Listing(batch, listed_all)))
+                yield
+            if not batches:
+                return self._say({"end": True})
+            answer = from_json(Holdings, (yield from self._next_message()))
+            holds = {held.index: held for held in answer.holds}
+            for index, entry in enumerate(batches.popleft()):
+                if entry.kind == "file":
+                    yield from self._send_file(entry, holds.get(index))
+
+    def _refuse_copy_into_itself(self) -> None:
+        if self._target is not None and os.path.isdir(self.root):
+            inside = os.path.join(os.path.realpath(self.root), "")
+            if os.path.realpath(absolute(self._target)).startswith(inside):
+                raise BadRequest(
+                    "into_itself", f"the target is inside {self.where()}; pick one outside it"
+                )
+
+    def _walk(self) -> Iterator[Entry]:
+        """Depth first and sorted, so that a path marks how far a copy has come."""
+        ahead: list[bytes | Entry] = [b""]
+        while ahead:
+            if isinstance(path := ahead.pop(), Entry):
+                yield path
+                continue
+            entry = self._describe(path)
+            if entry.kind == "folder":
+                ahead.append(Entry("folder_end", entry.path, entry.mode))
+                names = sorted(os.listdir(self._full(path)), reverse=True)
+                ahead += (os.path.join(path, name) for name in names if not is_draft_name(name))
+                yield entry
+            elif self._after is None or path.split(b"/") > self._after:
+                yield entry
+
+    def _describe(self, path: bytes) -> Entry:
+        self.at = name = to_wire(path)
+        status = os.stat(self._full(path), follow_symlinks=not path)
+        mode = stat.S_IMODE(status.st_mode)
+        if stat.S_ISREG(status.st_mode):
+            return Entry("file", name, mode, status.st_size)
+        if stat.S_ISDIR(status.st_mode):
+            return Entry("folder", name, mode)
+        if stat.S_ISLNK(status.st_mode):
+            return Entry("link", name, points_to=to_wire(os.readlink(self._full(path))))
+        if not path:
+            raise BadRequest(
+                "not_a_file", f"{self.where()} is a device, pipe or socket; name a file or a folder"
+            )
+        return Entry("special", name)
+
+    def _full(self, path: bytes) -> bytes:
+        root = os.fsencode(self.root)
+        return os.path.join(root, path) if path else root
+
+    def _send_file(self, entry: Entry, held: Held | None) -> Steps[None]:
+        self.at = entry.path
+        # It may have become a pipe or a link since it was listed.
+        flags = os.O_RDONLY | os.O_NONBLOCK | (os.O_NOFOLLOW if entry.path else 0)
+        fd = os.open(self._full(from_wire(entry.path)), flags)
+        try:
+            opened = os.fstat(fd)
+            if not stat.S_ISREG(opened.st_mode):
+                raise self._changed()
+            if held and held.whole:
+                ours = yield from hash_start(fd, opened.st_size or CHUNK_BYTES)
+                if ours.hexdigest() == held.whole:
+                    return self._say({"same": True})
+            yield from self._send_content(fd, opened, held)
+        finally:
+            os.close(fd)
+
+    def _send_content(self, fd: int, opened: os.stat_result, held: Held | None) -> Steps[None]:
+        digest, at = hashlib.sha256(), 0
+        if held and held.draft and 0 < held.draft_bytes <= opened.st_size:
+            start = yield from hash_start(fd, held.draft_bytes)
+            if start.hexdigest() == held.draft:
+                digest, at = start, held.draft_bytes
+        self._say({"keep": at})
+        # A growing log is taken as it was when opened. Files in /proc claim to be empty.
+        while (at < opened.st_size or not opened.st_size) and (
+            chunk := os.pread(fd, CHUNK_BYTES, at)
+        ):
+            digest.update(chunk)
+            at += len(chunk)
+            self._send(frames.pack(frames.DATA, chunk))
+            yield
+        if os.fstat(fd).st_mtime_ns != opened.st_mtime_ns:
+            again = yield from hash_start(fd, at)
+            if at < opened.st_size or again.digest() != digest.digest():
+                raise self._changed()
+        self._say({"sha256": digest.hexdigest()})
+        yield
+
+    def _changed(self) -> Unavailable:
+        return Unavailable(
+            "source_changed", f"{self.where()} changed while it was read; copy it when it is still"
+        )

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .client.hub import Hub as Hub
     from .client.hub import connect as connect
     from .client.session import Session as Session
+    from .client.transfer import Tunnel as Tunnel
     from .errors import BadRequest as BadRequest
     from .errors import Forbidden as Forbidden
     from .errors import HubUnavailable as HubUnavailable
@@ -33,6 +34,7 @@ else:
         "client.commands": "CommandFailed Unfinished",
         "client.hub": "Hub connect",
         "client.session": "Session",
+        "client.transfer": "Tunnel",
         "errors": "BadRequest Forbidden HubUnavailable Internal NotFound StrixError Unavailable",
     }
     __all__ = [*_MODULES, *" ".join(_NAMES.values()).split()]

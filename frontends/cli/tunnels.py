@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
-
-from strixcore.endpoints import is_address
+from strixcore.client.places import parse_listener
 
 from . import display
 from .invocation import Invocation
@@ -63,12 +61,9 @@ def list_tunnels(cli: Invocation) -> None:
 
 def add_tunnel(cli: Invocation) -> None:
     args = cli.args
-    is_path = not is_address(args.local) and (args.kind == "unix" or "/" in args.local)
-    is_path = is_path and "://" not in args.local
     tunnel = cli.call(
         "tunnels_add",
-        kind=args.kind or ("unix" if is_path else "tcp"),
-        local=os.path.abspath(os.path.expanduser(args.local)) if is_path else args.local,
+        **parse_listener(args.local, args.kind),
         remote=args.remote,
         nodeId=args.node,
         name=args.name,

@@ -14,12 +14,14 @@ from strixcore.dispatch.dispatcher import Dispatcher
 from strixcore.dispatch.serving import serve_requests
 from strixcore.errors import Unavailable
 from strixcore.ops.pipe import Pipes
+from strixcore.ops.tunnels import Dialler
 from strixcore.sessions.table import SessionTable
 from strixcore.wire.channel import Channel
 
 from ..runtime import sockets
 from .pipes import ChildPipes
 from .process import Process
+from .tunnels.dialler import SocketDialler
 
 _KEEPER_GREETING_SECONDS = 10
 
@@ -57,6 +59,7 @@ async def start_daemon(
     directory = Directory(folder / "remote-sessions.jsonl", sessions.__contains__)
     dispatcher = Dispatcher(sessions, own, directory)
     dispatcher.services[Pipes] = ChildPipes(process.user_file_limit)
+    dispatcher.services[Dialler] = SocketDialler()
     return Daemon(home, folder, process, dispatcher)
 
 

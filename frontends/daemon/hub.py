@@ -14,7 +14,7 @@ from .daemon import start_daemon
 from .process import Process, run_detached
 
 # Modules of this package with an `async def start(daemon)`, in the order that they start.
-_PARTS = ["access", "endpoint", "relaying.part", "fleet.part", "page"]
+_PARTS = ["access", "endpoint", "relaying.part", "fleet.part", "transfer", "page"]
 
 
 class _Hub:

@@ -12,12 +12,14 @@ from .access import AccessCalls
 from .account import AccountCalls
 from .nodes import NodeCalls
 from .terminals import TerminalCalls
+from .transfer import TransferCalls
 
 
 class Hub(
     TerminalCalls,
     NodeCalls,
     AccountCalls,
+    TransferCalls,
     AccessCalls,
 ):
     """A connection to the hub. It reconnects by itself, and threads may share it."""

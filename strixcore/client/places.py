@@ -1,18 +1,32 @@
-"""A copy's ends as people write them: `PATH` here, or `NODE:PATH`."""
+"""The ends of copies and tunnels as people write them, made plain for a hub in another folder."""
 
 from __future__ import annotations
 
 import os
+
+from ..endpoints import is_address
 
 
 def parse_place(place: str | os.PathLike[str]) -> dict[str, str]:
     """As with scp, a colon names a node only before the first slash. A `Path` is always here."""
     path = os.fspath(place)
     node, colon, rest = path.partition(":")
-    if isinstance(place, str) and node and colon and "/" not in node:
-        if node != "local":
-            return {"nodeId": node, "path": rest or "~"}
-        path = rest
-    if path and not os.path.isabs(path := os.path.expanduser(path)):
-        path = os.path.join(os.getcwd(), path)
-    return {"path": path}
+    if not (isinstance(place, str) and node and colon and "/" not in node):
+        return {"path": _absolute(path)}
+    return {"path": _absolute(rest)} if node == "local" else {"nodeId": node, "path": rest or "~"}
+
+
+def parse_listener(local: int | str | os.PathLike[str], kind: str | None) -> dict[str, str]:
+    """A tunnel's `local`, and the `kind` that goes with it if none was given."""
+    if isinstance(local, (int, str)):
+        local = str(local)
+        may_be_path = kind == "unix" or "/" in local or local.endswith(".sock")
+        if is_address(local) or "://" in local or not may_be_path:
+            return {"kind": kind or "tcp", "local": local}
+    return {"kind": kind or "unix", "local": os.path.normpath(_absolute(os.fspath(local)))}
+
+
+def _absolute(path: str) -> str:
+    """A final slash stays, and so does an empty path, for the hub to judge."""
+    path = os.path.expanduser(path)
+    return os.path.join(os.getcwd(), path) if path and not os.path.isabs(path) else path

@@ -53,7 +53,8 @@ class End:
                 self._work_one_slice()
             except (frames.FrameError, ShapeError) as error:
                 raise Unavailable(
-                    "bad_copy", f"the copy's other end broke its rules ({error}); update Strix there"
+                    "bad_copy",
+                    f"the copy's other end broke its rules ({error}); update Strix there",
                 ) from None
             except OSError as error:
                 raise _explained(error, self.where()) from None

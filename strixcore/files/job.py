@@ -19,12 +19,15 @@ from ..wire.stream import ByteStream, pump
 from .messages import NAMED_LEFT_OUT, Progress
 
 _LONGEST_PAUSE = 1.0
+_GOES_ON = "it goes on; files_copy with this id alone waits again"
+_CALLED_OFF = "it was called off; the files that had arrived stay"
 
 
 class Job:
     def __init__(self, copy_id: str, call: Call, send: Send, receive: Receive) -> None:
         self.id = copy_id
         self.machines = (send.node_id, receive.node_id)
+        self.cancelled = False
         self._call, self._send, self._receive = call, send, receive
         self._earlier = Progress(left_out=[])
         """What the tries before this one put in place."""
@@ -33,15 +36,15 @@ class Job:
         self._obstacle: str | None = None
         self.task = tasks.Task(self._run(), watched=True)
 
+    def cancel(self) -> None:
+        if not self.task.done.fired:
+            self.cancelled = True
+            self.task.cancel()
+
     def view(self) -> CopyView:
         """How far it is. If it has failed, that is raised."""
-        if self.task.done.fired:
-            try:
-                self.task.result()
-            except tasks.Cancelled:
-                raise Unavailable(
-                    "copy_cancelled", "the copy was called off; files that had arrived stay"
-                ) from None
+        if self.task.done.fired and not self.cancelled:
+            self.task.result()
         now = _sum(self._earlier, self._latest)
         return CopyView(
             id=self.id,
@@ -53,7 +56,7 @@ class Job:
             total_bytes=now.bytes if now.done else now.total_bytes,
             left_out=now.left_out,
             waiting_for=self._obstacle,
-            hint=None if now.done else "it goes on; files_copy with this id alone waits again",
+            hint=None if now.done else _CALLED_OFF if self.cancelled else _GOES_ON,
         )
 
     async def _run(self) -> None:

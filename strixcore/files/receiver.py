@@ -13,8 +13,17 @@ from ..shapes import JsonObject, from_json, to_json
 from ..wire import frames
 from .draft import Draft, DraftBusy, draft_name
 from .end import End, Steps, hash_start
-from .messages import BATCH_ENTRIES, BATCHES_AHEAD, NAMED_LEFT_OUT, Entry, Held, Holdings
-from .messages import Listing, Progress, from_wire
+from .messages import (
+    BATCH_ENTRIES,
+    BATCHES_AHEAD,
+    NAMED_LEFT_OUT,
+    Entry,
+    Held,
+    Holdings,
+    Listing,
+    Progress,
+    from_wire,
+)
 from .target import Target
 
 _REPORT_SECONDS = 0.1
@@ -32,6 +41,7 @@ class Receiver(End):
         self._listed: deque[Entry] = deque()
         self._listed_bytes = 0
         self._reported = 0.0
+        self._set_root_mode = False
 
     def _run(self) -> Steps[None]:
         while "end" not in (message := (yield from self._next_message())):
@@ -115,7 +125,7 @@ class Receiver(End):
             if entry.kind == "folder":
                 self._make_folder(folder, name, entry)
             elif entry.kind == "folder_end":
-                _end_folder(folder, name, entry.mode & _FOLDER_MODE)
+                self._end_folder(folder, name, entry)
             elif entry.kind == "link":
                 self._count(entry, 0, skipped=not self._make_link(folder, name, entry))
             elif len(self.progress.left_out) < NAMED_LEFT_OUT:
@@ -128,8 +138,11 @@ class Receiver(End):
         if there and stat.S_ISDIR(there.st_mode):
             now = stat.S_IMODE(there.st_mode)
             # A copy into /tmp or a home folder must not change who may enter it.
-            ours_to_set = self._overwrite and (entry.path or now == mode)
-            if not ours_to_set or now == mode | stat.S_IRWXU:
+            if (
+                not self._overwrite
+                or now == mode | stat.S_IRWXU
+                or (not entry.path and now != mode)
+            ):
                 return
         else:
             if there:
@@ -138,6 +151,14 @@ class Receiver(End):
             with contextlib.suppress(FileExistsError):
                 os.mkdir(name, 0o700, dir_fd=folder)
         _set_mode(folder, name, mode | stat.S_IRWXU)
+        self._set_root_mode |= not entry.path
+
+    def _end_folder(self, folder: int, name: bytes, entry: Entry) -> None:
+        mode = entry.mode & _FOLDER_MODE
+        filling = mode | stat.S_IRWXU
+        ours = mode != filling and (entry.path or self._set_root_mode)
+        if ours and os.lstat(name, dir_fd=folder).st_mode == stat.S_IFDIR | filling:
+            _set_mode(folder, name, mode)
 
     def _make_link(self, folder: int, name: bytes, entry: Entry) -> bool:
         """False if it was there already."""
@@ -269,9 +290,3 @@ def _set_mode(folder: int, name: bytes, mode: int) -> None:
         os.fchmod(fd, mode)
     finally:
         os.close(fd)
-
-
-def _end_folder(folder: int, name: bytes, mode: int) -> None:
-    filling = mode | stat.S_IRWXU
-    if mode != filling and stat.S_IMODE(os.lstat(name, dir_fd=folder).st_mode) == filling:
-        _set_mode(folder, name, mode)

@@ -14,8 +14,16 @@ from ..shapes import from_json, to_json
 from ..wire import frames
 from .draft import is_draft_name
 from .end import CHUNK_BYTES, End, Steps, absolute, hash_start
-from .messages import BATCH_ENTRIES, BATCHES_AHEAD, Entry, Held, Holdings, Listing
-from .messages import from_wire, to_wire
+from .messages import (
+    BATCH_ENTRIES,
+    BATCHES_AHEAD,
+    Entry,
+    Held,
+    Holdings,
+    Listing,
+    from_wire,
+    to_wire,
+)
 
 
 class Sender(End):

@@ -9,7 +9,7 @@ from .. import tasks
 from ..dispatch.caller import Door
 from ..dispatch.definition import Access, OnHub, arg, operation
 from ..dispatch.dispatcher import Call
-from ..errors import BadRequest
+from ..errors import BadRequest, Unavailable
 from ..files.job import Copies, Job
 from ..results.files import CopyView
 from .copy_ends import Receive, Send
@@ -39,14 +39,16 @@ class Copy(OnHub[CopyView]):
         starts = bool(self.from_ or self.to or not self.id)
         job = self._start(call) if starts else call.service(Copies).find(self.id or "", call)
         if self.cancel:
-            job.task.cancel()
+            job.cancel()
         try:
             await tasks.wait(job.task.done, deadline=call.deadline(self.timeout_ms))
         except tasks.Cancelled:
             # Whoever waits without end and then leaves has pressed Ctrl-C, and has no id.
             if starts and self.timeout_ms is None and call.caller.door is Door.SOCKET:
-                job.task.cancel()
+                job.cancel()
             raise
+        if job.cancelled and not self.cancel:
+            raise Unavailable("copy_cancelled", "it was called off; start it again to go on")
         return job.view()
 
     def _start(self, call: Call) -> Job:
@@ -63,7 +65,9 @@ class Copy(OnHub[CopyView]):
             self.id or os.urandom(6).hex(),
             call,
             Send(node_id=source, path=self.from_.path, label=source_label, target=nearby),
-            Receive(node_id=target, path=self.to.path, label=target_label, overwrite=self.overwrite),
+            Receive(
+                node_id=target, path=self.to.path, label=target_label, overwrite=self.overwrite
+            ),
         )
 
 

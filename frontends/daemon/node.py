@@ -8,7 +8,9 @@ from pathlib import Path
 
 from strixcore import __version__, tasks
 from strixcore.dispatch.definition import OnStrixd
+from strixcore.errors import StrixError
 from strixcore.ops.strixd import NodeProcess
+from strixcore.results.account import AccountStatus
 from strixcore.results.nodes import StrixdStatus
 from strixcore.trust.identity import Identity
 from strixcore.wire import timing
@@ -33,7 +35,11 @@ class Strixd:
         self.presence = Presence(self._account, self._host.serve)
 
     def status(self) -> StrixdStatus:
-        account = self._account.offline_status()
+        try:
+            account = self._account.offline_status()
+            trouble = self.presence.last_error if account.relay else None
+        except StrixError as error:
+            account, trouble = AccountStatus(signed_in=False), error.message
         return StrixdStatus(
             running=True,
             version=__version__,
@@ -45,7 +51,7 @@ class Strixd:
             relay=account.relay,
             email=account.email,
             relay_online=self.presence.online,
-            relay_error=self.presence.last_error if account.relay else None,
+            relay_error=trouble,
         )
 
     def reload(self) -> None:

@@ -107,10 +107,11 @@ class Fleet(contextlib.ExitStack):
         )
         node.node_id = added["nodeId"]
 
-    def add_relayed_node(self, relay, name="web", *, hub_url=None, node_url=None):
+    def add_relayed_node(self, relay, name="web", *, hub_url=None, node_url=None, email=None):
         """An online node, paired with a code. The URLs may lead through a proxy."""
         node = self.new_node(name)
-        relay.sign_in_node(node, self.sign_in(relay, hub_url), node_url)
+        hub_email = self.sign_in(relay, hub_url)
+        relay.sign_in_node(node, email or hub_email, node_url)
         node.start_strixd()
         self.pair_with_code(node)
         return node

@@ -78,7 +78,7 @@ async def collect(session: Session, since: int | None, timeout_ms: int, most: in
         max_chars=most,
         final=session.ended or bool(end),
     )
-    at_rest = stopped and sighting.state == "prompt"
+    at_rest = stopped and sighting.state == "prompt" and since is not None
     refused = at_rest and not (start or end)
     asks = sighting.state == "needs_input" and not end
     return RunResult(
@@ -102,8 +102,8 @@ _NO_START = (
     'type it with sessions_send_input, or leave uuid out to get a new terminal")'
 )
 _NO_END = (
-    "a shell is prompting, but gave no exit code: the command has started another shell or was "
-    "interrupted in one. sessions_run works there too"
+    "no exit code: the command has started another shell, where sessions_run works too; or, in a "
+    "shell with no marks, it was interrupted or is reading a line"
 )
 
 

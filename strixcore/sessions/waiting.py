@@ -26,7 +26,7 @@ _GO_ON = (
     "still going: call sessions_wait again with cursor: nextCursor, or run "
     "`strix sessions wait {}`, which has no time limit"
 )
-_NOT_RUN = "execCmd has not run: the shell's start-up files have not got to their end"
+_NOT_RUN = "execCmd has not run: start-up files are holding the shell up, or have replaced it"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -64,12 +64,12 @@ def probe(master_fd: int, shell_pid: int) -> Probe:
         unread = _has_unread_input(master_fd)
         group = os.tcgetpgrp(master_fd)
         if sys.platform == "linux":
-            found = _inspect(procfs.process(shell_pid), group)
+            found = _inspect(procfs.process(shell_pid), group, master_fd)
         else:
             found = Probe(_darwin_name(group), shell="own" if group == shell_pid else None)
-        found = _with_modes(found, master_fd)
+            found = _with_modes(found, master_fd)
         return found._replace(
-            unread_input=bool(unread),
+            unread_input=found.unread_input or bool(unread),
             unread_output=_is_readable(master_fd),
             in_transit=found.in_transit or unread is None,
         )
@@ -110,12 +110,12 @@ def _with_descendants(pids: list[int], everyone: list[Process]) -> list[int]:
     return pids
 
 
-def _inspect(shell: Process, group: int) -> Probe:
+def _inspect(shell: Process, group: int, master_fd: int) -> Probe:
     family = _family(shell)
     front = [each for each in family if each.group == group]
     front = front or procfs.processes([group])
     if not front:
-        return Probe(waiting="no")
+        return _with_modes(Probe(waiting="no"), master_fd)
     found = _look_at(front, shell)
     if found.foreground in _RELAYS and found.waiting != "read":
         inner = [
@@ -124,11 +124,22 @@ def _inspect(shell: Process, group: int) -> Probe:
             if each.terminal not in (0, shell.terminal) and each.group == each.front_group
         ]
         if inner:
-            behind = _look_at([each for each in inner if each.group == inner[-1].group], shell)
-            behind = behind._replace(in_transit=True, busy=behind.busy or found.busy)
-            # The relay has made our terminal raw, which says nothing of the program.
-            return behind._replace(waiting="hidden") if behind.waiting == "unknown" else behind
-    return found
+            behind = _look_behind([each for each in inner if each.group == inner[-1].group], shell)
+            return behind._replace(in_transit=True, busy=behind.busy or found.busy)
+    return _with_modes(found, master_fd)
+
+
+def _look_behind(front: list[Process], shell: Process) -> Probe:
+    """The programs on a relay's own terminal. The relay has made ours raw, which says nothing."""
+    fd = procfs.open_terminal(front[0])
+    if fd is None:
+        found = _look_at(front, shell)._replace(canonical=False)
+        return found._replace(waiting="hidden") if found.waiting == "unknown" else found
+    try:
+        unread = _is_readable(fd)
+        return _with_modes(_look_at(front, shell), fd)._replace(unread_input=unread)
+    finally:
+        os.close(fd)
 
 
 def _family(shell: Process) -> list[Process]:

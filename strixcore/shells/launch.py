@@ -26,8 +26,9 @@ from .kernel import BIRTHMARK
 _SCRIPTS = Path(__file__).parent / "scripts"
 # Linux takes 128 KiB in one argument, and macOS 256 KiB in all, the environment included.
 _ARGUMENT_BYTES = 64 * 1024
-# Ctrl-E and Ctrl-U drop what was half typed. The space keeps an empty line from ringing the bell.
-_CLEAR_LINE = " \x05\x15"
+# Ctrl-E and Ctrl-U drop what was half typed. S does that in vi's command mode, and elsewhere
+# it keeps an empty line from ringing the bell.
+_CLEAR_LINE = "S\x05\x15"
 _CONTROL = re.compile(rb"[\x00-\x1f\x7f]")
 _NEXT_IS_LITERAL = b"\x16"
 _NOT_POSIX = ("csh", "tcsh", "nu", "elvish", "pwsh", "xonsh")

@@ -111,6 +111,18 @@ def device(pid: int, fd: int) -> int:
         return 0
 
 
+def open_terminal(process: Process) -> int | None:
+    """A descriptor on its controlling terminal, if it has that open and we may."""
+    for fd in range(3):
+        try:
+            if device(process.pid, fd) == process.terminal:
+                flags = os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK
+                return os.open(f"/proc/{process.pid}/fd/{fd}", flags)
+        except OSError:
+            continue
+    return None
+
+
 def is_tcp(pid: int, fd: int) -> bool:
     try:
         return os.getxattr(f"/proc/{pid}/fd/{fd}", "system.sockprotoname").startswith(b"TCP")

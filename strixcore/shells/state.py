@@ -63,13 +63,16 @@ def _is_at_marked_prompt(facts: Facts, probe: Probe) -> bool:
 
 
 def _reads_commands(probe: Probe) -> bool:
+    if probe.foreground == "ash":  # BusyBox's line editor leaves Enter mapped
+        return not probe.canonical
     return probe.line_editor or (probe.foreground in _PLAIN_SHELLS and probe.read_size > 1)
 
 
 def _judge_shell(facts: Facts, probe: Probe) -> Verdict | None:
     """A shell looks as it does at a prompt, but no mark says so."""
-    # An rc file may have `exec`ed a shell that prompts, in place of one that would not have.
-    if not facts.interactive and not (facts.marked and facts.last_mark is None):
+    # In a shell that is only there for one command, that or an rc file may start one that prompts.
+    led_to_one = facts.marked and (facts.last_mark is None or probe.shell == "other")
+    if not facts.interactive and not led_to_one:
         return None
     if probe.shell == "other" or not facts.marked:
         return _GUESSED_PROMPT

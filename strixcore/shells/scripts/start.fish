@@ -24,6 +24,7 @@ if test -n "$one_shot"
 end
 
 function __strix_preexec --on-event fish_preexec
+    set -g __strix_prompting 0
     __strix_mark C
 end
 
@@ -32,7 +33,13 @@ function __strix_postexec --on-event fish_postexec
 end
 
 function __strix_prompt --on-event fish_prompt
+    set -g __strix_prompting 1
     __strix_mark "D;$__strix_status"
+end
+
+# Ctrl-C drops the line, and the prompt that follows has no event of its own.
+function __strix_cancel --on-event fish_cancel
+    test "$__strix_prompting" != 1; or __strix_mark "D;$__strix_status"
 end
 
 if test -n "$pending"

@@ -176,6 +176,49 @@ def test_a_run_that_starts_another_shell_says_so(spawn, name, other):
     assert (left.reason, left.exit_code) == ("exited" if "exec" in other else "prompt", 5)
 
 
+def test_a_shell_behind_a_relay_is_told_from_its_question(ready):
+    shell = ready("bash")
+    assert shell.result(f"{need('script')} -qc 'bash --norc' /dev/null")["state"] == "prompt"
+    assert shell.result("read x")["state"] == "needs_input"
+    assert shell.type("answer").reason == "prompt"
+    assert shell.run("echo $x") == ("answer\n", 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "rc"),
+    [("bash", "set -o vi"), ("zsh", "bindkey -v"), *[(f, "fish_vi_key_bindings") for f in FISHES]],
+)
+def test_a_run_gets_past_vi_command_mode(ready, name, rc):
+    shell = ready(name, rc)
+    shell.session.send("echo half\x1b")
+    shell.session.send("0")
+    assert shell.run("echo whole") == ("whole\n", 0)
+
+
+def test_a_shell_that_is_the_exec_cmd_takes_runs(ready, name):
+    shell = ready(name, command="bash --norc")
+    assert shell.run("echo on; " + FAIL) == ("on\n", 7)
+
+
+def test_ctrl_c_on_an_unfinished_line_frees_the_shell(ready, name):
+    shell = ready(name)
+    assert shell.type("echo 'open").reason == "needs_input"
+    assert shell.press("ctrl-c").reason == "prompt"
+    assert shell.run("echo on") == ("on\n", 0)
+
+
+def test_a_run_can_be_suspended_and_its_background_jobs_outlive_ctrl_c(spawn, name):
+    shell = spawn(name)
+    shell.run("sleep 99 &")
+    assert shell.result("head -n 1")["state"] == "needs_input"
+    assert shell.press("ctrl-c").exit_code == 130
+    assert shell.result("cat")["state"] == "needs_input"
+    assert shell.press("ctrl-z").reason == "prompt"
+    jobs = shell.run("jobs")[0]
+    assert "sleep 99" in jobs
+    assert "cat" in jobs
+
+
 def test_a_shell_that_does_not_take_the_command_is_an_error(ready):
     result = ready("bash", "enable -n .").result("echo never")
     assert result["exitCode"] is None

@@ -2,10 +2,13 @@
 
 import json
 import re
+import shlex
 
 import pytest
 
+from tests.support.conditions import eventually
 from tests.support.mock_model import ANSWER_LINES
+from tests.support.node import node_program
 from tests.support.offline import OfflineSandbox
 from tests.support.stdio_client import StdioClient
 
@@ -34,8 +37,10 @@ def assert_connects(box, agent):
 
 
 @pytest.mark.parametrize("agent", AGENTS)
-def test_an_agent_connects_by_stdio_with_no_hub_running(offline, agent):
+def test_an_agent_connects_by_stdio_after_a_rotation_and_with_no_hub_running(offline, agent):
     register(offline, agent)
+    offline.strix("hub", "rotate-token")
+    offline.strix("hub", "stop")
     assert_connects(offline, agent)
 
 
@@ -46,6 +51,15 @@ def test_an_agent_connects_by_http_after_a_token_rotation(offline, agent):
     if agent == "gemini":
         # It has no way to read the token from a file or a command.
         register(offline, agent, "--http")
+    assert_connects(offline, agent)
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_a_projects_http_entry_takes_the_token_from_the_environment(offline, agent):
+    register(offline, agent, "--project", "--http")
+    offline.env["STRIX_MCP_TOKEN"] = (offline.strix_home / "mcp.token").read_text()
+    (offline.home / ".claude").mkdir()
+    (offline.home / ".claude/settings.json").write_text('{"enabledMcpjsonServers": ["strix"]}')
     assert_connects(offline, agent)
 
 
@@ -60,18 +74,38 @@ def test_mcp_remote_bridges_to_the_http_endpoint(offline):
         assert client.call("sessions_run", command="echo $((6*7))")["results"][0]["text"] == "42\n"
 
 
-def test_the_tools_submit_a_multi_line_prompt_to_codexs_tui_and_read_its_whole_answer(offline):
+def prompt_codex(offline, tools, *flags):
+    """Start its TUI, submit two lines as one prompt, and wait for the answer's end."""
+    command = shlex.join([node_program("codex"), *flags])
+    tools.call("sessions_spawn", cwd=str(offline.project), execCmd=command, name="codex")
+    assert tools.call("sessions_wait", uuid="codex", pattern="mock", screen=True)["match"]
+    heard = r"Heard: first line \| second line\. That is all"
+    type_and_see(tools, heard, text="first line\nsecond line", submit=True)
+
+
+def type_and_see(tools, pattern, **typed):
+    seen = tools.call("sessions_send_input", uuid="codex", pattern=pattern, screen=True, **typed)
+    assert seen["reason"] == "matched", seen
+
+
+def points_shown(tools):
+    screen = tools.call("sessions_screen", uuid="codex", scrollback=500)
+    text = "\n".join(screen["history"] + screen["lines"])
+    return [int(number) for number in re.findall(r"point (\d+) of", text)]
+
+
+def test_codexs_tui_takes_a_multi_line_prompt_and_its_whole_answer_is_in_the_scrollback(offline):
     with StdioClient(offline, "strix", "mcp") as tools:
+        prompt_codex(offline, tools, "--no-alt-screen")
+        eventually(lambda: points_shown(tools) == list(range(ANSWER_LINES)))
 
-        def wait_for(pattern):
-            seen = tools.call("sessions_wait", uuid="codex", pattern=pattern, screen=True)
-            assert seen["reason"] == "matched", seen
 
-        command = " ".join(map(str, offline.command("codex")[-1:]))
-        tools.call("sessions_spawn", cwd=str(offline.project), execCmd=command, name="codex")
-        wait_for("mock")
-        tools.call("sessions_send_input", uuid="codex", text="first line\nsecond line", submit=True)
-        wait_for(r"Heard: first line \| second line\. That is all")
-        screen = tools.call("sessions_screen", uuid="codex", scrollback=500)
-        points = re.findall(r"point (\d+) of", "\n".join(screen["history"] + screen["lines"]))
-        assert list(map(int, points)) == list(range(ANSWER_LINES))
+def test_on_the_alternate_screen_the_whole_answer_is_read_by_paging_up(offline):
+    with StdioClient(offline, "strix", "mcp") as tools:
+        prompt_codex(offline, tools)
+        assert tools.call("sessions_screen", uuid="codex")["altScreen"]
+        seen = set(points_shown(tools))
+        while first := min(seen):
+            type_and_see(tools, f"point {first - 1} of", keys=["pageup"])
+            seen.update(points_shown(tools))
+        assert seen == set(range(ANSWER_LINES))

@@ -53,7 +53,7 @@ class Sshd:
 
     def start_master(self, host="shared-0"):
         """Later logins to `host` reuse this connection."""
-        command = [*self.ssh, "-M", "-N", host]
+        command = [*self.ssh, "-qMN", host]
         self._masters.append(subprocess.Popen(command, cwd=self.folder, stdin=subprocess.DEVNULL))
         eventually((self.folder / host).exists)
         return host

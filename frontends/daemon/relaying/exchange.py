@@ -47,7 +47,7 @@ async def exchange(
     """Every failure is a `StrixError`: the relay's own, or `relay_unreachable`."""
     with explaining(address):
         with tasks.timeout(_CONNECT_SECONDS):
-            socket, hello = await _open_soonest(address, route)
+            socket, hello = await _open(address, route)
         try:
             proof = codec.encode(identity.sign(relay.PROOF, hello.to_sign()))
             key = codec.encode(identity.public_key)
@@ -80,44 +80,50 @@ def explaining(address: RelayAddress) -> Iterator[None]:
         ) from None
 
 
-async def _open_soonest(address: RelayAddress, route: str) -> tuple[WebSocket, relay.Hello]:
-    """A try that hangs may be on a slow path or on a dead one, so fresh ones run beside it."""
-    pace = max(timing.configured().retry, 0.5)
-
-    async def keep_trying() -> tuple[WebSocket, relay.Hello]:
-        await tasks.sleep(pace)
-        while True:
-            with contextlib.suppress(TimeoutError), tasks.timeout(pace):
-                return await open_one()
-
-    opened: list[WebSocket] = []
-
-    async def open_one() -> tuple[WebSocket, relay.Hello]:
-        socket, hello = await _open(address, route)
-        opened.append(socket)
-        return socket, hello
-
-    try:
-        first = await tasks.race(open_one(), keep_trying())
-        opened.remove(first[0])
-        return first
-    finally:
-        for spare in opened:
-            spare.abort()
-
-
 async def _open(address: RelayAddress, route: str) -> tuple[WebSocket, relay.Hello]:
-    connection = await dial_out(address.host, address.port)
+    stream = await _reach_soonest(address)
     try:
-        stream = await _secure(connection, address) if address.secure else connection
         target = address.path + relay.PATH + quote(route, safe="")
         socket = await websocket.connect(stream, address.authority, target)
         hello = relay.unpack(relay.Hello, await socket.receive_message(relay.REQUEST_BYTES))
         _check_pin(address, device_id(codec.decode(hello.relay_key)))
     except BaseException:
-        connection.abort()
+        stream.abort()
         raise
     return socket, hello
+
+
+async def _reach_soonest(address: RelayAddress) -> ByteStream:
+    """A try that hangs may be on a slow path or on a dead one, so fresh ones run beside it.
+
+    They stop at the first answer, since more would only burden a relay that is already busy.
+    """
+    pace = max(timing.configured().retry, 0.5)
+    reached: list[ByteStream] = []
+
+    async def reach() -> ByteStream:
+        connection = await dial_out(address.host, address.port)
+        try:
+            stream = await _secure(connection, address) if address.secure else connection
+        except BaseException:
+            connection.abort()
+            raise
+        reached.append(stream)
+        return stream
+
+    async def keep_trying() -> ByteStream:
+        await tasks.sleep(pace)
+        while True:
+            with contextlib.suppress(TimeoutError), tasks.timeout(pace):
+                return await reach()
+
+    try:
+        first = await tasks.race(reach(), keep_trying())
+        reached.remove(first)
+        return first
+    finally:
+        for spare in reached:
+            spare.abort()
 
 
 async def _secure(connection: ByteStream, address: RelayAddress) -> TlsStream:

@@ -39,8 +39,12 @@ class Transcript:
         """Bytes that the ring no longer had."""
         self._ring = ring
         self._size = size
+        before = _output_before(ring, start)
+        whole = whole_length(before)
+        # A character or sequence that `start` splits belongs to the read in which it ends.
         self._joiner = Joiner(start)
-        self._row = Row(size[0], _column_at(ring, start, size[0]))
+        self._joiner.join(before[whole:], start)
+        self._row = Row(size[0], _column_after(before[:whole], size[0]))
         self._indent = self._row.col
         """Cells before the first text, until that has settled."""
         self._settled: list[Passage] = []
@@ -192,12 +196,16 @@ class Transcript:
         self._drawing, self._row = None, Row(self._size[0])
 
 
-def _column_at(ring: Ring, offset: int, cols: int) -> int:
-    """Where on its row the cursor stood, which decides where a typed line wraps."""
+def _output_before(ring: Ring, offset: int) -> bytes:
     if not offset:
-        return 0
+        return b""
     back = min(offset, _LOOK_BACK_BYTES)
     chunk = ring.read(offset - back, back)
+    return chunk.data[: max(0, offset - chunk.cursor)]
+
+
+def _column_after(output: bytes, cols: int) -> int:
+    """Where on its row the cursor stood, which decides where a typed line wraps."""
     row = Row(cols)
-    row.write(chunk.data[: max(0, offset - chunk.cursor)].rpartition(b"\n")[2])
+    row.write(output.rpartition(b"\n")[2])
     return row.col

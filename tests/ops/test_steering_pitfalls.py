@@ -16,7 +16,7 @@ def test_a_read_in_the_middle_of_a_character_or_escape_loses_nothing(machine, fi
     early = session.wait(timeout=30)
     assert (early.reason, early.text) == ("needs_input", "a")
     session.send(submit=True)
-    assert session.wait(cursor=early.next_cursor, idle=30).text == text
+    assert session.wait(idle=30).text == session.text(early.next_cursor) == text
 
 
 def test_progress_bars_leave_only_their_last_state(machine):
@@ -30,7 +30,10 @@ def test_progress_bars_leave_only_their_last_state(machine):
 @pytest.mark.parametrize("shell", SHELLS)
 @pytest.mark.parametrize("padding", [0, 150], ids=["short", "wrapped"])
 def test_a_pattern_waits_for_the_output_and_not_the_echo(local, shell, padding):
-    session = local.shell(need(shell), cols=50)
+    # Without this folder, fish first spends a minute on the manual pages.
+    (local.folder / "fish/generated_completions").mkdir(parents=True)
+    folders = dict.fromkeys(("XDG_DATA_HOME", "XDG_CACHE_HOME"), str(local.folder))
+    session = local.shell(need(shell), cols=50, env=folders)
     session.send(f"head -n1 >/dev/null; true {'x' * padding}; echo DONE", submit=True)
     assert session.wait(timeout=30).reason == "needs_input"
     asked = {"uuid": session.uuid, "pattern": "DONE"}
@@ -76,3 +79,10 @@ def test_cursor_keys_follow_the_programs_mode(machine, mode, sent):
     session.wait(timeout=30)
     session.send(keys=["up"], submit=True)
     assert session.wait("\n", timeout=30).text == f"{sent}\n"
+
+
+def test_with_echo_off_an_answer_that_repeats_the_input_matches(machine):
+    session = machine.spawn("stty -echo; cat")
+    session.wait(timeout=30)
+    session.send("hello", submit=True)
+    assert session.wait("hello", timeout=10).reason == "matched"

@@ -172,8 +172,8 @@ class Input:
             self._held = True
             self._watch()
         self._in_flight += 1
-        cursor = await self._ask(data, not goes_on, submits, hold=hold, notes=notes)
-        self.echo, self.unsubmitted = echo, unsubmitted
+        cursor, hidden = await self._ask(data, not goes_on, submits, hold=hold, notes=notes)
+        self.echo, self.unsubmitted = b"" if hidden else echo, unsubmitted
         return cursor
 
     async def _type_ahead_of_held(self, line: bytes) -> None:
@@ -188,7 +188,10 @@ class Input:
         with contextlib.suppress(SessionEnded):
             await self._ask(b"", held, submits, notes=notes)
 
-    async def _ask(self, data: bytes, starts: bool, submits: bool, **request: object) -> int:
+    async def _ask(
+        self, data: bytes, starts: bool, submits: bool, **request: object
+    ) -> tuple[int, bool]:
+        """Where the input was sent, and whether it will leave no echo."""
         names = ["cursor"] * starts + ["submitCursor"] * submits
         try:
             accepted = await self._session.ask(
@@ -204,7 +207,7 @@ class Input:
             self.submit_cursor = cursor
         self._session.grown(cursor)
         self._session.changed.fire()
-        return cursor
+        return cursor, accepted.get("hidden", False)
 
     def _watch(self) -> None:
         if (self._held or self._owed) and not self._watching:

@@ -140,11 +140,14 @@ class Keeper:
         cursor = pty.catch_up()
         if request.get("release"):
             pty.input.release()
+        hidden = bool(request["data"]) and not request.get("hold") and pty.hides_input()
         pty.input.add(request["data"], hold=request.get("hold", False))
         pty.notes.update(request.get("notes", {}))
         pty.notes.update(dict.fromkeys(request.get("noteCursorAs", ()), cursor))
+        if hidden and "echo" in request.get("notes", {}):
+            pty.notes["echo"] = ""
         pty.reads_in_a_row = 0
-        return {"cursor": cursor}
+        return {"cursor": cursor, "hidden": hidden}
 
     def _probe(self, request: Message) -> Message:
         pty = self._pty(request)

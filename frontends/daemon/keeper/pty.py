@@ -109,6 +109,11 @@ class Pty:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(os.tcgetpgrp(self.master) or self.pid, number)
 
+    def hides_input(self) -> bool:
+        """As at a password prompt: the kernel does not echo, and no line editor does."""
+        local: int = termios.tcgetattr(self.master)[3]
+        return local & (termios.ICANON | termios.ECHO) == termios.ICANON
+
     def finish(self, status: int) -> None:
         self.catch_up()
         # A shell reports its command's death as an exit code.

@@ -17,6 +17,8 @@ _SLICE_BYTES = 1024
 _SLICE_CELLS = 8_000_000
 _CELL_BYTES = 10
 _KNOWN_CELLS = 4096
+_ERASE_LINE = b"\x1b[K"
+_NOTHING = b"\x1b\\"
 # One of these can cost as much as a hundred kilobytes of text.
 _LARGE_REPEAT = re.compile(rb"(?<=\d{3}[bSTLM@IZ])")
 _HAS_LARGE_REPEAT = re.compile(rb"\x1b\[\d{3,}+[bSTLM@IZ]")
@@ -58,14 +60,26 @@ class Emulator:
         self._terminal = ghostty.Terminal(*size, scrollback=2**31)
         self._handle = self._terminal._t[0]
         self._cells: dict[int, _Cell] = {}
+        self._held = b""
+        """What may be the start of an erase."""
+        self._row_is_full = self._ffi.new("bool*")
         self._limit_history()
         self._set("KITTY_IMAGE_STORAGE_LIMIT", "uint64_t*", 0)
 
     def write(self, data: bytes) -> None:
         """Take a few bytes at once."""
         # Other terminals ignore DEL, where Ghostty would give it a cell.
-        data = data.replace(b"\x7f", b"")
-        self._lib.ghostty_terminal_vt_write(self._handle, data, len(data))
+        data = self._held + data.replace(b"\x7f", b"")
+        cut = 1 if data.endswith(b"\x1b") else 2 if data.endswith(b"\x1b[") else 0
+        data, self._held = data[: len(data) - cut], data[len(data) - cut :]
+        lib, handle, is_full = self._lib, self._handle, self._row_is_full
+        first, *after_erases = data.split(_ERASE_LINE)
+        lib.ghostty_terminal_vt_write(handle, first, len(first))
+        for piece in after_erases:
+            # Ghostty would erase a full row's last character, which top and grep mean to show.
+            lib.ghostty_terminal_get(handle, lib.GHOSTTY_TERMINAL_DATA_CURSOR_PENDING_WRAP, is_full)
+            piece = (_NOTHING if is_full[0] else _ERASE_LINE) + piece
+            lib.ghostty_terminal_vt_write(handle, piece, len(piece))
 
     def slices(self, data: bytes) -> Iterator[bytes]:
         """`data` in pieces that each take a short time to draw, whatever they hold."""

@@ -204,3 +204,11 @@ def test_a_repaint_makes_a_terminal_that_goes_on_alike(tokens):
         twin.write(more)
         assert list(twin.styled_rows()) == list(original.styled_rows())
         assert (twin.cursor, twin.cursor_visible) == (original.cursor, original.cursor_visible)
+
+
+@pytest.mark.parametrize("cut", range(9))
+def test_an_erase_spares_the_last_character_of_a_full_row(cut):
+    emulator, output = Emulator((4, 2), 0), b"full\x1b[K\r\nhalf\r\x1b[2C\x1b[K"
+    emulator.write(output[:cut])
+    emulator.write(output[cut:])
+    assert emulator.lines(0, 2) == ["full", "ha"]

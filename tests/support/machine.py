@@ -1,5 +1,8 @@
 """Where a session test runs: the hub's own machine, or a node."""
 
+import os
+import shlex
+
 import strixcore
 
 
@@ -44,3 +47,20 @@ class Machine:
         """The one result of `sessions_run`, as a dict."""
         arguments = {"cwd": str(self.folder), "timeoutMs": 60_000, **arguments}
         return self.here("sessions_run", command=command, **arguments)["results"][0]
+
+
+def raw_output(session):
+    """All its bytes, once it has ended."""
+    return b"".join(chunk.data for chunk in session.follow())
+
+
+class Gate:
+    """`gate.waits` is a shell command that blocks, away from the terminal, until `open`."""
+
+    def __init__(self, folder, name="gate"):
+        self._path = folder / name
+        os.mkfifo(self._path)
+        self.waits = f"cat {shlex.quote(str(self._path))}"
+
+    def open(self):
+        self._path.write_text("")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from .errors import Unavailable
+from .errors import HubUnavailable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ def locate(home: str | os.PathLike[str] | None = None) -> str:
     try:
         os.makedirs(path, mode=0o700, exist_ok=True)
     except OSError as error:
-        raise Unavailable(
+        raise HubUnavailable(
             "bad_home", f"cannot make {path}: {error.strerror}; set STRIX_HOME to another folder"
         ) from None
     return path

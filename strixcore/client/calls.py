@@ -10,7 +10,7 @@ from ..errors import BadRequest
 from ..limits import UNLIMITED
 from ..shapes import from_json
 from ..wire import frames
-from .connection import Connection, connect_hub
+from .connection import Connection, ConnectionLost, connect_hub
 
 R = TypeVar("R")
 
@@ -30,15 +30,12 @@ class Calls:
     ) -> dict[str, Any]:
         """Call any tool with its own argument names, and get its result as a dict."""
         given = {k: v for k, v in {**(arguments or {}), **more}.items() if v is not None}
-        connection = self._take()
         try:
-            connection.request(tool, given)
-            _, reply = connection.receive_frame()
-        except BaseException:
-            # The reply may still come, and must not pass for the next call's.
-            connection.close()
-            raise
-        self._give_back(connection)
+            reply = self._exchange(tool, given)
+        except ConnectionLost as lost:
+            if not lost.unread:
+                raise
+            reply = self._exchange(tool, given)
         result: dict[str, Any] = frames.parse_message(reply)["result"]
         return result
 
@@ -58,6 +55,18 @@ class Calls:
             idle, self._idle = self._idle or [], None
         for connection in idle:
             connection.close()
+
+    def _exchange(self, tool: str, arguments: dict[str, Any]) -> bytes:
+        connection = self._take()
+        try:
+            connection.request(tool, arguments)
+            _, reply = connection.receive_frame()
+        except BaseException:
+            # The reply may still come, and must not pass for the next call's.
+            connection.close()
+            raise
+        self._give_back(connection)
+        return reply
 
     def _take(self) -> Connection:
         while True:

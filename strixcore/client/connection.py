@@ -22,7 +22,9 @@ _GREETING_SECONDS = 15
 class ConnectionLost(HubUnavailable):
     """The daemon went away in the middle of a call."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, unread: bool = False) -> None:
+        self.unread = unread
+        """It had not read all that was sent, so a request cannot have taken effect."""
         super().__init__(
             "connection_lost",
             "the connection ended during the call, which may or may not have taken effect; "
@@ -95,7 +97,7 @@ class Connection:
         try:
             data = self.socket.recv(120 * 1024)
         except ConnectionError:
-            data = b""
+            raise ConnectionLost(unread=True) from None
         if not data:
             raise ConnectionLost
         self._frames.feed(data)
@@ -115,7 +117,7 @@ class Connection:
         try:
             self.socket.sendall(data)
         except ConnectionError:
-            raise ConnectionLost from None
+            raise ConnectionLost(unread=True) from None
 
 
 def connect_if_running(path: str, caller: str = "cli") -> Connection | None:

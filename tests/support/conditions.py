@@ -31,7 +31,9 @@ def need(program):
 
 
 def is_running(pid):
+    """A process looks dead as soon as its first thread is, though others may hold its files."""
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] not in "ZX"
+        state = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
+        return state not in "ZX" or len(os.listdir(f"/proc/{pid}/task")) > 1
     except OSError:
         return False

@@ -2,6 +2,7 @@ import pytest
 
 from strixcore import BadRequest
 from tests.support.conditions import eventually, is_running, need
+from tests.support.shells import furnish
 
 
 def pid_in(path):
@@ -10,8 +11,7 @@ def pid_in(path):
 
 @pytest.mark.parametrize("shell", ["bash", "zsh", "fish", "dash"])
 def test_a_kill_leaves_no_job(machine, shell):
-    (machine.box.home / ".zshrc").touch()
-    session = machine.shell(need(shell))
+    session = machine.shell(need(shell), env=furnish(machine.folder, shell))
     session.send("nohup sh -c 'echo $$ > back; exec sleep 300' &", submit=True)
     behind = pid_in(machine.folder / "back")
     session.send("sh -c 'echo $$ > front; exec sleep 301'", submit=True)

@@ -118,5 +118,6 @@ def test_a_bad_pattern_is_refused(machine, pattern):
 
 def test_a_pattern_that_would_never_finish_is_refused(machine):
     session = machine.spawn("printf 'a%.0s' $(seq 5000); echo '!'; sleep 99")
-    with pytest.raises(BadRequest, match="pattern"):
-        session.wait(r"^(a|aa)+\1$", timeout=60)
+    session.wait("!")
+    with pytest.raises(BadRequest, match="pattern_too_slow"):
+        session.wait(r"(a|aa)+\1$", cursor=0)

@@ -112,7 +112,9 @@ def _runner(cli: Invocation, several: bool) -> Runner:
 
     if several:
         return in_terminal.run_as_lines
-    return in_terminal.run_joined if at_terminal and not cli.quiet else in_terminal.run_raw
+    if at_terminal and not cli.quiet:
+        return lambda job: in_terminal.run_joined(cli, job)
+    return in_terminal.run_raw
 
 
 def _run_all(runner: Runner, jobs: list[Job], serial: bool) -> int:

@@ -3,29 +3,33 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import threading
 from collections.abc import Iterator
-from typing import Any
 
 from strixcore import codec
 from strixcore.client.calls import Calls
 from strixcore.client.commands import run_to_end
 from strixcore.client.following import follow_output, repeated, wait_through_restarts
 from strixcore.errors import StrixError, Unavailable
-from strixcore.limits import TERMINAL_COLS, TERMINAL_ROWS, UNLIMITED
+from strixcore.limits import UNLIMITED
 from strixcore.results.sessions import RunResult
 from strixcore.shapes import to_json
 
+from ..attach import attach, window_size
 from ..invocation import ERROR, Invocation
 from .job import Job, read_stdin
 
 _LINES_MS = 200
 
 
-def run_joined(job: Job) -> int:
+def run_joined(cli: Invocation, job: Job) -> int:
     """The person's terminal is the command's."""
-    return run_raw(job)
+    start = {"nodeId": job.node, "name": job.name, "what": job.what, **window_size()}
+    uuid = cli.call("sessions_begin", **start, pagers=True)["uuid"]
+    status = attach(cli, uuid, from_start=True)
+    if status is None:
+        job.say(_lives_on(uuid))
+    return status or 0
 
 
 def run_raw(job: Job) -> int:
@@ -78,16 +82,20 @@ def run_for_json(cli: Invocation, jobs: list[Job], several: bool) -> int:
 
 
 @contextlib.contextmanager
-def _begun(job: Job, **terminal: Any) -> Iterator[tuple[Calls, str]]:
+def _begun(job: Job) -> Iterator[tuple[Calls, str]]:
     with contextlib.closing(Calls(caller="cli")) as hub:
-        start = {"nodeId": job.node, "name": job.name, "what": job.what, **terminal}
+        start = {"nodeId": job.node, "name": job.name, "what": job.what}
         uuid = hub.call("sessions_begin", start)["uuid"]
         try:
             with _interruptible(job, hub, uuid):
                 yield hub, uuid
         except KeyboardInterrupt:
-            job.say(f"it lives on: `strix sessions attach {uuid[:8]}`")
+            job.say(_lives_on(uuid))
             raise
+
+
+def _lives_on(uuid: str) -> str:
+    return f"it lives on: `strix sessions attach {uuid[:8]}`"
 
 
 def _interruptible(job: Job, hub: Calls, uuid: str) -> contextlib.AbstractContextManager[None]:
@@ -124,8 +132,3 @@ def _status(hub: Calls, uuid: str) -> int:
             f"its machine or keeper went down; `strix sessions read {uuid[:8]}` has its output",
         )
     return status
-
-
-def _size() -> dict[str, int]:
-    cols, rows = os.get_terminal_size(1)
-    return {"cols": min(cols or 80, TERMINAL_COLS), "rows": min(rows or 24, TERMINAL_ROWS)}

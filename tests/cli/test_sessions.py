@@ -1,0 +1,92 @@
+import json
+import subprocess
+
+import pytest
+
+from tests.support.machine import Gate
+
+
+def spawn(machine, *arguments):
+    return machine.hub.strix("sessions", "spawn", *machine.flags, *arguments).stdout.strip()
+
+
+def test_spawn_send_wait_read_and_kill(machine):
+    strix, uuid = machine.hub.strix, spawn(machine, "--env", "WHO=you", "--cwd", machine.folder)
+    strix("sessions", "send", uuid[:8], 'echo "hi $WHO in $PWD"; (exit 3)', "--submit")
+    assert f"hi you in {machine.folder}\n" in strix("sessions", "wait", uuid, status=3).stdout
+    assert "hi you" in strix("sessions", "read", uuid).stdout
+    assert b"\r\n" in strix("sessions", "read", uuid, "--raw", text=False).stdout
+    assert machine.hub.json("sessions", "kill", uuid) == {"killed": True}
+
+
+def test_wait_exits_with_124_at_its_timeout_and_1_if_the_pattern_never_comes(machine):
+    strix = machine.hub.strix
+    strix("sessions", "wait", spawn(machine, "--cmd", "sleep 99"), "--timeout", "0.1", status=124)
+    strix("sessions", "wait", spawn(machine, "--cmd", "true"), "--pattern", "ready", status=1)
+
+
+@pytest.mark.parametrize("form", [[], ["--raw"]], ids=str)
+def test_follow_streams_to_the_end(machine, form):
+    gate = Gate(machine.folder)
+    uuid = machine.run(f"echo one; {gate.waits}; echo two", timeoutMs=0)["uuid"]
+    command = ("strix", "sessions", "read", uuid, "--follow", *form)
+    with machine.hub.popen(*command, stdout=subprocess.PIPE, text=True) as reader:
+        assert reader.stdout.readline() == "one\n"
+        gate.open()
+        assert (reader.stdout.read(), reader.wait()) == ("two\n", 0)
+
+
+def test_the_list_puts_those_that_want_someone_first_and_keeps_text_as_text(sandbox):
+    with sandbox.library() as hub:
+        hub.spawn("read -r x", name="asks").wait()
+        hub.spawn("sleep 99 # \x1b[2J", name="busy")
+        hub.run("exit 2", name="done")
+    listing = sandbox.strix("sessions", "list").stdout
+    rows = [line.split()[1:3] for line in listing.splitlines()[1:]]
+    assert rows == [["asks", "needs_input"], ["busy", "running"], ["done", "exited"]]
+    assert "\x1b" not in listing
+
+
+def test_global_flags_work_on_either_side(shared):
+    assert json.loads(shared.strix("hub", "status", "--json").stdout)["running"]
+    assert shared.json("hub", "status")["running"]
+    quiet = shared.strix("-q", "sessions", "kill", "nobody", status=1)
+    assert quiet.stdout + quiet.stderr == ""
+    error = shared.json("sessions", "kill", "nobody", status=1)["error"]
+    assert (error["kind"], set(error)) == ("NotFound", {"kind", "code", "message"})
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (["sesions"], "did you mean sessions"),
+        (["sessions", "list", "--al-nodes"], "did you mean --all-nodes"),
+        (["sessions"], "needs a command"),
+        (["sessions", "send", "x"], "nothing to send"),
+        (["sessions", "wait", "x", "--timeout", "-1"], "seconds"),
+        (["run", "--"], "give a command"),
+        (["call", "hub_status", "{"], "JSON"),
+    ],
+)
+def test_a_wrong_command_line_exits_with_2(shared, arguments, said):
+    assert said in shared.strix(*arguments, status=2).stderr
+
+
+def test_json_and_quiet_conflict(shared):
+    assert shared.json("--quiet", "hub", "status", status=2)["error"]["code"] == "usage"
+
+
+def test_call_reaches_any_tool(shared):
+    answer = shared.strix("call", "sessions_encode_input", '{"keys": ["ctrl-c"]}').stdout
+    assert json.loads(answer)["dataBase64"] == "Aw"
+    assert "confirm_required" in shared.strix("call", "hub_stop", status=1).stderr
+
+
+def test_stop_returns_once_the_hub_has_gone_and_can_take_its_sessions_along(sandbox):
+    sandbox.strix("sessions", "spawn", "--name", "job")
+    first = sandbox.pid("hub.lock")
+    assert sandbox.json("hub", "restart")["sessionCount"] == 1
+    assert sandbox.pid("hub.lock") != first
+    sandbox.strix("hub", "stop", "--kill-sessions")
+    assert sandbox.strix("hub", "stop").stdout == "not running\n"
+    assert sandbox.json("hub", "status")["sessionCount"] == 0

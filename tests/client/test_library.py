@@ -63,7 +63,7 @@ def test_a_run_rides_out_the_hub_and_reports_a_lost_keeper(sandbox, killed, monk
     gate, calls = Gate(sandbox.home), []
     with sandbox.library() as hub, ThreadPoolExecutor(1) as pool:
         call = hub.call
-        monkeypatch.setattr(hub, "call", lambda *given: calls.append(given[0]) or call(*given))
+        monkeypatch.setattr(hub, "call", lambda *a, **k: calls.append(a[0]) or call(*a, **k))
         running = pool.submit(hub.run, f"echo one; touch said; {gate.waits}; echo two")
         eventually(lambda: "sessions_finish" in calls and (sandbox.home / "said").exists())
         eventually(lambda: hub.sessions()[0].end_cursor)

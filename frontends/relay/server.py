@@ -10,11 +10,12 @@ import time
 from collections.abc import Callable
 
 from strixcore import __version__, codec, jsontext
-from strixcore.errors import Forbidden, NotFound, StrixError
+from strixcore.errors import BadRequest, Forbidden, NotFound, StrixError
 from strixcore.limits import STRANGERS
 from strixcore.results.account import DeviceRemoved
 from strixcore.trust.identity import Identity, device_id, is_signed
 from strixcore.wire import relay
+from strixcore.wire.frames import FrameError
 from strixcore.wire.stream import ByteStream
 from strixcore.wire.tls import TlsStream
 
@@ -30,7 +31,7 @@ from .switchboard import Switchboard
 
 _TLS_HANDSHAKE = b"\x16"
 _CROWD = STRANGERS - sockets.ACCEPTS_PER_TURN
-_CROWD_PAUSE_SECONDS = 1
+_CROWD_PAUSE_SECONDS = 3
 _KEEPALIVE_SECONDS = 60
 _log = logging.getLogger(__name__)
 
@@ -42,6 +43,7 @@ class Server:
         self._key = codec.encode(identity.public_key)
         self._tls = identity.tls_context(server=True)
         self._lobby = Lobby()
+        self._crowded = False
         _notice_vanished_peers(listening)
         self._listener = sockets.Listener(listening, self._serve)
         _log.info("listening at %s", authority(*listening.getsockname()[:2]))
@@ -63,10 +65,14 @@ class Server:
                 admit()
 
     def _pace(self) -> None:
-        """When every device comes back at once, newcomers must not push out those half-way in."""
-        if len(self._lobby) > _CROWD:
+        """When every device comes back at once, newcomers must not push out those half-way in.
+
+        A crowd gets one pause. If it does not thin out it is idle, and must keep nobody waiting.
+        """
+        was_crowded, self._crowded = self._crowded, len(self._lobby) > _CROWD
+        if self._crowded and not was_crowded:
             self._listener.pause(_CROWD_PAUSE_SECONDS)
-        else:
+        elif was_crowded and not self._crowded:
             self._listener.resume()
 
     async def _serve_http(self, connection: SocketStream, admit: Callable[[], None]) -> None:
@@ -100,7 +106,7 @@ class Server:
         hello = relay.Hello(self._key, os.urandom(16).hex(), time.time())
         peer.send_text(relay.pack(hello))
         try:
-            greeting = relay.unpack(relay.Greeting, await peer.receive_message(relay.REQUEST_BYTES))
+            greeting = _read_greeting(await peer.receive_message(relay.REQUEST_BYTES))
             key, ask = codec.decode(greeting.key), greeting.ask
             if not is_signed(key, relay.PROOF, hello.to_sign(), codec.decode(greeting.proof)):
                 raise Forbidden("bad_proof", "the greeting is not signed by the key that it names")
@@ -152,6 +158,16 @@ class Server:
             else:
                 await self.switchboard.accept(line, ask.ticket)
         return None
+
+
+def _read_greeting(message: bytes | None) -> relay.Greeting:
+    try:
+        return relay.unpack(relay.Greeting, message)
+    except FrameError:
+        raise BadRequest(
+            "bad_greeting",
+            f"the relay runs Strix {__version__}, and does not understand that; upgrade the older",
+        ) from None
 
 
 def _source(address: str, forwarded_for: str | None) -> str | None:

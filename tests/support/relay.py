@@ -7,6 +7,7 @@ import re
 import subprocess
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -116,11 +117,26 @@ def device(folder, name="strixd"):
 
 
 def on_loop(test):
-    """Let pytest run an `async def` test."""
+    """Let pytest run an `async def` test, and end its tasks so that none unwinds in a later one."""
+
+    async def tidily(work):
+        started, start = [], tasks.Task.__init__
+
+        def note(task, *arguments, **options):
+            start(task, *arguments, **options)
+            started.append(task)
+
+        with mock.patch.object(tasks.Task, "__init__", note):
+            try:
+                await work
+            finally:
+                for task in started:
+                    task.cancel()
+                    await tasks.wait(task.done)
 
     @functools.wraps(test)
     def run(*arguments, **fixtures):
-        loop.run(test(*arguments, **fixtures))
+        loop.run(tidily(test(*arguments, **fixtures)))
 
     return run
 
@@ -169,4 +185,3 @@ async def present(account, serve=echo):
     finally:
         running.cancel()
         await tasks.wait(running.done)
-        await tasks.sleep(0)

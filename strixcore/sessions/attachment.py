@@ -69,7 +69,8 @@ class Viewer:
         if cursor is None:
             await self._repaint(joining=True)
         else:
-            self._cursor = cursor
+            self._cursor = self._painted_at = cursor
+            self._lacks_main_screen = session.terminal.modes.alt_screen and not self._unbroken
         while True:
             self._tell_news()
             if not self._unbroken and session.end - self._cursor > ATTACH_LAG_BYTES:

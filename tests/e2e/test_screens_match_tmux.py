@@ -54,6 +54,8 @@ def test_the_screen_equals_capture_pane(local, in_tmux, scene):
     session = local.spawn(command, cols=COLS, rows=ROWS)
     for keys, awaited in [("", first), *steps]:
         if keys:
+            # top throws away what is typed while it draws.
+            eventually(lambda: session.view().state == "needs_input")
             session.send(keys.encode())
         assert session.wait(awaited, screen=True, timeout=30).reason == "matched"
         screen = session.screen()

@@ -9,7 +9,7 @@ import signal
 import termios
 import tty
 from collections.abc import Iterator
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from strixcore.limits import TERMINAL_COLS, TERMINAL_ROWS
 
@@ -19,7 +19,7 @@ from .leftovers import Leftovers
 KEYBOARD, SCREEN = 0, 1
 
 _FATAL = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
-_REPORTED = (signal.SIGWINCH, signal.SIGINT, signal.SIGCONT)
+_REPORTED = (signal.SIGWINCH, signal.SIGCONT)
 
 
 def window_size() -> dict[str, int]:
@@ -34,7 +34,6 @@ def window_size() -> dict[str, int]:
 
 class Console:
     def __init__(self) -> None:
-        self.has_keyboard = os.isatty(KEYBOARD)
         self.signals = -1
         """A descriptor that gives a byte for each signal."""
         self._leftovers = Leftovers()
@@ -52,15 +51,13 @@ class Console:
                 if signal.getsignal(number) != signal.SIG_IGN:
                     handler = _exit if number in _FATAL else _wake
                     stack.callback(signal.signal, number, signal.signal(number, handler))
-            if self.has_keyboard:
-                stack.callback(_set_modes, termios.tcgetattr(KEYBOARD))
+            stack.callback(_set_modes, termios.tcgetattr(KEYBOARD))
             stack.callback(self._put_back)
             self.make_raw()
             yield
 
     def make_raw(self) -> None:
-        if self.has_keyboard:
-            tty.setraw(KEYBOARD, termios.TCSANOW)
+        tty.setraw(KEYBOARD, termios.TCSANOW)
 
     def show(self, output: bytes, *, repaint: bool = False) -> None:
         if repaint:
@@ -100,10 +97,10 @@ def _write(data: bytes) -> None:
             select.select([], [SCREEN], [])
 
 
-def _set_modes(modes: list[object]) -> None:
+def _set_modes(modes: list[Any]) -> None:
     # It fails if the window was closed.
     with contextlib.suppress(termios.error):
-        termios.tcsetattr(KEYBOARD, termios.TCSANOW, modes)  # type: ignore[arg-type]
+        termios.tcsetattr(KEYBOARD, termios.TCSANOW, modes)
 
 
 def _exit(number: int, frame: object) -> NoReturn:

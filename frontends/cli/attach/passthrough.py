@@ -16,13 +16,13 @@ from strixcore.wire import frames
 
 from .. import display
 from ..invocation import Invocation
-from .console import KEYBOARD, SCREEN, Console, window_size
+from .console import KEYBOARD, Console, window_size
 
 __all__ = ["attach", "window_size"]
 
 # Ctrl-], also as kitty's and xterm's extended keyboards send it.
 _DETACH = re.compile(rb"\x1d|\x1b\[(?:93(?::\d*)*;(?:5|69|133|197)(?::1)?u|27;5;93~)")
-_INTERRUPT, _END_OF_FILE = b"\x03", b"\x04"
+_INTERRUPT = b"\x03"
 _RETRY_SECONDS = 0.2
 _UNNOTICED_SECONDS = 2.0
 _NO_DAEMON_SECONDS = 30.0
@@ -45,11 +45,11 @@ def attach(
     """Give this terminal to a session. The result is its exit code, or None after a detach.
 
     It paints the session's screen first. With `from_start` it only passes output on, from the
-    first byte, as if the command ran here; then stdin and stdout need not be terminals.
+    first byte, as if the command ran here. Stdin and stdout must be the terminal.
     """
     console = Console()
     passthrough = _Passthrough(cli, console, read_only, adopt, from_start)
-    tidy = os.isatty(SCREEN)
+    tidy = True
     with console.taken():
         try:
             status = passthrough.run({"uuid": uuid, "nodeId": node})
@@ -81,7 +81,6 @@ class _Passthrough:
         self._keys = b""
         """Typed, and not yet sent."""
         self._resized = False
-        self._input_ended = self._line_open = False
         self._session_size = 0, 0
         self._away_since: float | None = None
         self._told_away = False
@@ -153,10 +152,8 @@ class _Passthrough:
     def _await_input(self, connection: Connection | None, timeout: float | None) -> bool:
         """Take keys and signals. True if the connection has something too."""
         console = self._console
-        # A pipe's bytes can wait in the pipe, but a person must always be able to leave.
-        reads = not self._input_ended and (console.has_keyboard or self._joined)
         socket = connection.socket.fileno() if connection else None
-        watched = [console.signals, *[KEYBOARD] * reads, *([] if socket is None else [socket])]
+        watched = [console.signals, KEYBOARD, *([] if socket is None else [socket])]
         ready = select.select(watched, [], [], timeout)[0]
         if console.signals in ready:
             self._take_signals(os.read(console.signals, 256))
@@ -165,21 +162,11 @@ class _Passthrough:
         return socket in ready
 
     def _take_signals(self, numbers: bytes) -> None:
-        if signal.SIGINT in numbers:
-            if self._console.has_keyboard or not self._joined:
-                raise KeyboardInterrupt
-            self._keys += _INTERRUPT
         if signal.SIGCONT in numbers:
             self._console.make_raw()
         self._resized = True
 
     def _take_keys(self, keys: bytes) -> None:
-        if not self._console.has_keyboard:
-            self._input_ended = not keys
-            # The first ends a last line that has no newline.
-            self._keys += keys or _END_OF_FILE * (1 + self._line_open)
-            self._line_open = not keys.endswith(b"\n")
-            return
         detach = _DETACH.search(keys)
         deaf = self._read_only or self._told_away
         if not deaf:

@@ -17,7 +17,7 @@ from ..errors import BadRequest, Forbidden, Unavailable
 from ..limits import ATTACH_LAG_BYTES, KIB, SCROLLBACK_LINES, TERMINAL_COLS, TERMINAL_ROWS
 from ..terminal.escapes import passable_length
 from ..terminal.pacing import Pace
-from ..terminal.queries import without_queries
+from ..terminal.queries import fit_to_show
 from ..terminal.screen import repaint
 from ..wire import frames
 from .input import SessionEnded
@@ -127,7 +127,7 @@ class Viewer:
         whole = len(chunk.data) if last else passable_length(chunk.data)
         if not (whole or chunk.dropped_before):
             return False
-        self._send(without_queries(chunk.data[:whole]), chunk.cursor + whole)
+        self._send(fit_to_show(chunk.data[:whole]), chunk.cursor + whole)
         return True
 
     async def _repaint(self, *, joining: bool = False) -> None:

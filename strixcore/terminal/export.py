@@ -12,7 +12,7 @@ from ..limits import KIB
 from ..ring import RING_FILE, Ring
 from ..timeline import SIZES_FILE, TIMES_FILE, Moment, read_moments
 from .escapes import passable_length
-from .queries import without_queries
+from .queries import fit_to_show
 from .transcript import Transcript
 
 Write = Callable[[bytes], Awaitable[None]]
@@ -67,7 +67,7 @@ class Export:
                 whole = len(output) if last else passable_length(output)
                 held = output[whole:]
                 # A player's terminal would type its answers at the viewer's prompt.
-                if text := decoder.decode(without_queries(output[:whole]), last):
+                if text := decoder.decode(fit_to_show(output[:whole]), last):
                     await self._write_line([seconds, "o", text])
 
     def _moments(self, created_at: float) -> list[Moment]:

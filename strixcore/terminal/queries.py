@@ -18,7 +18,7 @@ QUERY = (
 )
 CURSOR_QUERIES = (b"[6n", b"[?6n")
 
-_ANY_QUERY = re.compile(rb"\x1b(?:" + QUERY + rb")")
+_QUERY_OR_MARK = re.compile(rb"\x1b(?:" + QUERY + rb"|\]7843;[\w;-]{1,80}\x07)")
 _MODE_QUERY = re.compile(rb"\[(\??)(\d+)\$p")
 _COLOUR_QUERY = re.compile(rb"\](1[012])((?:;\?)+)(\x07|\x1b\\)")
 _FIXED = {
@@ -59,6 +59,6 @@ def cursor_reply(query: bytes, row: int, col: int) -> bytes:
     return b"\x1b[%s%d;%dR" % (b"?" if b"?" in query else b"", row + 1, col + 1)
 
 
-def without_queries(output: bytes) -> bytes:
-    """Output that is fit to show on a second terminal, which must not answer too."""
-    return _ANY_QUERY.sub(b"", output)
+def fit_to_show(output: bytes) -> bytes:
+    """Output for a second terminal, which must not answer too, and has no use for marks."""
+    return _QUERY_OR_MARK.sub(b"", output)

@@ -16,7 +16,7 @@ SCENES = {
         [("40Gdd\x04:vsplit\r", "text.py.*text.py"), ("ggOnew 行", "new 行")],
     ),
     "less": ("less -N text.py", "text.py", [(" ", " 20 "), ("/line_90\r", " 91 "), ("k", " 90 ")]),
-    "top": ("top -d 600", "PID", [("h", "Help for")]),
+    "top": ("top -d 600", "PID", [("h", "Esc> to continue")]),
     "wide": ("head -n 30 text.py; printf '\\e[3;12Hover\\e[5;69H日本'; echo end; cat", "end", []),
 }
 

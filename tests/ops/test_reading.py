@@ -141,4 +141,4 @@ def test_asciinema_plays_a_recording_with_its_pauses_and_sizes(machine):
     assert [text for _, kind, text in events if kind == "r"] == ["60x12"]
     play = [need("asciinema"), "play", "--speed", "10", cast]
     options = {"env": machine.hub.env, "stdin": subprocess.DEVNULL, "start_new_session": True}
-    assert subprocess.check_output(play, **options).endswith("one €\r\ntwo\r\n".encode())
+    assert subprocess.check_output(play, **options) == "one €\r\ntwo\r\n".encode()

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from strixcore.terminal.emulator import Emulator
 from strixcore.terminal.feed import RowFeed
-from strixcore.terminal.queries import without_queries
+from strixcore.terminal.queries import fit_to_show
 from strixcore.terminal.scanner import Scanner
 from strixcore.terminal.screen import repaint
 from strixcore.terminal.styles import Style
@@ -93,7 +93,7 @@ def test_queries_are_answered_in_order_as_things_stood_when_asked(tape):
         b"\x1b[2;1R",
         b"\x1b[8;6;40t",
     ]
-    assert without_queries(asked) == b"ab\r\n\x1b[?2004h"
+    assert fit_to_show(asked) == b"ab\r\n\x1b[?2004h"
 
 
 def test_a_query_is_answered_once_across_restarts(tape):

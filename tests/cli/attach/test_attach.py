@@ -1,5 +1,6 @@
 """`strix sessions attach`, `adopt` and `release`, in a real terminal."""
 
+import re
 import signal
 
 import pytest
@@ -169,6 +170,17 @@ def test_an_adopting_terminal_rides_out_every_restart(tmp_path):
                 assert window.status() == 0
             assert not window.emulator.alt_screen
             assert window.modes == window.modes_before
+
+
+def test_a_run_shows_its_bytes_and_nothing_else_through_a_restart(sandbox):
+    command = r"stty -echo; printf 'a\n\e[?25l'; read; printf b; exit 4"
+    with Window(sandbox, "strix", "run", "--", command) as window:
+        window.shows("a")
+        sandbox.kill()
+        eventually(lambda: window.type("\r") or window.process.poll())
+        assert window.status() == 4
+        shown = re.sub(rb"(\r\n)?strix: reconnecting.*\n", b"", window.output)
+        assert shown.rstrip(b"\r\n") == b"a\r\n\x1b[?25lb\x1b[?25h\x1b[m"
 
 
 def test_someone_at_the_node_can_attach(shared_fleet):

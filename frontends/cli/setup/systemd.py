@@ -17,7 +17,6 @@ _TEMPLATE = """\
 
 [Unit]
 Description=Strix node
-Documentation=man:strixd(1)
 StartLimitIntervalSec=0
 
 [Service]

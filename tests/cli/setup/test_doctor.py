@@ -80,5 +80,5 @@ def test_the_relay_and_the_clock(sandbox, tmp_path, monkeypatch):
         monkeypatch.setenv("HOME", str(sandbox.home))
         monkeypatch.setattr(checks, "time", SimpleNamespace(time=lambda: time.time() - 7300))
         *_, clock = checks.relay()
-        assert (clock.status, clock.detail) == ("fail", "2 h behind the relay's")
+        assert (clock.status, clock.detail) == ("fail", "2h behind the relay's")
     assert "cannot reach the relay" in findings(sandbox, status=1)["relay"]["detail"]

@@ -62,7 +62,9 @@ def test_under_systemd_a_release_that_does_not_come_up_is_rolled_back(
         assert update(node, "--from", failing, status=1)["error"]["code"] == "rolled_back"
         assert node.ask("strixd_status")["version"] == __version__
         assert (unit / "strixd.service").read_text() == before
-        assert [path.name for path in (node.home / ".local/share/strixd").rglob("*")] == ["releases"]
+        assert [path.name for path in (node.home / ".local/share/strixd").rglob("*")] == [
+            "releases"
+        ]
         build.finish()
 
 

@@ -11,8 +11,10 @@ from pathlib import Path
 
 from strixcore.errors import StrixError
 
+from ..node.reach import ask_if_running
 from . import releases, sources
 from .programs import current_release
+from .service import Service
 from .switching import switch_to
 from .update import outcome
 from .wheels import build_in
@@ -46,8 +48,14 @@ def _install(wheel: Path, source: str, arguments: list[str]) -> Path:
         release = release.with_source(sources.normalised(source) if source else kept_source)
         if not {"--init", TAKE_OVER} & set(arguments):
             return release.folder / "bin/strixd"
-        if earlier and earlier.folder == release.folder:
+        if earlier and earlier.folder == release.folder and _is_in_use(release):
             print(f"strixd {build} is up to date.", file=sys.stderr)
         else:
             print(outcome(build, switch_to(release, restart=True)), file=sys.stderr)
     return current_release() / "bin/strixd"
+
+
+def _is_in_use(current: releases.Release) -> bool:
+    node = ask_if_running("strixd_status")
+    recorded = Service().program in (None, current_release() / "bin/strixd")
+    return recorded and (not node or node["version"] == current.build.version)

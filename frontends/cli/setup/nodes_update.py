@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import shlex
 import tempfile
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -19,6 +21,8 @@ from ..invocation import ERROR, OK, Invocation
 from ..parser import Parser, UsageError
 from . import remote
 from .bundle import bundle_of_this_machine
+
+_RETURN_SECONDS = 20
 
 
 def define(parser: Parser) -> None:
@@ -58,6 +62,7 @@ def _update_one(cli: Invocation, node: JsonObject, bundle: Path) -> JsonObject:
     cli.say(f"{name}: sending {__version__}...")
     try:
         said = _send(cli, node, bundle).strip().rpartition("\n")[2]
+        _confirm(cli, node["nodeId"], said)
     except StrixError as error:
         for line in error.message.splitlines():
             cli.say(f"{name}: {display.printable(line)}")
@@ -65,6 +70,20 @@ def _update_one(cli: Invocation, node: JsonObject, bundle: Path) -> JsonObject:
     if not cli.json:
         cli.show(None, f"{name}: {display.printable(said)}")
     return {**result, "version": __version__, "error": None}
+
+
+def _confirm(cli: Invocation, node_id: str, said: str) -> None:
+    """What counts is the version that the node shows on its link."""
+    deadline = time.monotonic() + _RETURN_SECONDS
+    while not (node := _named(cli.call("nodes_list")["nodes"], node_id))["online"]:
+        if time.monotonic() > deadline:
+            raise Unavailable("node_offline", f"{said}\nbut it is offline: {node['lastError']}")
+        # A call that needs the link has the hub try again at once.
+        with contextlib.suppress(Unavailable):
+            cli.call("sessions_list", nodeId=node_id, limit=1)
+        time.sleep(0.2)
+    if node["version"] != __version__:
+        raise Unavailable("not_restarted", f"it still runs {node['version']}: {said}")
 
 
 def _send(cli: Invocation, node: JsonObject, bundle: Path) -> str:

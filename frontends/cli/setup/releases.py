@@ -42,7 +42,7 @@ class Release:
         return cls(folder.resolve(), about.build, about.source) if about else None
 
     def with_source(self, source: str | None) -> Release:
-        stored.save(self.folder / _ABOUT, _About(self.build, source), mode=0o644)
+        stored.save(self.folder / _ABOUT, _About(self.build, source))
         return Release(self.folder, self.build, source)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import shutil
 import subprocess
@@ -37,8 +38,13 @@ class Service:
 
     def __init__(self) -> None:
         self.home = locate()
-        self.manager = _find_manager()
         self._path = Path(self.home, "service.json")
+
+    @functools.cached_property
+    def manager(self) -> Manager | None:
+        if shutil.which("systemctl") and sys.platform == "linux":
+            return Systemd()
+        return Launchd() if shutil.which("launchctl") else None
 
     @property
     def program(self) -> Path | None:
@@ -86,7 +92,9 @@ class Service:
 
     def start(self, program: Path, *, again: bool = False) -> None:
         """Returns once strixd answers. `program` is what to run if none is recorded."""
-        manager = self.supervisor
+        manager, program = self.supervisor, self.program or program
+        if not program.exists():
+            raise Unavailable("program_gone", f"{program} has gone; run `strixd service install`")
         # The manager can end a strixd of its own even if that one is stuck.
         if again and not (manager and manager.pid() == self._last_pid()):
             stop_node()
@@ -94,7 +102,7 @@ class Service:
             manager.start(again=again)
             self._await_answer(manager)
             return
-        command = [str(self.program or program), "run", "--detach"]
+        command = [str(program), "run", "--detach"]
         done = subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
         )
@@ -128,12 +136,6 @@ class Service:
                     f"strixd did not start under {manager.name}; `strixd run` shows why",
                 )
             time.sleep(0.05)
-
-
-def _find_manager() -> Manager | None:
-    if shutil.which("systemctl") and sys.platform == "linux":
-        return Systemd()
-    return Launchd() if shutil.which("launchctl") else None
 
 
 def _make_way(file: Path, force: bool) -> None:

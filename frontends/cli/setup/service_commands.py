@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from strixcore.shapes import JsonObject
 
 from .. import display
@@ -58,6 +60,10 @@ def settle(cli: Invocation, *, service: bool, start: bool = True) -> None:
             f"No service manager is running for this user, so strixd {runs} detached. "
             "After a crash or a reboot, start it with `strixd service restart`."
         )
+        if os.path.isdir("/run/systemd/system"):
+            cli.say(
+                f"To get one, run `sudo loginctl enable-linger {os.getuid()}`, then this again."
+            )
 
 
 def install(cli: Invocation) -> None:

@@ -60,7 +60,7 @@ def fetch_wheel(source: str, scratch: Path) -> Path:
     path = _downloaded(source, scratch) if "://" in source else Path(source)
     if not path.exists():
         raise NotFound("source_not_found", f"{path} does not exist; pass --from with {_KINDS}")
-    if (path / "pyproject.toml").exists():
+    if (path / "strixcore").is_dir():
         # pip builds in place, and the checkout may not be ours to write in.
         return _built(shutil.copytree(path, scratch / "source", True, _NOT_SOURCE), scratch)
     if path.is_dir():
@@ -73,8 +73,12 @@ def fetch_wheel(source: str, scratch: Path) -> Path:
 def _newest_in(folder: Path) -> Path:
     patterns = ("strixd-*.tar.gz", "strixd-*/strix-*.whl", "strix-*.whl")
     found = [path for pattern in patterns for path in folder.glob(pattern)]
+    # The folder may be /tmp, where anyone can leave a "newer" one.
+    found = [path for path in found if path.lstat().st_uid in (0, os.getuid())]
     if not found:
-        raise NotFound("source_not_found", f"{folder} holds no Strix; pass --from with {_KINDS}")
+        raise NotFound(
+            "source_not_found", f"{folder} holds no Strix of yours; pass --from with {_KINDS}"
+        )
     return max(found, key=lambda p: (release_numbers(p.name.split("-")[1]), p.stat().st_mtime))
 
 

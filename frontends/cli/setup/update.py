@@ -64,8 +64,12 @@ def update(cli: Invocation) -> None:
 def outcome(build: Build, restarted: bool) -> str:
     if restarted:
         return f"strixd {build} is installed and running."
-    later = " Restart it to run that: sessions live on." if ask_if_running("strixd_status") else ""
-    return f"strixd {build} is installed.{later}"
+    installed, node = f"strixd {build} is installed", ask_if_running("strixd_status")
+    if not node:
+        return f"{installed}."
+    if node["foreground"] and not Service().supervisor:
+        return f"{installed}; to use it, have `{current_release()}/bin/strixd run` replace the old."
+    return f"{installed}; `strixd service restart` runs it."
 
 
 def _release_in_use() -> Release | None:

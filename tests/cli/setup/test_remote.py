@@ -6,7 +6,6 @@ from pathlib import Path
 
 from strixcore import __version__
 from tests.support.bare import RunningBuild
-from tests.support.conditions import eventually
 from tests.support.relay import Relay
 from tests.support.sandbox import BIN
 from tests.support.sshd import Sshd
@@ -55,7 +54,7 @@ def test_update_all_reaches_a_relayed_node_under_a_build_and_reports_an_absent_o
         by_name = {result["name"]: result for result in results}
         assert (by_name["bare"]["was"], by_name["bare"]["error"]) == ("0.0.1", None)
         assert "Network is unreachable" in by_name["away"]["error"]["message"]
-        eventually(lambda: fleet.view(bare)["version"] == __version__)
+        assert fleet.view(bare)["version"] == __version__
         assert "MANPAGER" not in (Path(f"/proc/{bare.status()['pid']}/environ")).read_text()
         build.finish()
 
@@ -70,7 +69,7 @@ def test_update_mends_an_ssh_node_whose_strixd_no_longer_starts(node, fleet):
     node.kill_strixd()
     fleet.await_online(node, False)
     fleet.hub.strix("nodes", "update", "web")
-    fleet.await_online(node)
+    assert fleet.view(node)["online"]
 
 
 def test_update_wants_one_known_node_or_all(shared):

@@ -117,7 +117,8 @@ def test_under_systemd_a_build_outlives_a_restart_a_crash_and_the_uninstall(node
 
         first = managed_pid()
         node.strixd("service", "restart")
-        assert (second := managed_pid()) not in (False, first)
+        second = managed_pid()
+        assert second not in (False, first)
         os.kill(second, signal.SIGKILL)
         eventually(lambda: managed_pid() not in (False, second))
         node.strixd("service", "uninstall")

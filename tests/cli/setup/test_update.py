@@ -8,13 +8,12 @@ import sys
 import tarfile
 import threading
 
-
 import pytest
 
 from strix_frontends.cli.setup import sources, wheels
 from strixcore import __version__
 from tests.support.bare import CHECKOUT, FAILS_ONCE_PAIRED, NEVER_STARTS, RunningBuild
-from tests.support.conditions import eventually, need
+from tests.support.conditions import eventually, missing, need
 from tests.support.user_manager import user_manager
 
 
@@ -95,6 +94,16 @@ def test_a_bad_source_is_named_and_changes_nothing(node, releases, tmp_path):
     assert not (node.home / ".local").exists()
 
 
+def test_a_bundle_that_another_user_left_in_the_folder_is_passed_over(node, releases, tmp_path):
+    if os.geteuid() != 0:
+        missing("root, to give a file away")
+    shutil.copy(releases.bundle, tmp_path)
+    (tmp_path / "pyproject.toml").touch()
+    (tmp_path / "strixd-99.tar.gz").write_text("not to be opened")
+    os.chown(tmp_path / "strixd-99.tar.gz", 65534, -1)
+    assert update(node, "--check", "--from", tmp_path)["available"] == __version__
+
+
 def test_a_bundle_can_be_looked_at_over_http(node, releases):
     handler = functools.partial(
         http.server.SimpleHTTPRequestHandler, directory=releases.bundle.parent
@@ -145,7 +154,8 @@ def test_install_node_takes_a_git_url_and_then_updates_come_from_there(bare, rel
     bare.run("sh", "-s", "--", url, input=(CHECKOUT / "install-node.sh").read_text())
     assert bare.status()["running"]
     about = json.loads((bare.store / "current/release.json").read_text())
-    assert (about["source"], about["build"]["digest"]) == (url, wheels.own_build().digest)
+    assert about["source"] == url
+    assert about["build"]["digest"] == wheels.own_build().digest, "pyproject.toml omits a file"
     page = bare.home / ".local/share/man/man1/strixd.1"
     assert page.read_text() == (CHECKOUT / "share/man/strixd.1").read_text()
 

@@ -1,0 +1,88 @@
+"""Much output: how fast a session takes it, and how the hub answers meanwhile."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import statistics
+import subprocess
+from pathlib import Path
+
+from strixcore import Hub
+from tests.support.mcp import McpClient
+
+from .caller import Caller
+from .rows import Row, medians, milliseconds, percentile
+from .tmux import Tmux, new_home
+
+_LINE = b"The quick brown fox jumps over the lazy dog, and then does it all over once more.\n"
+_LINES = 64_000_000 // len(_LINE)
+_SHOWN = _LINES * (len(_LINE) + 1)
+
+
+def run() -> list[Row]:
+    return [*_cat(), *_calls_under_floods()]
+
+
+def _cat() -> list[Row]:
+    with new_home() as box, box.library() as hub:
+        (file := box.home / "text").write_bytes(_LINE * _LINES)
+        tmux = Tmux(box)
+
+        def in_tmux() -> None:
+            tmux("new-session", "-d", f"cat {file}; tmux wait-for -S done", ";", "wait-for", "done")
+
+        works = (lambda: _in_strix(hub, file, 1), lambda: _in_a_bare_pty(file), in_tmux)
+        ours, bare, by_tmux = (64_000 / ms for ms in medians(*works, times=1))
+        tenfold = 640_000 / min(milliseconds(lambda: _in_strix(hub, file, 10), 2))
+    return [
+        Row(
+            "`cat` of 64 MB in a session, beside a detached tmux pane",
+            *(ours, by_tmux, "MB/s", "4x", ours >= 4 * by_tmux),
+        ),
+        Row("The same, beside a bare PTY reader", ours, bare, "MB/s", "0.9x", ours >= 0.9 * bare),
+        Row("640 MB, beside our own 64 MB", tenfold, ours, "MB/s", "0.8x", tenfold >= 0.8 * ours),
+    ]
+
+
+def _in_strix(hub: Hub, file: Path, times: int) -> None:
+    result = hub.run("cat" + f" {file}" * times, max_chars=200, check=True)
+    assert result.next_cursor == times * _SHOWN
+    assert result.text.endswith(_LINE.decode())
+
+
+def _in_a_bare_pty(file: Path) -> None:
+    master, slave = os.openpty()
+    with subprocess.Popen(["cat", file], stdout=slave):
+        os.close(slave)
+        count = 0
+        with contextlib.suppress(OSError):
+            while data := os.read(master, 65536):
+                count += len(data)
+    os.close(master)
+    assert count == _SHOWN
+
+
+def _calls_under_floods() -> list[Row]:
+    with new_home() as box, box.library() as hub:
+        door = McpClient(box)
+        with contextlib.closing(Caller(door.port, door.token)) as caller:
+            idle = statistics.median(milliseconds(caller.status, 2000))
+            floods = [hub.spawn("yes", cwd="/") for _ in range(4)]
+            for flood in floods:
+                flood.wait("^y$", max_chars=0)
+            before = [flood.view().end_cursor for flood in floods]
+            ours = percentile(milliseconds(caller.status, 5000), 99)
+            assert all(f.view().end_cursor > end for f, end in zip(floods, before, strict=True))
+    with new_home() as box:
+        tmux = Tmux(box)
+        for number in range(4):
+            tmux.spawn(f"flood{number}", "yes")
+        by_tmux = percentile(milliseconds(lambda: tmux("display-message", "-p", "x"), 200), 99)
+    return [
+        Row(
+            "`hub_status`, p99, while four sessions flood, beside `tmux display-message`",
+            *(ours, by_tmux, "ms", "faster", ours < by_tmux),
+        ),
+        Row("The same, beside our own idle p50", ours, idle, "ms", "within 20x", ours <= 20 * idle),
+    ]

@@ -113,6 +113,7 @@ def _with_descendants(pids: list[int], everyone: list[Process]) -> list[int]:
 def _inspect(shell: Process, group: int, master_fd: int) -> Probe:
     family = _family(shell)
     front = [each for each in family if each.group == group]
+    front.sort(key=lambda each: each.pid != group)
     front = front or procfs.processes([group])
     if not front:
         return _with_modes(Probe(waiting="no"), master_fd)
@@ -134,7 +135,9 @@ def _look_behind(front: list[Process], shell: Process) -> Probe:
     fd = procfs.open_terminal(front[0])
     if fd is None:
         found = _look_at(front, shell)._replace(canonical=False)
-        return found._replace(waiting="hidden") if found.waiting == "unknown" else found
+        if found.waiting != "unknown":
+            return found
+        return found._replace(waiting="hidden", shell=found.shell if len(front) == 1 else None)
     try:
         unread = _is_readable(fd)
         return _with_modes(_look_at(front, shell), fd)._replace(unread_input=unread)
@@ -160,10 +163,13 @@ def _look_at(front: list[Process], shell: Process) -> Probe:
     found, chosen = min(looks, key=lambda look: order.index(look[0].waiting))
     if found.waiting == "no" and chosen.name in SHELL_NAMES:
         chosen = next((each for each in front if each.name not in SHELL_NAMES), chosen)
-    if any(look.busy for look, _ in looks):
+    role = _shell_role(chosen, shell)
+    # What a shell starts without job control stays in its group, as fish's indexer of man pages.
+    only_the_shell_counts = role and chosen.name in SHELL_NAMES and found.waiting == "poll"
+    if not only_the_shell_counts and any(look.busy for look, _ in looks):
         # In `cat | tr a b`, cat is back at its read before the answer is out.
         found = found._replace(in_transit=True, busy=found.busy or found.waiting != "read")
-    return found._replace(foreground=chosen.name, shell=_shell_role(chosen, shell))
+    return found._replace(foreground=chosen.name, shell=role)
 
 
 def _look_at_threads(process: Process) -> Probe:

@@ -63,6 +63,8 @@ def _is_at_marked_prompt(facts: Facts, probe: Probe) -> bool:
 
 
 def _reads_commands(probe: Probe) -> bool:
+    if probe.waiting == "hidden":  # under `sudo -i`: it is in front, alone and asleep
+        return True
     if probe.foreground == "ash":  # BusyBox's line editor leaves Enter mapped
         return not probe.canonical
     return probe.line_editor or (probe.foreground in _PLAIN_SHELLS and probe.read_size > 1)

@@ -9,7 +9,7 @@ import pytest
 from strixcore.shells import procfs
 from strixcore.shells.kernel import Probe, probe, session_processes
 from strixcore.shells.state import Facts, judge
-from tests.support.conditions import eventually
+from tests.support.conditions import eventually, need
 
 
 def names(pids):
@@ -67,6 +67,20 @@ def test_where_system_calls_are_hidden_the_modes_decide(start, monkeypatch, comm
     shell = start("bash", command=command)
     shell.until(lambda: shell.verdict() == (state, True) and shell.probe.foreground != "bash")
     assert shell.probe.waiting == "unknown"
+
+
+def test_behind_sudo_a_hidden_shell_that_sleeps_alone_is_taken_to_prompt(start, monkeypatch):
+    def refuse(pid, thread):
+        raise PermissionError(pid)
+
+    monkeypatch.setattr(procfs, "current_call", refuse)
+    monkeypatch.setattr(procfs, "open_terminal", lambda process: None)
+    shell = start("bash", command=f"{need('script')} -qc 'bash --norc' /dev/null")
+    shell.until(lambda: shell.verdict() == ("prompt", True) and shell.probe.waiting == "hidden")
+    shell.send("echo $(sleep 99)\r")
+    shell.until(lambda: "sleep" in names(session_processes(shell.process.pid)))
+    assert shell.verdict().state == "running"
+    assert shell.probe.shell is None
 
 
 def test_a_guess_waits_for_quiet_and_a_blocked_read_does_not():

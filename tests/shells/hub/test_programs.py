@@ -64,7 +64,7 @@ BUSY = [
     ("sleep", "sleep 99", ""),
     ("sleep", "printf 'Password: '; stty -echo; sleep 99", "Password"),
     ("sleep", "stty raw; sleep 99", ""),
-    ("sleep", "sleep 99 | cat", ""),
+    ("sleep", "set -m; sleep 99 | cat", ""),
     ("tail", "tail -f file", "text"),
     ("cat", "mkfifo pipe; cat pipe", ""),
     ("flock", "exec 3<file; flock 3; flock file true", ""),

@@ -121,6 +121,10 @@ def test_a_password_is_asked_for_and_stored_nowhere(spawn, machine):
         assert found.stdout == b""
 
 
+def test_a_busy_job_from_an_rc_file_does_not_hide_the_prompt(ready, name):
+    assert ready(name, "nice sha256sum /dev/zero &").run("echo on") == ("on\n", 0)
+
+
 def test_a_question_that_is_only_printed_is_no_alarm(spawn, name):
     shell = spawn(name)
     shell.result("printf 'Continue? '; sleep 99", timeoutMs=0)

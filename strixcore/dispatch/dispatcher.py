@@ -146,7 +146,12 @@ class Call:
         """The node that the caller names and may reach, or None for this machine."""
         if reference and reference != LOCAL and self.dispatcher.fleet:
             self.dispatcher.fleet.load()
-        node = find_node(self.nodes(), reference)
+        try:
+            node = find_node(self.nodes(), reference)
+        except StrixError:
+            # Look again, so that the error names only nodes that the caller may reach.
+            reaches = self.caller.grant.reaches
+            node = find_node([each for each in self.nodes() if reaches(each.node_id)], reference)
         self.caller.check_machine(node.node_id if node else None)
         return node
 

@@ -6,6 +6,7 @@ from its definition, so it is then aimed at every machine in every way that it c
 
 import dataclasses
 import json
+import statistics
 import typing
 
 import pytest
@@ -129,7 +130,7 @@ def refused(result):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_token_is_shown_the_tools_that_it_may_call(world, kind):
     listed = {tool["name"] for tool in world.clients[kind].tools()}
-    assert listed == KINDS[kind].tools & set(ops.table())
+    assert listed == KINDS[kind].tools
 
 
 @pytest.mark.parametrize("name", sorted(set(ops.table()) - TOOLS))
@@ -138,7 +139,7 @@ def test_no_token_reaches_an_operation_that_is_not_a_tool(world, name):
         assert "unknown tool" in client.post(tool_call(name)).json["error"]["message"]
 
 
-@pytest.mark.parametrize("name", sorted(set(ops.table()) & ADMINISTERS))
+@pytest.mark.parametrize("name", sorted(ADMINISTERS))
 def test_only_an_unlimited_token_administers(world, name):
     shape = ops.table()[name]
     arguments = made_up(shape, "")
@@ -149,7 +150,7 @@ def test_only_an_unlimited_token_administers(world, name):
 
 
 @pytest.mark.parametrize("machine", ["local", "web"])
-@pytest.mark.parametrize("name", sorted(set(ops.table()) & (LOOKS | CHANGES)))
+@pytest.mark.parametrize("name", sorted(LOOKS | CHANGES))
 def test_a_tool_works_within_a_tokens_rights_and_leaves_no_trace_beyond(world, name, machine):
     if name in NEEDS_BOTH:
         machine = "web"
@@ -193,6 +194,45 @@ def test_a_fan_out_and_a_wait_on_many_keep_to_the_token(world):
     ]
     assert refused(there.attempt("sessions_wait", uuids=list(world.uuids.values()), timeoutMs=0))
     assert there.call("hub_status")["sessionCount"] == 0
+
+
+def test_a_copy_needs_both_its_ends_and_so_does_its_id(world, tmp_path):
+    (source := tmp_path / "source").write_text("data")
+    for near, far in [("local", "web"), ("web", "local")]:
+        target = tmp_path / f"to-{far}"
+        ends = {
+            "from": {"nodeId": near, "path": str(source)},
+            "to": {"nodeId": far, "path": str(target)},
+        }
+        for kind in ("local", "web"):
+            assert refused(world.clients[kind].attempt("files_copy", **ends))
+        assert not target.exists()
+        copy = world.clients["named"].call("files_copy", **ends)
+        assert target.read_text() == "data"
+        for kind in ("local", "web"):
+            assert world.clients[kind].attempt("files_copy", id=copy["id"])["isError"]
+
+
+def test_a_tunnel_is_out_of_sight_without_both_its_ends_and_no_token_makes_it_public(world):
+    wanted = {"kind": "unix", "local": "0", "remote": HARMLESS["remote"], "nodeId": "web"}
+    assert refused(world.clients["full"].attempt("tunnels_add", public=True, **wanted))
+    name = world.clients["named"].call("tunnels_add", **wanted)["name"]
+    for kind in ("local", "web"):
+        assert world.clients[kind].call("tunnels_list") == {"tunnels": []}
+        assert refused(world.clients[kind].attempt("tunnels_remove", name=name))
+    world.clients["named"].call("tunnels_remove", name=name)
+
+
+def test_an_error_names_no_session_or_node_beyond_the_token(world):
+    while len(uuids := [uuid for uuid, *_ in world.traces("local")]) <= 16:
+        world.hub.call("sessions_run", command="true")
+    shared_prefix = statistics.mode(uuid[0] for uuid in uuids)
+    assert "ambiguous" in world.clients["full"].failure("sessions_screen", uuid=shared_prefix)
+    told = json.dumps(world.clients["web"].attempt("sessions_screen", uuid=shared_prefix))
+    assert not [uuid for uuid in uuids if uuid in told]
+
+    assert "did you mean web" in world.clients["web"].failure("sessions_list", nodeId="webb")
+    assert "did you mean" not in world.clients["local"].failure("sessions_list", nodeId="webb")
 
 
 def test_the_stdio_bridge_cannot_manage_tokens(world):

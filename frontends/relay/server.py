@@ -1,4 +1,4 @@
-"""The relay's door: TLS, HTTP, a device's proof of its key, and then the verb that it asked for."""
+"""The relay's server: TLS, HTTP, a device's proof of its key, then the verb that it asked for."""
 
 from __future__ import annotations
 
@@ -7,11 +7,9 @@ import logging
 import os
 import socket
 import time
-from collections.abc import Callable
 
 from strixcore import __version__, codec, jsontext
 from strixcore.errors import BadRequest, Forbidden, NotFound, StrixError
-from strixcore.limits import STRANGERS
 from strixcore.results.account import DeviceRemoved
 from strixcore.trust.identity import Identity, device_id, is_signed
 from strixcore.wire import relay
@@ -22,16 +20,14 @@ from strixcore.wire.tls import TlsStream
 from ..runtime import sockets, websocket
 from ..runtime.dialling import authority, is_loopback
 from ..runtime.http import Request, Response, refusal, serve_http
-from ..runtime.lobby import Lobby
 from ..runtime.streams import SocketStream
 from ..runtime.websocket import WebSocket
 from .accounts import Accounts
 from .database import Device
+from .door import Door, Stranger
 from .switchboard import Switchboard
 
 _TLS_HANDSHAKE = b"\x16"
-_CROWD = STRANGERS - sockets.ACCEPTS_PER_TURN
-_CROWD_PAUSE_SECONDS = 3
 _KEEPALIVE_SECONDS = 60
 _log = logging.getLogger(__name__)
 
@@ -42,40 +38,19 @@ class Server:
         self._accounts = accounts
         self._key = codec.encode(identity.public_key)
         self._tls = identity.tls_context(server=True)
-        self._lobby = Lobby()
-        self._crowded = False
         _notice_vanished_peers(listening)
         self._listener = sockets.Listener(listening, self._serve)
+        self._door = Door(self._listener)
         _log.info("listening at %s", authority(*listening.getsockname()[:2]))
 
     def close(self) -> None:
         self._listener.close()
 
     async def _serve(self, connection: SocketStream) -> None:
-        with self._lobby.holding(connection) as leave_lobby:
+        with self._door.holding(connection) as stranger:
+            await self._serve_http(connection, stranger)
 
-            def admit() -> None:
-                leave_lobby()
-                self._pace()
-
-            self._pace()
-            try:
-                await self._serve_http(connection, admit)
-            finally:
-                admit()
-
-    def _pace(self) -> None:
-        """When every device comes back at once, newcomers must not push out those half-way in.
-
-        A crowd gets one pause. If it does not thin out it is idle, and must keep nobody waiting.
-        """
-        was_crowded, self._crowded = self._crowded, len(self._lobby) > _CROWD
-        if self._crowded and not was_crowded:
-            self._listener.pause(_CROWD_PAUSE_SECONDS)
-        elif was_crowded and not self._crowded:
-            self._listener.resume()
-
-    async def _serve_http(self, connection: SocketStream, admit: Callable[[], None]) -> None:
+    async def _serve_http(self, connection: SocketStream, stranger: Stranger) -> None:
         try:
             address = connection.socket.getpeername()[0]
         except OSError:
@@ -83,6 +58,7 @@ class Server:
         stream: ByteStream = connection
         secure = await connection.peek() == _TLS_HANDSHAKE
         if secure:
+            stranger.note_progress()
             stream = tls = TlsStream(connection, self._tls)
             await tls.handshake()
 
@@ -94,15 +70,14 @@ class Server:
             if relay.PATH not in request.path:
                 return refusal(404, NotFound("no_such_path", "this is a Strix relay; see /health"))
             source = _source(address, request.header("x-forwarded-for"))
-            await self._converse(websocket.accept(request), source, admit)
+            await self._converse(websocket.accept(request), source, stranger)
             return None
 
         await serve_http(stream, handle)
         stream.close()
 
-    async def _converse(
-        self, peer: WebSocket, source: str | None, admit: Callable[[], None]
-    ) -> None:
+    async def _converse(self, peer: WebSocket, source: str | None, stranger: Stranger) -> None:
+        stranger.note_progress()
         hello = relay.Hello(self._key, os.urandom(16).hex(), time.time())
         peer.send_text(relay.pack(hello))
         try:
@@ -118,7 +93,7 @@ class Server:
                 device = self._accounts.authenticate(
                     greeting.token, device_id(key), any_age=any_age
                 )
-                admit()
+                stranger.admit()
                 result = await self._carry_out(ask, device, peer)
             if result is not None:
                 peer.send_text(relay.pack(result))

@@ -50,7 +50,8 @@ def route_to(
 
 def command_line(route: SshRoute, remote: str, *, prompts: bool) -> list[str]:
     """The argv that runs the shell text `remote` at the route's destination."""
-    batch = () if prompts else ("-o", "BatchMode=yes")
+    # As a master, a link would carry the user's own logins, and end them when it is dropped.
+    batch = () if prompts else ("-o", "BatchMode=yes", "-o", "ControlMaster=no")
     return [*route.ssh_command, *_OPTIONS, *batch, "--", route.destination, remote]
 
 

@@ -199,11 +199,11 @@ class RemoteNode:
     def _offline(self) -> Unavailable:
         seen = self.record.last_seen
         when = f"last seen {clock.span(time.time() - seen)} ago" if seen else "never seen"
-        return NodeOffline(
-            "node_offline",
-            f"node {self.name!r} is offline ({when}): {self.last_error or 'still connecting'}; "
-            "run `strixd status` there",
-        )
+        cause, route = self.last_error or "still connecting", self.record.ssh
+        step = f"try `ssh {route.destination}`" if route else "run `strixd status` there"
+        # A cause of our own wording ends in its next step.
+        advised = cause if "; " in cause else f"{cause}; {step}"
+        return NodeOffline("node_offline", f"node {self.name!r} is offline ({when}): {advised}")
 
 
 def _last_heard(link: Link) -> float:

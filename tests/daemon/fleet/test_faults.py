@@ -83,30 +83,37 @@ def test_a_laptop_that_sleeps_goes_offline_and_comes_back_with_no_gap(relay, tmp
             follower.finish()
 
 
-def test_a_command_whose_reply_is_cut_off_runs_once(fleet, relay, pool):
+@pytest.fixture
+def unanswered(fleet, relay, pool):
+    """A command that has run on the node, and the path that has swallowed its reply."""
     with Proxy(relay.port) as path:
         web = fleet.add_relayed_node(relay, node_url=path.in_place_of(relay))
-        path.alter = lambda data, upstream: b"" if upstream else data
+        passing, path.alter = path.alter, lambda data, upstream: b"" if upstream else data
         running = pool.submit(fleet.run, web, "echo x >> f; echo done")
         eventually((web.home / "f").exists)
-        path.cut()
-        path.alter = lambda data, upstream: data
-        assert running.result(60)["text"] == "done\n"
-        assert (web.home / "f").read_text() == "x\n"
+
+        def cut_and_mend():
+            path.cut()
+            path.alter = passing
+
+        yield web, running, cut_and_mend
 
 
-def test_a_command_sent_to_a_strixd_that_died_is_not_sent_to_the_next(fleet, relay, pool):
-    with Proxy(relay.port) as path:
-        web = fleet.add_relayed_node(relay, node_url=path.in_place_of(relay))
-        path.alter = lambda data, upstream: b"" if upstream else data
-        running = pool.submit(fleet.run, web, "echo x >> f")
-        eventually((web.home / "f").exists)
-        web.kill_strixd()
-        path.alter = lambda data, upstream: data
-        web.start_strixd()
-        with refused("outcome_unknown"):
-            running.result(60)
-        assert fleet.run(web, "cat f")["text"] == "x\n"
+def test_a_command_whose_reply_is_cut_off_runs_once(unanswered):
+    web, running, cut_and_mend = unanswered
+    cut_and_mend()
+    assert running.result(60)["text"] == "done\n"
+    assert (web.home / "f").read_text() == "x\n"
+
+
+def test_a_command_sent_to_a_strixd_that_died_is_not_sent_to_the_next(fleet, unanswered):
+    web, running, cut_and_mend = unanswered
+    web.kill_strixd()
+    cut_and_mend()
+    web.start_strixd()
+    with refused("outcome_unknown"):
+        running.result(60)
+    assert fleet.run(web, "cat f")["text"] == "x\n"
 
 
 def test_input_arrives_once_and_in_order_wherever_the_link_is_cut(relay, tmp_path):

@@ -83,6 +83,16 @@ def test_a_reconnect_never_prompts_and_uses_the_latest_callers_agent(fleet, web,
             agent.terminate()
 
 
+def test_a_users_forwards_and_shared_connections_stay_out_of_the_link(fleet, web, sshd):
+    with sshd.config.open("a") as config:
+        config.write(
+            "  ControlMaster auto\n  RequestTTY force\n  RemoteCommand false\n"
+            f"  ExitOnForwardFailure yes\n  LocalForward 127.0.0.1:{sshd.port} 127.0.0.1:1\n"
+        )
+    assert add(fleet, web, sshd, host="shared-0")["online"]
+    assert not (sshd.folder / "shared-0").exists()
+
+
 def test_a_failed_login_adds_nothing_and_shows_what_ssh_said(fleet, web, sshd):
     sshd.key.unlink()
     route = ("--ssh", "direct", "--ssh-command", sshd.ssh_command)

@@ -22,8 +22,7 @@ from strixcore.wire.stream import ByteStream
 Headers = Sequence[tuple[str, str]]
 
 _LINGER_SECONDS = 5
-# An offer to upgrade that the handler did not take leaves the connection as it was.
-_FINISHED = (h11.DONE, h11.MIGHT_SWITCH_PROTOCOL)
+_LAST_REQUEST = (h11.SEND_BODY, h11.MUST_CLOSE, h11.ERROR)
 
 
 @dataclass(slots=True)
@@ -145,7 +144,7 @@ class _Connection:
         parser = self.parser
         if parser.their_state is h11.SEND_BODY:
             self._skip_arrived_body()
-        reusable = request is not None and parser.their_state in _FINISHED
+        reusable = request is not None and parser.their_state not in _LAST_REQUEST
         headers = (*response.headers, *[("Connection", "close")] * (not reusable))
         head = _head(response.status, response.content_type if response.body else None, headers)
         body = b"" if request is not None and request.method == "HEAD" else response.body

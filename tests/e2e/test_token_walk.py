@@ -12,6 +12,7 @@ import typing
 import pytest
 
 from strixcore import ops
+from strixcore.dispatch.definition import Access
 from strixcore.shapes import members, without_none
 from tests.support.conditions import eventually
 from tests.support.fleet import Fleet
@@ -28,6 +29,11 @@ CHANGES = {
 }
 ADMINISTERS = {"account_login", "account_logout", "hub_stop", "nodes_add", "nodes_remove"}
 TOOLS = LOOKS | CHANGES | ADMINISTERS
+# No token has these, not even the page's, which reaches more than the tools.
+SOCKET_ONLY = {
+    *("tokens_add", "tokens_list", "tokens_remove", "hub_rotate_token", "page_link"),
+    *("nodes_add_ssh", "nodes_prepare_ssh"),
+}
 # These name no machine, and leave out or refuse what is out of reach.
 UNAIMED = {
     *("account_status", "hub_status", "nodes_list", "tunnels_list", "tunnels_remove"),
@@ -53,10 +59,21 @@ KINDS = {
     "web-viewer": Kind(("--read-only", "--node", "web"), LOOKS, ("web",)),
 }
 HARMLESS = {
-    **{"cwd": "/", "command": "true", "text": ":", "pattern": "secret", "timeoutMs": 0},
-    **{"shell": "/bin/sh", "execCmd": "true", "cols": 50, "rows": 20, "signal": "CONT"},
-    **{"local": "0", "remote": "/nonexistent/socket", "path": "/nonexistent/file"},
-    **{"method": "chunked_paste", "waitMs": 1},
+    "cwd": "/",
+    "command": "true",
+    "text": ":",
+    "pattern": "secret",
+    "timeoutMs": 0,
+    "shell": "/bin/sh",
+    "execCmd": "true",
+    "cols": 50,
+    "rows": 20,
+    "signal": "CONT",
+    "local": "0",
+    "remote": "/nonexistent/socket",
+    "path": "/nonexistent/file",
+    "method": "chunked_paste",
+    "waitMs": 1,
 }
 
 
@@ -137,6 +154,10 @@ def test_a_token_is_shown_the_tools_that_it_may_call(world, kind):
 def test_no_token_reaches_an_operation_that_is_not_a_tool(world, name):
     for client in world.clients.values():
         assert "unknown tool" in client.post(tool_call(name)).json["error"]["message"]
+
+
+def test_making_credentials_and_enrolling_by_ssh_need_the_socket():
+    assert {ops.table()[name].spec.access for name in SOCKET_ONLY} == {Access.OWNER}
 
 
 @pytest.mark.parametrize("name", sorted(ADMINISTERS))

@@ -14,7 +14,7 @@ export function h(selector, ...children) {
 }
 
 export function fill(element, ...children) {
-  element.replaceChildren(...children.flat().filter(isShown));
+  element.replaceChildren(...children.flat(Infinity).filter(isShown));
   return element;
 }
 

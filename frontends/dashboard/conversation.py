@@ -12,7 +12,7 @@ A tab that does not read is not read from, and its streams stand still.
 from __future__ import annotations
 
 import contextlib
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from typing import Any, Literal
 
 from strixcore import jsontext, tasks
@@ -21,7 +21,7 @@ from strixcore.dispatch.definition import Operation
 from strixcore.dispatch.dispatcher import Dispatcher
 from strixcore.errors import BadRequest, StrixError, Unavailable
 from strixcore.limits import PAGE_CALLS
-from strixcore.shapes import JsonObject, from_json
+from strixcore.shapes import JsonObject, ShapeError, from_json
 from strixcore.wire import frames
 from strixcore.wire.channel import Channel
 from strixcore.wire.stream import MemoryStream
@@ -120,9 +120,19 @@ class Conversation:
         serving = tasks.Task(self._dispatcher.stream(operation, self._caller, far), watched=True)
         try:
             while frame := await near.receive_frame():
-                # A node's words are parsed and written anew, so that they stay inside `message`.
                 if frame[0] == frames.MESSAGE:
-                    send(self._socket, {"id": number, "message": frames.parse_message(frame[1])})
+                    send(self._socket, {"id": number, "message": _checked(operation, frame[1])})
                     await self._socket.drain()
         finally:
             serving.cancel()
+
+
+def _checked(operation: Operation[Any], payload: bytes) -> JsonObject:
+    """A node's words reach the page only as the JSON that they should be."""
+    message = frames.parse_message(payload)
+    if is_dataclass(shape := operation.result_shape()):
+        try:
+            from_json(shape, message.get("result"))
+        except ShapeError as error:
+            raise Unavailable("bad_reply", f"from the node: {error}; update it") from None
+    return message

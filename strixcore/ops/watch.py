@@ -1,18 +1,18 @@
-"""Streams for a live viewer, and the link that opens the page."""
+"""Streams for a live viewer, which send one result after another, and the page's link."""
 
 from __future__ import annotations
 
 import contextlib
-from typing import Protocol
+from typing import NoReturn, Protocol
 
 from .. import tasks
 from ..dispatch.definition import Access, OnHub, OnMachine, OnSession, arg, operation
 from ..dispatch.dispatcher import Call
 from ..limits import TERMINAL_ROWS
-from ..results.watching import PageLink
+from ..results.watching import PageLink, Picture, SessionChanges
 from ..sessions.overview import IN_BACKGROUND, WATCHED, Overview
 from ..sessions.session import Session
-from ..sessions.viewing import Viewer
+from ..sessions.pictures import Pictures
 from ..shapes import to_json
 
 
@@ -29,12 +29,12 @@ class MakeLink(OnHub[PageLink]):
 
 
 @operation("sessions_watch_list", access=Access.READ, streams=True)
-class WatchList(OnMachine[None]):
+class WatchList(OnMachine[SessionChanges]):
     """What sessions_list gives, and from then on each change to it."""
 
     background: bool = arg("Nobody is looking: tell of states, not of output.", default=False)
 
-    async def run(self, call: Call) -> None:
+    async def run(self, call: Call) -> NoReturn:
         channel = call.channel
         overview = Overview(call.sessions, IN_BACKGROUND if self.background else WATCHED)
         with contextlib.closing(overview), tasks.unless(channel.stream.hung_up):
@@ -48,7 +48,7 @@ class WatchList(OnMachine[None]):
 
 
 @operation("sessions_watch_screen", access=Access.READ, streams=True)
-class WatchScreen(OnSession[None]):
+class WatchScreen(OnSession[Picture]):
     """A session's screen in styled rows. Each `{}` from the viewer allows one more picture.
 
     So a slow viewer skips pictures, and one that stops asking costs nothing.
@@ -62,16 +62,16 @@ class WatchScreen(OnSession[None]):
         high=TERMINAL_ROWS,
     )
 
-    async def run(self, call: Call, session: Session) -> None:
-        channel, viewer = call.channel, Viewer(session, self.preview_rows)
+    async def run(self, call: Call, session: Session) -> NoReturn:
+        channel, pictures = call.channel, Pictures(session, self.preview_rows)
 
-        async def listen() -> None:
+        async def listen() -> NoReturn:
             while True:
-                viewer.ask(history=(await channel.receive()).get("history") is True)
+                pictures.ask(history=(await channel.receive()).get("history") is True)
 
-        async def show() -> None:
+        async def show() -> NoReturn:
             while True:
-                channel.send_result(to_json(await viewer.next_picture()))
+                channel.send_result(to_json(await pictures.next()))
                 await channel.stream.drain()
 
         with session.terminal.kept():

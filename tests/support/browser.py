@@ -5,7 +5,7 @@ import json
 
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.conditions import need
+from tests.support.conditions import eventually, need
 
 expect.set_options(timeout=30_000)
 
@@ -18,7 +18,7 @@ _SET_HIDDEN = """hidden => {
 
 @contextlib.contextmanager
 def chromium():
-    flags = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"]
+    flags = ["--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=need("chromium"), args=flags)
         with contextlib.closing(browser):
@@ -29,7 +29,9 @@ class Tab:
     """A tab in a profile of its own. Leaving the block fails if a script or the policy did."""
 
     def __init__(self, browser, url, **options):
-        self.context = browser.new_context(**{"viewport": {"width": 1280, "height": 800}, **options})
+        self.context = browser.new_context(
+            **{"viewport": {"width": 1280, "height": 800}, **options}
+        )
         self.context.grant_permissions(["clipboard-read", "clipboard-write"])
         self.page = page = self.context.new_page()
         self.faults, self.sent, self.received = [], [], []
@@ -66,6 +68,10 @@ class Tab:
     def fill(self, **values):
         for name, value in values.items():
             self.page.locator(f"input[name={name}]").fill(value)
+
+    def until(self, condition):
+        """As `eventually`. Playwright takes in events only during a call, so it makes one."""
+        return eventually(lambda: self.page.evaluate("true") and condition())
 
     def set_hidden(self, hidden):
         self.page.evaluate(_SET_HIDDEN, hidden)

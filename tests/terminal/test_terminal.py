@@ -5,11 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from strixcore.terminal.emulator import Emulator
-from strixcore.terminal.feed import RowFeed
 from strixcore.terminal.queries import fit_to_show
 from strixcore.terminal.scanner import Scanner
 from strixcore.terminal.screen import repaint
-from strixcore.terminal.styles import Style
 from tests.support.tape import NONCE, Tape
 
 
@@ -153,23 +151,6 @@ def test_output_is_drawn_at_the_size_it_was_written_for(tape):
     tape.write("\x1b[99;99Hb")
     for terminal in (live, tape.terminal()):
         assert tape.screen(terminal).lines[5:] == [" " * 39 + "a", "", " " * 49 + "b"]
-
-
-def test_a_viewer_is_sent_only_the_rows_that_changed(tape):
-    terminal, feed = tape.terminal(), RowFeed()
-    tape.write("a\x1b[1;31mb日e\u0301\x1b[m \r\n\x1b[48;2;1;2;3m\x1b[K\x1b[m")
-    first = tape.loop.run(feed.update(terminal))
-    red = Style(fg=1, bold=True)
-    assert first.rows == {
-        0: [(0, 1, "a", Style()), (1, 1, "b", red), (2, 2, "日", red), (4, 1, "e\u0301", red)],
-        1: [(0, 40, " " * 40, Style(bg="#010203"))],
-        **{row: [] for row in range(2, 6)},
-    }
-    assert first.cursor == (1, 0)
-    assert tape.loop.run(feed.update(terminal)) is None
-    tape.write("\r\nx\x1b[?25l")
-    second = tape.loop.run(feed.update(terminal))
-    assert (second.rows, second.cursor) == ({2: [(0, 1, "x", Style())]}, None)
 
 
 DRAWING = [

@@ -5,11 +5,12 @@ from __future__ import annotations
 import dataclasses
 import re
 import time
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from strixcore import clock, tasks
-from strixcore.dispatch.caller import Caller
+from strixcore.dispatch.caller import Caller, Door
 from strixcore.dispatch.definition import Operation
 from strixcore.errors import Forbidden, StrixError
 from strixcore.limits import AUDIT_REFUSALS_A_MINUTE, AUDIT_TEXT_CHARS
@@ -21,6 +22,8 @@ from strixcore.shapes import JsonObject, members
 from .trail import Trail
 
 _SLOW_CALL_SECONDS = 1
+_TYPING = "sessions_send_input"
+_TYPING_SECONDS = 10
 _MOST_ITEMS = 100
 _ID_CHARS = 80
 _ERROR_CODE = re.compile(r'\("(\w+)')
@@ -41,11 +44,21 @@ class _Refusals:
     skipped: int = 0
 
 
+@dataclasses.dataclass
+class _Typing:
+    """A page sends each key by itself. Those that follow the first make one entry."""
+
+    where: tuple[Caller, str | None, str | None]
+    timer: Timer
+    lengths: Counter[str] = dataclasses.field(default_factory=Counter)
+
+
 class Auditor:
     def __init__(self, trail: Trail) -> None:
         self._trail = trail
         self._running: dict[Operation[Any], Timer] = {}
         self._refusals: dict[str, _Refusals] = {}
+        self._typing: _Typing | None = None
 
     def observe(self, caller: Caller, operation: Operation[Any], outcome: object) -> None:
         """The dispatcher's observer."""
@@ -77,7 +90,24 @@ class Auditor:
         for shown_apart in ("nodeId", "uuid"):
             arguments.pop(shown_apart, None)
         verdict = _verdict_on_targets(targets) or _verdict(outcome)
-        self._record(caller, operation.spec.name, arguments, verdict, node_id, uuid)
+        name, where = operation.spec.name, (caller, node_id, uuid)
+        typed = caller.door is Door.PAGE and (name, verdict.outcome) == (_TYPING, "ok")
+        typed = typed and arguments.keys() <= {"text", "keys"}
+        if typed and self._typing and self._typing.where == where:
+            self._typing.lengths.update({key: each["length"] for key, each in arguments.items()})
+            return
+        self._record(caller, name, arguments, verdict, node_id, uuid)
+        if typed:
+            self._typing = _Typing(where, tasks.call_later(_TYPING_SECONDS, self._end_typing))
+
+    def _end_typing(self) -> None:
+        typing, self._typing = self._typing, None
+        if typing:
+            typing.timer.cancel()
+        if typing and typing.lengths:
+            caller, node_id, uuid = typing.where
+            arguments = {key: {"length": length} for key, length in typing.lengths.items()}
+            self._record(caller, _TYPING, arguments, _Verdict("ok"), node_id, uuid)
 
     def _record(
         self,
@@ -91,6 +121,7 @@ class Auditor:
         skipped = self._count_refusal(caller) if verdict.outcome == "refused" else 0
         if skipped is None:
             return
+        self._end_typing()
         self._trail.append(
             AuditEntry(
                 number=self._trail.last + 1,

@@ -2,7 +2,7 @@
 // releases it. One that a dropped link or a restart let go is taken again, if it is still free.
 
 import { toast } from "./controls.js";
-import { fleet, linkTo } from "./fleet.js";
+import { fleet, linkTo, sessionOf } from "./fleet.js";
 import { hub } from "./hub.js";
 import { pause } from "./watch.js";
 
@@ -45,8 +45,4 @@ async function hold(target, signal) {
     await pause(RETRY_MS);
     signal.throwIfAborted();
   }
-}
-
-function sessionOf({ nodeId, uuid }) {
-  return fleet.machines.get(nodeId)?.sessions.get(uuid);
 }

@@ -2,7 +2,7 @@
 
 import { button, empty, heading, problem } from "./controls.js";
 import { arrange, h, refresh } from "./dom.js";
-import { LOCAL, fleet, linkTo } from "./fleet.js";
+import { fleet, isUuid, linkTo, sessionOf } from "./fleet.js";
 import { hub } from "./hub.js";
 import { table } from "./table.js";
 import { poll } from "./watch.js";
@@ -12,7 +12,7 @@ const PAGE = 100;
 const WAIT_MS = 600000;
 const BETWEEN_READS_MS = 250;
 const ARGUMENT_CHARS = 300;
-const OUTCOMES = { ok: ["good", "Done"], started: ["quiet", "Started"], refused: ["bad", "Refused"], failed: ["waiting", "Failed"] };
+const OUTCOMES = { ok: ["good", "Done"], started: ["quiet", "Started"], refused: ["bad", "Refused"], failed: ["waiting", "Failed"], partial: ["waiting", "Partial"] };
 const CLOCK = new Intl.DateTimeFormat([], { timeStyle: "medium" });
 const CALENDAR = new Intl.DateTimeFormat([], { dateStyle: "medium" });
 
@@ -29,7 +29,7 @@ export function auditView(signal) {
 
   function draw() {
     const words = filter.value.toLowerCase().split(" ");
-    const found = entries.filter((entry) => words.every((word) => entry.text.includes(word)));
+    const found = entries.filter((entry) => words.every((word) => wordsOf(entry).includes(word)));
     list.show(found.reverse());
     const more = !reachedStart && entries[0]?.number > 1;
     arrange(body, last === null ? [] : [found.length ? list.element : nothing, ...(more ? [earlier] : [])]);
@@ -41,14 +41,14 @@ export function auditView(signal) {
     const older = page.entries.filter((entry) => entry.number < entries[0].number);
     reachedStart = !older.length;
     kept += PAGE;
-    entries = [...older.map(searchable), ...entries];
+    entries = [...older, ...entries];
     draw();
   }
 
   poll(signal, BETWEEN_READS_MS, async (signal) => {
     try {
       const page = await hub.call("audit_read", { after: last, limit: PAGE, waitMs: WAIT_MS }, { signal });
-      entries = [...entries, ...page.entries.map(searchable)].slice(-kept);
+      entries = [...entries, ...page.entries].slice(-kept);
       last = page.last;
       refresh(trouble);
       draw();
@@ -56,26 +56,28 @@ export function auditView(signal) {
       refresh(trouble, !signal.aborted && hub.online && problem(error));
     }
   });
+  fleet.watch(signal, draw);
   const about = "Every change and refusal. Of typed input, only the length is kept";
   return h(".view.audit", heading("Audit log", about, filter), trouble, body);
 }
 
-function searchable(entry) {
+function wordsOf(entry) {
   const { caller, door, operation, outcome, error, uuid, nodeId } = entry;
-  const words = [caller, door, operation, outcome, error, uuid, fleet.nameOf(nodeId), details(entry)];
-  return { ...entry, text: words.join(" ").toLowerCase() };
+  const where = [uuid, sessionOf(entry)?.name, fleet.nameOf(nodeId)];
+  return [caller, door, operation, outcome, error, ...where, details(entry)].join(" ").toLowerCase();
 }
 
 function cells(entry) {
   const { time, caller, door, operation, nodeId, uuid, outcome, error, skipped } = entry;
-  const session = fleet.machines.get(nodeId ?? LOCAL)?.sessions.get(uuid);
-  const link = uuid && h("a", { href: linkTo(entry) }, session ? sessionName(session) : uuid.slice(0, 8));
+  const session = sessionOf(entry);
+  const name = session ? sessionName(session) : uuid?.slice(0, 8);
+  const link = isUuid(uuid) ? h("a", { href: linkTo(entry) }, name) : uuid;
   return [
     [h("time", CLOCK.format(new Date(time))), h("p.subtle", CALENDAR.format(new Date(time)))],
     [h("strong", caller), h("p.subtle", `by ${door}`)],
     [operation, h("p.subtle.mono", details(entry))],
     [link, h(link ? "p.subtle" : "span", fleet.nameOf(nodeId))],
-    [badge(...OUTCOMES[outcome]), error && h("p.subtle", error, skipped > 0 && `, after ${skipped} more`)],
+    [badge(...(OUTCOMES[outcome] ?? ["quiet", outcome])), error && h("p.subtle", error, skipped > 0 && `, after ${skipped} more`)],
   ];
 }
 

@@ -93,7 +93,7 @@ export function dialog(title) {
     cancel: (label = "Cancel") => button(label, close),
     show(...content) {
       fill(body, ...content);
-      (body.querySelector("input:not([type=checkbox])") ?? body.querySelector("button"))?.focus();
+      (body.querySelector("input") ?? body.querySelector("button"))?.focus();
     },
   };
 }

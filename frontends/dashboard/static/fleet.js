@@ -46,7 +46,9 @@ class Machine {
   #take = ({ sessions, gone }, _, isFirst) => {
     if (isFirst) this.sessions.clear();
     // Whatever a node claims, its sessions are on that node.
-    for (const view of sessions) this.sessions.set(view.uuid, { ...view, machine: this });
+    for (const view of sessions.filter(({ uuid }) => isUuid(uuid))) {
+      this.sessions.set(view.uuid, { notice: null, ...view, machine: this });
+    }
     for (const uuid of gone) this.sessions.delete(uuid);
     this.loaded = this.#streaming = true;
     this.error = null;
@@ -55,7 +57,7 @@ class Machine {
 
   #fail = (error) => {
     this.#streaming = false;
-    this.error = error.kind === "Unavailable" ? null : error;
+    this.error = error.isOutage ? null : error;
     fleet.changed();
     fleet.listNodes();
   };
@@ -147,6 +149,14 @@ export function target(session) {
   return { nodeId: session.machine.id, uuid: session.uuid };
 }
 
+export function sessionOf({ nodeId, uuid }) {
+  return fleet.machines.get(nodeId ?? LOCAL)?.sessions.get(uuid);
+}
+
 export function linkTo({ nodeId, uuid }) {
-  return `#/sessions/${encodeURIComponent(nodeId ?? LOCAL)}/${encodeURIComponent(uuid)}`;
+  return `#/sessions/${nodeId ?? LOCAL}/${uuid}`;
+}
+
+export function isUuid(text) {
+  return /^[0-9a-f-]{36}$/.test(text);
 }

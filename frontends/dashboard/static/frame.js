@@ -58,5 +58,5 @@ export function lockedView() {
 }
 
 function brand() {
-  return h(".brand", h("img", { src: "/page/owl.svg", alt: "" }), "Strix");
+  return h(".brand", "Strix");
 }

@@ -5,10 +5,15 @@ const TOKEN = "strix.token";
 const FIRST_RETRY_MS = 250;
 const LAST_RETRY_MS = 2000;
 
-export class HubError extends Error {
+class HubError extends Error {
   constructor({ kind, code, message }) {
     super(message);
     Object.assign(this, { kind, code });
+  }
+
+  /** Whether it says no more than that the hub or a node is away, which the page shows anyway. */
+  get isOutage() {
+    return ["hub_offline", "node_offline", "stream_cut"].includes(this.code);
   }
 }
 

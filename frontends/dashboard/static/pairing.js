@@ -60,7 +60,7 @@ function showPaired(box, { nodeId, name, online }) {
   };
   box.show(
     h("p", { role: "status" }, h("strong", name), online ? " is paired and online." : " is paired."),
-    !online && [h("p.subtle", "It comes online once its daemon runs:"), command("strixd run")],
+    !online && [h("p.subtle", "It comes online once its daemon runs:"), command("strixd run --detach")],
     h(".actions", box.cancel("Done"), online && button("Start a session", open, { kind: ".primary" })),
   );
 }

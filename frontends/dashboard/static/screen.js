@@ -12,7 +12,7 @@ const SMALLEST_PX = 10;
 const PADDING_PX = 10;
 const WHEEL_PX_PER_ROW = 40;
 
-/** Sends "change" after each picture, and "resize" when its room has changed. */
+/** Sends "change" when its title, staleness or error has changed, and "resize" when its room has changed. */
 export class Screen extends EventTarget {
   /** The last picture, whose `changed` holds the rows that are not drawn yet. */
   picture = null;
@@ -29,6 +29,8 @@ export class Screen extends EventTarget {
   #undrawn = false;
   #asking = null;
   #wheeled = 0;
+  /** Whether to keep the cursor in view: from a key press until the next scroll by hand. */
+  #following = true;
 
   /** `input` takes the keyboard, and `press(keys)` sends keys. */
   constructor(target, input, press, signal) {
@@ -67,7 +69,7 @@ export class Screen extends EventTarget {
     if (this.selecting) getSelection().removeAllRanges();
     this.#asking = null;
     fill(this.#history);
-    this.#latest.hidden = true;
+    this.#latest.hidden = this.#following = true;
     this.#draw();
     this.#showCursor();
   }
@@ -90,18 +92,25 @@ export class Screen extends EventTarget {
     return [clientWidth - 2 * PADDING_PX - 1, clientHeight - 2 * PADDING_PX];
   }
 
-  #take = (picture, reply) => {
+  #take = (picture, reply, isFirst) => {
+    if (isFirst) this.#asking = null;
+    const { title, stale } = this.picture ?? {};
     const waiting = this.#undrawn ? this.picture.changed : {};
     this.picture = { ...picture, changed: { ...waiting, ...picture.changed } };
     [this.#reply, this.#undrawn, this.error] = [reply, true, null];
     if (picture.history && this.#asking !== null) this.#showHistory(picture.history);
     else this.#drawUnlessHeld();
+    if (isFirst || title !== picture.title || stale !== picture.stale) this.#tell("change");
   };
 
   #fail = (error) => {
     [this.error, this.#asking] = [error, null];
-    this.dispatchEvent(new Event("change"));
+    this.#tell("change");
   };
+
+  #tell(type) {
+    this.dispatchEvent(new Event(type));
+  }
 
   #drawUnlessHeld() {
     if (!this.selecting && !this.#history.firstChild) this.#draw();
@@ -119,10 +128,9 @@ export class Screen extends EventTarget {
       style.setProperty("--col", Number(cursor[1]));
     }
     this.#scale();
-    if (isFirst || this.#typing) this.#showCursor();
+    if (isFirst || (this.#typing && this.#following)) this.#showCursor();
     const reply = this.#reply;
     requestAnimationFrame(() => reply({}));
-    this.dispatchEvent(new Event("change"));
   }
 
   /** Looking must not resize an agent's terminal, so the text shrinks to fit instead. */
@@ -175,6 +183,7 @@ export class Screen extends EventTarget {
     const scroller = this.#scroller;
     const on = (type, listener) => scroller.addEventListener(type, listener, { passive: true });
     let touchedAt = 0;
+    for (const type of ["wheel", "pointerdown"]) on(type, () => (this.#following = false));
     on("wheel", (event) => this.#wheel(event, press));
     on("touchstart", ({ touches }) => (touchedAt = touches[0].clientY));
     on("touchmove", ({ touches }) => {
@@ -195,7 +204,7 @@ export class Screen extends EventTarget {
     const resizing = new ResizeObserver(() => {
       this.#scale();
       if (this.#typing && !this.#history.firstChild) this.#showCursor();
-      this.dispatchEvent(new Event("resize"));
+      this.#tell("resize");
     });
     resizing.observe(this.element);
     signal.addEventListener("abort", () => {

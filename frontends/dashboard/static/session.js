@@ -43,8 +43,9 @@ export function sessionView(signal, nodeId, uuid, option) {
     session = machine?.sessions.get(uuid) ?? session;
     screen.follow(Boolean(machine?.reachable) && !document.hidden);
     if ((fleet.loaded && !machine) || screen.error?.kind === "NotFound") return showGone(view);
-    if (!session) {
+    if (!session || !machine) {
       if (machine?.reachable && !lookedUp) lookUp(machine);
+      actions.hidden = true;
       return refresh(banner, machine?.node?.online === false && offlineNote(machine.node));
     }
     const { exited, writer, cols, rows } = session;
@@ -105,7 +106,9 @@ class Fitting {
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => {
       if (!this.on || !this.#allowed || !this.screen.element.isConnected) return;
-      hub.call("sessions_resize", { ...this.target, ...this.screen.room }).catch(toast);
+      const { room, picture } = this.screen;
+      if (room.cols === picture?.cols && room.rows === picture.rows) return;
+      hub.call("sessions_resize", { ...this.target, ...room }).catch(toast);
     }, RESIZE_MS);
   }
 }
@@ -113,7 +116,7 @@ class Fitting {
 function explanation(session, { picture, error }) {
   const { machine, writer, liveness, exited, endedAt } = session;
   if (machine.node?.online === false) return offlineNote(machine.node);
-  if (error && error.kind !== "Unavailable") return sentence(error.message);
+  if (error && !error.isOutage) return sentence(error.message);
   if (liveness === "lost") return "Its machine or its keeper went down. This is its last output.";
   if (exited) return `This session ended ${ago(endedAt)}. Its output stays readable.`;
   if (writer === hub.about.caller) return "You have adopted this session. Others can watch, but not type.";

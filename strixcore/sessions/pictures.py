@@ -23,7 +23,7 @@ _preview_turn = tasks.Lock()
 """Previews are drawn one at a time, with rests, so that together they get a fifth of the loop."""
 
 
-class Viewer:
+class Pictures:
     def __init__(self, session: Session, preview_rows: int | None) -> None:
         self._session = session
         self._preview_rows = preview_rows
@@ -39,7 +39,7 @@ class Viewer:
         self._wants_history |= history
         self._asked.fire()
 
-    async def next_picture(self) -> Picture:
+    async def next(self) -> Picture:
         session = self._session
         while True:
             while not self._wants_picture:

@@ -11,8 +11,8 @@ from ..dispatch.dispatcher import Call
 from ..limits import TERMINAL_ROWS
 from ..results.watching import PageLink, Picture, SessionChanges
 from ..sessions.overview import IN_BACKGROUND, WATCHED, Overview
-from ..sessions.session import Session
 from ..sessions.pictures import Pictures
+from ..sessions.session import Session
 from ..shapes import to_json
 
 

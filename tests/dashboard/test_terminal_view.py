@@ -7,6 +7,21 @@ from tests.support.conditions import eventually, need
 from tests.support.machine import Machine
 from tests.support.mcp import McpClient
 
+KEYS = {
+    "a": "a",
+    "Shift+Z": "Z",
+    "ArrowUp": "\x1bOA",
+    "Control+ArrowLeft": "\x1b[1;5D",
+    "Tab": "\t",
+    "Shift+Tab": "\x1b[Z",
+    "Control+c": "\x03",
+    "Control+Space": "\0",
+    "Alt+b": "\x1bb",
+    "Backspace": "\x7f",
+    "Delete": "\x1b[3~",
+    "F2": "\x1bOQ",
+    "Shift+Enter": "\r",
+}
 PHONE = {"viewport": {"width": 390, "height": 750}, "is_mobile": True, "has_touch": True}
 
 
@@ -63,15 +78,10 @@ def test_keys_follow_the_programs_modes_and_keep_their_order(remote, open_tab):
     received = recording(remote, "keys", r"printf '\033[?1h';")
     tab = open_tab(remote.hub)
     tab.enter("keys")
-    presses = {
-        **{"a": "a", "ArrowUp": "\x1bOA", "Control+ArrowLeft": "\x1b[1;5D", "Shift+Tab": "\x1b[Z"},
-        **{"Control+c": "\x03", "Alt+b": "\x1bb", "Backspace": "\x7f", "F2": "\x1bOQ", "Tab": "\t"},
-        **{"Control+Space": "\0", "Shift+Enter": "\r", "Delete": "\x1b[3~", "Shift+Z": "Z"},
-    }
-    for key in presses:
+    for key in KEYS:
         tab.page.keyboard.press(key)
     paste(tab, "x\r\ny")
-    received(tab, "".join(presses.values()).encode() + b"x\ry")
+    received(tab, "".join(KEYS.values()).encode() + b"x\ry")
 
 
 def test_a_session_is_taken_from_an_agent_and_given_back(remote, open_tab):
@@ -106,7 +116,7 @@ def test_a_session_is_taken_from_an_agent_and_given_back(remote, open_tab):
 
 
 def test_colours_wide_characters_and_the_cursor_keep_to_the_grid(local, open_tab):
-    lines = r"日本😀e\314\201שלום⏺\033[38;5;196m|\033[m\n123456789012\033[7m|\033[m"
+    lines = r"日本😀e\314\201שבת⏺\033[38;5;196m|\033[m\n12345678901\033[7m|\033[m"
     local.spawn(f"printf '{lines}'; cat", name="cells")
     tab = open_tab(local.hub)
     tab.enter("cells")

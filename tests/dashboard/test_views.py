@@ -221,7 +221,7 @@ def test_a_reused_link_and_another_port_get_nothing(shared, browser, tmp_path):
         port = shared.call("hub_status")["port"]
         handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
         with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as neighbour:
-            (tmp_path / "favicon.ico").touch()
+            (tmp_path / "index.html").write_text('<link rel="icon" href="data:,">')
             threading.Thread(target=neighbour.serve_forever, args=[0.01], daemon=True).start()
             first.page.goto(f"http://127.0.0.1:{neighbour.server_port}/")
             neighbour.shutdown()

@@ -63,7 +63,8 @@ class PageSocket:
     def call(self, operation, /, **arguments):
         """The next message, which must be this call's."""
         number = self.start(operation, **arguments)
-        assert (reply := self.receive())["id"] == number, reply
+        reply = self.receive()
+        assert reply["id"] == number, reply
         return reply
 
     def _send(self, event):

@@ -85,7 +85,6 @@ export function dialog(title) {
     lifetime.abort();
     element.remove();
   });
-  addEventListener("hashchange", close, { signal: lifetime.signal });
   document.body.appendChild(element).showModal();
   return {
     close,

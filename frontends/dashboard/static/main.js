@@ -36,6 +36,8 @@ function takeTicket() {
 }
 
 function show() {
+  // A dialog gives the focus back as it closes, so it must go before the new view takes it.
+  document.querySelector("dialog[open]")?.close();
   lifetime?.abort();
   lifetime = new AbortController();
   if (hub.state === "locked") return fill(document.body, lockedView());

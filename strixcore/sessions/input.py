@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 from .. import tasks
 from ..errors import BadRequest, Forbidden, Unavailable
-from ..keys import ENTER
+from ..keys import ENTER, PASTE_END, PASTE_START
 from ..limits import MIB, QUEUED_INPUT_BYTES
 from ..shells.launch import prepare_owed_line
+from ..shells.state import SHELL_NAMES
 from .sampling import Sampler
 
 if TYPE_CHECKING:
     from ..dispatch.caller import Caller
-    from .session import Session
+    from .session import Session, Sighting
 
 _ECHO_BYTES = 64 * 1024
 _NOTED_ECHO_BYTES = 4096
@@ -73,7 +74,8 @@ class Input:
         self.echo = notes.get("echo", "").encode("latin-1")
         self.unsubmitted = notes.get("unsubmitted", False)
         self._held, self._owed = held, notes.get("owed", False)
-        self._watch()
+        if self._held or self._owed:
+            self._watch()
 
     @property
     def owes_command(self) -> bool:
@@ -112,12 +114,13 @@ class Input:
         await self._deliver(data, hold=self.starting)
 
     def hear_mark(self) -> None:
-        """Held input waits on for the prompt itself, as the terminal is not yet set up for it."""
+        """A prompt's mark comes before the line editor is up, so that is still to be seen."""
         if not self.starting:
             return
-        started = any(mark.letter == "S" for mark in self._session.terminal.marks)
-        if started or not (self._held or self.owes_command):
+        if any(mark.letter == "S" for mark in self._session.terminal.marks):
             self.release()
+        else:
+            self._watch()
 
     def reach_prompt(self, foreground: str | None) -> bool:
         """Send what has waited for a prompt. True if there was anything."""
@@ -152,12 +155,21 @@ class Input:
     async def _send(self, data: bytes, goes_on: bool) -> int:
         hold = False
         if self.starting and data != _INTERRUPT:
-            state = (await self._session.look()).state
-            hold = self.starting and state == "running"
+            hold = (await self._look()).state == "running" and self.starting
         return await self._deliver(data, hold=hold, goes_on=goes_on)
 
+    async def _look(self) -> Sighting:
+        """No prompt is coming once start-up files have handed the terminal to tmux or ssh."""
+        sighting = await self._session.look()
+        takes_keys = sighting.state == "needs_input" and sighting.guessed and not sighting.canonical
+        is_program = sighting.foreground not in SHELL_NAMES
+        if self._session.terminal.modes.alt_screen or (takes_keys and is_program):
+            self.release()
+        return sighting
+
     async def _deliver(self, data: bytes, *, hold: bool, goes_on: bool = False) -> int:
-        submits = b"\r" in data or b"\n" in data
+        is_paste = data.startswith(PASTE_START) and data.endswith(PASTE_END)
+        submits = (b"\r" in data or b"\n" in data) and not is_paste
         goes_on = goes_on or (hold and self._held)
         echo = ((self.echo if goes_on else b"") + data[:_ECHO_BYTES])[:_ECHO_BYTES]
         unsubmitted = not data.endswith((b"\r", b"\n", _INTERRUPT, b"\x04"))
@@ -169,7 +181,8 @@ class Input:
             "owed": self.owes_command,
         }
         if hold:
-            self._held = True
+            # The release may come before the keeper's reply.
+            self._held, self.unsubmitted = True, unsubmitted
             self._watch()
         self._in_flight += 1
         cursor, hidden = await self._ask(data, not goes_on, submits, hold=hold, notes=notes)
@@ -210,7 +223,7 @@ class Input:
         return cursor, accepted.get("hidden", False)
 
     def _watch(self) -> None:
-        if (self._held or self._owed) and not self._watching:
+        if not self._watching:
             self._watching = True
             tasks.Task(self._release_at_the_prompt())
 
@@ -218,16 +231,15 @@ class Input:
         """Some shells give no marks, and start-up files may `exec` something else."""
         session = self._session
         first_look = tasks.now() + _FIRST_LOOK_SECONDS
-        while self.starting and not self._held:
+        while self.starting and not (self._held or session.terminal.marks):
             if not await tasks.wait(session.changed, deadline=first_look):
                 break
         sampler = Sampler(session)
         while self.starting and not session.ended:
-            sighting = await session.look()
-            asks = sighting.state == "needs_input" and sighting.consumed and not session.ended
-            if asks and session.terminal.modes.alt_screen:
-                self.release()
-            elif asks:
+            sighting = await self._look()
+            if not self.starting or session.ended:
+                break
+            if sighting.state == "needs_input" and sighting.consumed:
                 await tasks.wait(session.changed)
-            elif self.starting:
+            else:
                 await sampler.pause(None, sighting)

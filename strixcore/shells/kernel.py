@@ -25,6 +25,8 @@ BIRTHMARK = "STRIX_SHELL"
 
 # These pass the keyboard on to a terminal of their own, so what matters is the program in there.
 _RELAYS = frozenset({"doas", "runuser", "script", "su", "sudo"})
+# These hand the terminal to a server, which is none of ours to look at.
+_CLIENTS = frozenset({"screen", "tmux: client"})
 _DEV_TTY = os.makedev(5, 0)
 _TIOCGPTPEER = 0x5441
 # Every other session waits while the keeper looks.
@@ -176,7 +178,7 @@ def _look_at_threads(process: Process) -> Probe:
     waiting, size, busy, networked = "no", 0, process.state in "RD", False
     if process.state in "Tt":
         return Probe(waiting="no")
-    if not procfs.CALLS:
+    if not procfs.CALLS or process.name in _CLIENTS:
         return Probe(busy=busy)
     for thread in procfs.threads(process.pid)[:_MOST_THREADS]:
         try:

@@ -40,6 +40,7 @@ BLOCKED = [
     ("less", "seq 999 | less", "39"),
     ("more", "seq 999 | more", "More"),
     ("vim", "vim --clean file", "text"),
+    ("tmux", "tmux -S socket -f /dev/null new cat", ""),
     ("top", "top -d 99", "PID"),
     ("sqlite3", "sqlite3", "sqlite>"),
     ("gdb", "gdb -nx -q", "(gdb)"),

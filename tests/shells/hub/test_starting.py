@@ -149,6 +149,17 @@ def test_a_full_screen_rc_file_is_given_no_command_and_the_result_says_so(spawn,
     assert (shell.wait().exit_code, ran(tmp_path)) == (7, "a!b\n")
 
 
+@pytest.mark.parametrize("program", ["tmux", "node"])
+def test_input_is_not_held_for_ever_when_an_rc_file_gives_the_terminal_away(
+    spawn, tmp_path, program
+):
+    saves = "process.stdin.setRawMode(true).on('data', keys => fs.writeFileSync('ran', keys))"
+    arguments = {"tmux": "-S socket -f /dev/null new 'head -n 1 > ran'", "node": f'-e "{saves}"'}
+    shell = spawn("bash", f"exec {need(program)} {arguments[program]}")
+    shell.session.send("early\n")
+    eventually(lambda: (tmp_path / "ran").exists() and ran(tmp_path) == "early\n")
+
+
 def test_a_kept_command_gets_the_terminal_after_an_instant_prompt(spawn):
     rc = """exec {keys}<&0 {shown}>&1 </dev/null >early
     restore() { exec <&$keys >&$shown }

@@ -33,7 +33,7 @@ class Relay:
         self.box.env.update(env or {})
         self.data = self.box.strix_home / "relay"
         self.host, self.port = host, 0
-        self._flags, self._prefix = flags, prefix
+        self._flags, self.prefix = flags, prefix
         self._stderr = Path(folder) / "stderr"
         self._emails = 0
 
@@ -49,7 +49,7 @@ class Relay:
         listen = f"{self.host}:{self.port}"
         with self._stderr.open("ab") as stderr:
             self.process = subprocess.Popen(
-                [*self._prefix, "strix-relay", "serve", "--listen", listen, *self._flags],
+                [*self.prefix, "strix-relay", "serve", "--listen", listen, *self._flags],
                 env=self.box.env,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,

@@ -5,18 +5,19 @@ An end is a generator that knows no socket and no loop. It yields after each pie
 
 from __future__ import annotations
 
+import contextlib
 import errno
-import functools
 import hashlib
 import os
 import threading
 import time
-from collections.abc import Generator
+from collections import deque
+from collections.abc import Generator, Iterator
 from typing import TypeVar
 
 from .. import tasks
 from ..errors import BadRequest, Forbidden, NotFound, StrixError, Unavailable
-from ..limits import KIB, MIB
+from ..limits import KIB
 from ..shapes import JsonObject, ShapeError
 from ..wire import frames
 from ..wire.channel import Channel
@@ -24,8 +25,7 @@ from ..wire.channel import Channel
 T = TypeVar("T")
 Steps = Generator[None, None, T]
 
-CHUNK_BYTES = 256 * KIB
-_SLICE_BYTES = MIB
+CHUNK_BYTES = 512 * KIB
 _SLICE_SECONDS = 0.02
 
 
@@ -40,24 +40,23 @@ class End:
         """The entry being worked on, which errors name."""
         self._label = label
         self._frames = frames.FrameReader()
+        self._inbox: deque[tuple[int, bytes]] = deque()
         self._output: list[bytes] = []
         self._output_bytes = 0
         self._steps = self._run()
         self._busy = threading.Lock()
 
-    def advance(self, received: bytes = b"") -> bytes:
+    def receive_data(self, data: bytes) -> None:
+        """It never blocks, and only a whole frame makes a turn on the thread worthwhile."""
+        self._frames.feed(data)
+        with self._explaining():
+            self._inbox += iter(self._frames.next_frame, None)
+        self.starved = self.starved and not self._inbox
+
+    def advance(self) -> bytes:
         """Work for one slice, and give the bytes to send."""
-        with self._busy:
-            self._frames.feed(received)
-            try:
-                self._work_one_slice()
-            except (frames.FrameError, ShapeError) as error:
-                raise Unavailable(
-                    "bad_copy",
-                    f"the copy's other end broke its rules ({error}); update Strix there",
-                ) from None
-            except OSError as error:
-                raise _explained(error, self.where()) from None
+        with self._busy, self._explaining():
+            self._work_one_slice()
             output, self._output, self._output_bytes = self._output, [], 0
             return b"".join(output)
 
@@ -76,10 +75,21 @@ class End:
     def _release(self, resumable: bool) -> None:
         pass
 
+    @contextlib.contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except (frames.FrameError, ShapeError) as error:
+            raise Unavailable(
+                "bad_copy", f"the copy's other end broke its rules ({error}); update Strix there"
+            ) from None
+        except OSError as error:
+            raise _explained(error, self.where()) from None
+
     def _work_one_slice(self) -> None:
-        self.starved, until = False, time.monotonic() + _SLICE_SECONDS
+        until = time.monotonic() + _SLICE_SECONDS
         for _ in self._steps:
-            if self.starved or self._output_bytes >= _SLICE_BYTES or time.monotonic() > until:
+            if self.starved or self._output_bytes >= CHUNK_BYTES or time.monotonic() > until:
                 return
         self.finished = True
 
@@ -91,10 +101,10 @@ class End:
         self._send(frames.pack_message(message))
 
     def _next_frame(self) -> Steps[tuple[int, bytes]]:
-        while (frame := self._frames.next_frame()) is None:
+        while not self._inbox:
             self.starved = True
             yield
-        return frame
+        return self._inbox.popleft()
 
     def _next_message(self) -> Steps[JsonObject]:
         return frames.parse_message((yield from self._next_frame())[1])
@@ -117,10 +127,11 @@ def hash_start(fd: int, count: int) -> Steps[hashlib._Hash]:
 
 async def converse(end: End, channel: Channel) -> None:
     """Run an end on a channel. A clean close calls the copy off; a reset only interrupts it."""
-    stream, received, resumable = channel.stream, channel.take_rest(), False
+    stream, resumable = channel.stream, False
     try:
+        end.receive_data(channel.take_rest())
         while True:
-            stream.write(await tasks.offload(functools.partial(end.advance, received)))
+            stream.write(await tasks.offload(end.advance))
             if end.finished:
                 return
             try:
@@ -130,9 +141,10 @@ async def converse(end: End, channel: Channel) -> None:
                 while await stream.read():
                     pass
                 return
-            received = await stream.read() if end.starved else b""
-            if end.starved and not received:
-                return
+            while end.starved:
+                if not (received := await stream.read()):
+                    return
+                end.receive_data(received)
     except (ConnectionError, tasks.Cancelled):
         resumable = True
         raise

@@ -102,7 +102,7 @@ class FrameReader:
                 break
             if kind == MESSAGE_PART and size != MESSAGE_BYTES:
                 raise FrameError("a part of a message is not full")
-            payload, self._parts = self._parts + buffer[_HEADER_BYTES:end], b""
+            payload, self._parts = self._parts + memoryview(buffer)[_HEADER_BYTES:end], b""
             del buffer[:end]
             if kind != MESSAGE_PART:
                 return kind, payload

@@ -28,7 +28,8 @@ def copy(source, target, *, overwrite=False, after=None, cut=None, alter=lambda 
     try:
         while not (receiver.finished or dropped):
             holds = (each for each in iter(answers.next_frame, None) if b'{"holds"' in each[1][:8])
-            data = alter(sender.advance(b"".join(frames.pack(*each) for each in holds)))
+            sender.receive_data(b"".join(frames.pack(*each) for each in holds))
+            data = alter(sender.advance())
             if cut is not None:
                 data, dropped, cut = data[:cut], len(data) > cut, cut - len(data)
             answers.feed(feed(receiver, data))
@@ -39,7 +40,8 @@ def copy(source, target, *, overwrite=False, after=None, cut=None, alter=lambda 
 
 
 def feed(receiver, data):
-    said = receiver.advance(data)
+    receiver.receive_data(data)
+    said = b""
     while not (receiver.starved or receiver.finished):
         said += receiver.advance()
     return said

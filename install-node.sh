@@ -54,10 +54,14 @@ case ${source##*/} in
         set -- "$scratch"/strixd-*/strix-*.whl "$source" --init "$@"
         ;;
     *)
-        "$python" -I -m venv "$scratch/builder" >/dev/null 2>&1 ||
+        # The wheel that ensurepip would install runs as it is.
+        wheels=$("$python" -I -c 'import sysconfig as c
+print(c.get_config_var("WHEEL_PKG_DIR") or c.get_path("stdlib") + "/ensurepip/_bundled")')
+        for pip in "$wheels"/pip-*.whl; do :; done
+        [ -e "$pip" ] ||
             fail 'this Python comes without pip; install python3-venv, or use a strixd-VERSION.tar.gz'
         echo 'Building Strix...' >&2
-        "$scratch/builder/bin/python" -I -m pip --quiet --disable-pip-version-check \
+        "$python" -I "$pip/pip" --quiet --disable-pip-version-check \
             wheel --no-deps --wheel-dir "$scratch/built" "$source" || fail 'Strix could not be built'
         set -- "$scratch"/built/*.whl "$source" --init "$@"
         ;;

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 from strixcore.errors import Unavailable
@@ -18,31 +19,28 @@ class Environment:
     def __init__(self, folder: Path, wheels: Path | None) -> None:
         """Make one. It uses the pip among `wheels` if there is one, else Python's own."""
         self.python = folder / "bin/python"
-        run(
-            "make a virtual environment",
-            sys.executable,
-            "-I",
-            "-m",
-            "venv",
-            "--without-pip",
-            folder,
-        )
-        brought = sorted(wheels.glob("pip-*.whl")) if wheels else []
-        self._pip = [f"{brought[-1]}/pip"] if brought else ["-m", "pip"]
-        if brought:
-            return
-        try:
-            run("get pip", self.python, "-I", "-m", "ensurepip")
-        except Unavailable:
+        brought = max(wheels.glob("pip-*.whl"), default=None) if wheels else None
+        if not (wheel := brought or pythons_own_pip()):
             raise Unavailable(
                 "no_pip",
                 "this Python comes without pip; install python3-venv, "
                 "or use a strixd-VERSION.tar.gz, which brings its own",
-            ) from None
+            )
+        # pip runs straight from its wheel, which is quicker than installing it.
+        self._pip = wheel / "pip"
+        venv = (sys.executable, "-I", "-m", "venv", "--without-pip", folder)
+        run("make a virtual environment", *venv)
 
     def pip(self, purpose: str, *arguments: str | Path) -> None:
         quietly = ("--quiet", "--no-input", "--disable-pip-version-check")
-        run(purpose, self.python, "-I", *self._pip, *quietly, *arguments)
+        run(purpose, self.python, "-I", self._pip, *quietly, *arguments)
+
+
+def pythons_own_pip() -> Path | None:
+    """The wheel that ensurepip would install. Distributions keep it elsewhere, or leave it out."""
+    standard = Path(sysconfig.get_path("stdlib"), "ensurepip/_bundled")
+    folder = Path(sysconfig.get_config_var("WHEEL_PKG_DIR") or standard)
+    return max(folder.glob("pip-*.whl"), default=None)
 
 
 def run(purpose: str, *command: str | Path) -> None:

@@ -7,6 +7,7 @@ import csv
 import hashlib
 import io
 import re
+import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -16,6 +17,8 @@ from pathlib import Path
 
 import strixcore
 from strixcore.errors import BadRequest
+
+from .pip import pythons_own_pip
 
 _PACKAGES = {
     "strixcore": Path(strixcore.__file__).parent,
@@ -85,11 +88,8 @@ def pack_dependencies(folder: Path) -> None:
 def pack_pip(folder: Path) -> None:
     """Debian's Python has no pip and no way to get it, so it travels with us."""
     pack_installed(folder, "pip")
-    if not any(folder.glob("pip-*.whl")):
-        standard = Path(zipfile.__file__).parent
-        for home in (standard, standard.parent):
-            for wheel in home.glob("ensurepip/_bundled/pip-*.whl"):
-                (folder / wheel.name).write_bytes(wheel.read_bytes())
+    if not any(folder.glob("pip-*.whl")) and (wheel := pythons_own_pip()):
+        shutil.copy(wheel, folder)
 
 
 def pack_installed(folder: Path, name: str) -> list[str]:

@@ -27,6 +27,9 @@ def test_the_bundle_installs_offline_and_its_updates_keep_a_build_and_the_pairin
     downloads = tmp_path / "down loads"
     downloads.mkdir()
     bare.run("tar", "xzf", releases.bundle, cwd=downloads)
+    bare.run(CHECKOUT / "install-node.sh", releases.bundle, "--no-service")
+    assert "not running" in bare.strixd("status", status=5).stderr
+    assert f"Looking at {releases.bundle}" in bare.strixd("update", "--check").stderr
     bare.run("./strixd", "--init", cwd=downloads)
     fleet.pair_over_ssh(bare)
     build, first = RunningBuild(fleet.hub, bare), bare.status()
@@ -135,7 +138,7 @@ def test_a_source_means_the_same_later_and_elsewhere(given, meant):
     assert sources.normalised(given) == meant
 
 
-def test_install_node_takes_a_git_url_and_then_updates_come_from_there(bare, releases, tmp_path):
+def test_install_node_takes_a_git_url_and_remembers_it(bare, releases, tmp_path):
     repository, offered = tmp_path / "strix.git", tmp_path / "offered"
     repository.mkdir()
     for name in ("strixcore", "frontends", "share"):
@@ -160,14 +163,12 @@ def test_install_node_takes_a_git_url_and_then_updates_come_from_there(bare, rel
     assert page.read_text() == (CHECKOUT / "share/man/strixd.1").read_text()
 
 
-def test_install_node_takes_a_bundle_and_passes_flags_on(bare, releases):
+def test_install_node_names_what_is_wrong_with_its_source(bare):
     script = CHECKOUT / "install-node.sh"
     assert "usage" in bare.run(script, status=2).stderr
     assert "does not exist" in bare.run(script, "strixd-0.tar.gz", status=1).stderr
-    bare.run(script, releases.bundle.name, "--no-service", cwd=releases.bundle.parent)
-    assert (bare.strix_home / "strixd.key").exists()
-    assert "not running" in bare.strixd("status", status=5).stderr
-    assert f"Looking at {releases.bundle}" in bare.strixd("update", "--check").stderr
+    (bare.home / "strixd-0.tar.gz").write_text("<html>Not found</html>")
+    assert "is damaged" in bare.run(script, "strixd-0.tar.gz", status=1).stderr
 
 
 def test_the_builder_gathers_every_wheel_that_an_install_needs(sandbox, releases):

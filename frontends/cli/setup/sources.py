@@ -11,13 +11,12 @@ import tarfile
 import urllib.parse
 import urllib.request
 import zlib
-from importlib import metadata
 from pathlib import Path
 
 from strixcore.errors import BadRequest, NotFound, Unavailable
 
 from .pip import Environment
-from .wheels import release_numbers
+from .wheels import own_distribution, release_numbers
 
 _BUNDLE = re.compile(r"strixd-.*\.tar\.gz")
 _DOWNLOAD_SECONDS = 60
@@ -29,7 +28,7 @@ _KINDS = "a strixd-VERSION.tar.gz or its folder, a wheel, an sdist, a checkout o
 
 def own_source() -> str | None:
     """What pip was given when it installed this Strix."""
-    origin = json.loads(metadata.distribution("strix").read_text("direct_url.json") or "{}")
+    origin = json.loads(own_distribution().read_text("direct_url.json") or "{}")
     url: str | None = origin.get("url")
     if url and (vcs := origin.get("vcs_info")):
         revision = vcs.get("requested_revision")

@@ -16,7 +16,7 @@ from importlib import metadata
 from pathlib import Path
 
 import strixcore
-from strixcore.errors import BadRequest
+from strixcore.errors import BadRequest, Unavailable
 
 from .pip import pythons_own_pip
 
@@ -48,6 +48,16 @@ def release_numbers(version: str) -> list[int]:
     return [int(number) for number in found[0].split(".")] if found else []
 
 
+def own_distribution() -> metadata.Distribution:
+    """Not the egg-info that a build leaves in a checkout."""
+    for found in metadata.distributions(name="strix"):
+        if found.read_text("WHEEL"):
+            return found
+    raise Unavailable(
+        "not_installed", "this Strix was not installed from a wheel; install it with pip"
+    )
+
+
 def own_build() -> Build:
     return Build(strixcore.__version__, _digest(_own_code()))
 
@@ -67,10 +77,9 @@ def build_in(wheel: Path) -> Build:
 
 def pack_strix(folder: Path) -> Path:
     """This very Strix as a wheel, however it was installed."""
-    ours = metadata.distribution("strix")
     about = {
         name: content
-        for name, content in _installed_files(ours)
+        for name, content in _installed_files(own_distribution())
         if not name.startswith(("__editable__", *(f"{package}/" for package in _PACKAGES)))
     }
     return write_wheel(folder, {**about, **_own_code()})
@@ -78,7 +87,7 @@ def pack_strix(folder: Path) -> Path:
 
 def pack_dependencies(folder: Path) -> None:
     """They suit a machine like this one. pip passes over those that do not."""
-    waiting, seen = _requirements(metadata.distribution("strix")), set()
+    waiting, seen = _requirements(own_distribution()), set()
     while waiting:
         if (name := waiting.pop()) not in seen:
             seen.add(name)

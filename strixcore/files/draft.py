@@ -56,8 +56,11 @@ class Draft:
         # A power cut must not trade an old file for an empty one. A new one is not worth the wait.
         if replaces:
             os.fsync(self.fd)
-        os.fchmod(self.fd, mode)
+        # A draft stays writable, or a kill just here would leave one that no later try can open.
+        os.fchmod(self.fd, mode | 0o600)
         os.rename(self._name, self._final, src_dir_fd=self._folder, dst_dir_fd=self._folder)
+        if mode != mode | 0o600:
+            os.fchmod(self.fd, mode)
 
     def close(self, *, discard: bool = False) -> None:
         if discard:

@@ -27,6 +27,7 @@ class Job:
     def __init__(self, copy_id: str, call: Call, send: Send, receive: Receive) -> None:
         self.id = copy_id
         self.machines = (send.node_id, receive.node_id)
+        self.ends = (send.arguments(), receive.arguments())
         self.cancelled = False
         self._call, self._send, self._receive = call, send, receive
         self._earlier = Progress(left_out=[])
@@ -139,13 +140,16 @@ class Copies:
         self._jobs: dict[str, Job] = {}
 
     def start(self, copy_id: str, call: Call, send: Send, receive: Receive) -> Job:
+        """A caller that repeats a running copy, with its id, is given that copy."""
+        if (job := self._jobs.get(copy_id)) and not job.task.done.fired:
+            if job.ends != (send.arguments(), receive.arguments()):
+                raise BadRequest("bad_argument", "that id is another copy's; leave it out")
+            return job
         ended = [job.id for job in self._jobs.values() if job.task.done.fired]
         if len(self._jobs) - len(ended) >= RUNNING_COPIES:
             raise Unavailable(
                 "too_many_copies", f"{RUNNING_COPIES} copies are running; wait for one to end"
             )
-        if copy_id in self._jobs:
-            raise BadRequest("bad_argument", "that copy has started; pass its id alone to wait")
         for old in ended[:-ENDED_COPIES]:
             del self._jobs[old]
         job = self._jobs[copy_id] = Job(copy_id, call, send, receive)

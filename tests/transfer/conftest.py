@@ -71,12 +71,12 @@ def node(request):
 
 @pytest.fixture
 def unshared(sandbox):
-    """Runs a script, and the hub that it starts, in a new namespace of the given kind."""
+    """Runs a script, and the hub that it starts, under `unshare` with these flags."""
 
-    def run(kind, script, cwd=None):
-        alone = [need("unshare"), "--map-root-user", kind]
+    def run(flags, script, cwd=None):
+        alone = [need("unshare"), *flags.split()]
         if subprocess.run([*alone, "true"]).returncode:
-            missing(f"unshare {kind}")
+            missing(f"unshare {flags}")
         command = [*alone, "sh", "-c", script]
         return subprocess.run(command, env=sandbox.env, cwd=cwd, capture_output=True, text=True)
 

@@ -89,6 +89,8 @@ def test_a_copy_outlasts_its_call_and_needs_both_ends_of_a_token(fleet, big, tmp
     with fleet.gate.shut_after(MIB):
         started = both.call("files_copy", **ends, timeoutMs=0)
         assert not started["done"]
+        again = both.call("files_copy", **ends, id=started["id"], timeoutMs=0)
+        assert (again["id"], again["waitingFor"]) == (started["id"], None)
         for one in (client("local", "byssh"), client("relayed", "byssh")):
             for arguments in (ends, {"id": started["id"]}, {"id": started["id"], "cancel": True}):
                 assert "node_not_allowed" in one.failure("files_copy", **arguments)
@@ -180,6 +182,17 @@ def test_a_full_disk_leaves_the_old_file(big, tmp_path, unshared):
     (disk := tmp_path / "disk").mkdir()
     script = """mount -t tmpfs -o size=2m small . && cd "$PWD" && echo old > file &&
         { strix cp --force ../big file; echo $?; ls -A; cat file; }"""
-    done = unshared("--mount", script, cwd=disk)
+    done = unshared("--map-root-user --mount", script, cwd=disk)
     assert done.stdout == "1\nfile\nold\n", done.stderr
     assert "No space left on device" in done.stderr
+
+
+def test_a_user_who_is_not_root_copies_a_read_only_tree_and_hears_of_a_closed_one(
+    tmp_path, unshared
+):
+    write_tree(tmp_path, {"tree/sub/a": b"1", "newer/sub/a": b"2", "closed/sub/a": b"3"})
+    script = """chmod -R a-w tree newer; chmod 0 closed/sub/a
+        strix cp tree copy && strix cp --force newer copy && strix cp closed other"""
+    done = unshared("--map-user=1000 --map-group=1000", script, cwd=tmp_path)
+    assert "closed/sub/a: Permission denied" in done.stderr
+    assert describe(tmp_path / "copy") == describe(tmp_path / "newer")

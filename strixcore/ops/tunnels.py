@@ -164,7 +164,7 @@ class Dial(OnMachine[None]):
             ) from None
         call.channel.send({"connected": True})
         server.write(call.channel.take_rest())
-        await splice(call.channel.stream, server)
+        await splice(call.channel.stream, server, last_words=True)
 
 
 def _in_reach(call: Call) -> list[TunnelView]:

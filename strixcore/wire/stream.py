@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import deque
 from typing import Protocol
 
@@ -9,6 +10,7 @@ from .. import tasks
 from ..limits import KIB
 
 _PIPE_BYTES = 256 * KIB
+_LAST_WORDS_SECONDS = 1
 
 
 class ByteStream(Protocol):
@@ -35,10 +37,15 @@ class ByteStream(Protocol):
         """End at once, so that the peer sees a reset and not a clean end."""
 
 
-async def splice(one: ByteStream, other: ByteStream) -> None:
-    """Join two streams until both have ended. If either breaks, both are reset."""
+async def splice(one: ByteStream, other: ByteStream, *, last_words: bool = False) -> None:
+    """Join two streams until both have ended. If either breaks, both are reset.
+
+    With `last_words`, what the broken one had sent goes ahead of the reset, as it would over TCP.
+    A server that refuses an upload answers and hangs up, and the client must hear why.
+    """
+    carry = functools.partial(_pump_last_words, tasks.Latch()) if last_words else pump
     try:
-        await tasks.gather([pump(one, other), pump(other, one)])
+        await tasks.gather([carry(one, other), carry(other, one)])
     except BaseException:
         one.abort()
         other.abort()
@@ -52,6 +59,19 @@ async def pump(source: ByteStream, sink: ByteStream) -> None:
         sink.write(data)
         await sink.drain()
     sink.write_eof()
+
+
+async def _pump_last_words(either_ended: tasks.Latch, source: ByteStream, sink: ByteStream) -> None:
+    try:
+        await pump(source, sink)
+    except ConnectionError as error:
+        if isinstance(error, BrokenPipeError):
+            await tasks.wait(either_ended, deadline=tasks.now() + _LAST_WORDS_SECONDS)
+        # A link sends on its next turn, and a reset would empty its queue.
+        await tasks.sleep(0)
+        raise
+    finally:
+        either_ended.fire()
 
 
 class MemoryStream:

@@ -160,7 +160,9 @@ def test_only_the_unix_socket_may_listen_beyond_loopback(fleet, hub, port):
 
 def test_the_cli_listens_beyond_loopback_with_public(unshared):
     add = "strix tunnels add --node local --local 0.0.0.0:8080 --remote 80"
-    done = unshared("--map-root-user --net", f"{need('ip')} link set lo up; {add}; echo $?; {add} --public")
+    done = unshared(
+        "--map-root-user --net", f"{need('ip')} link set lo up; {add}; echo $?; {add} --public"
+    )
     assert done.stdout == "1\n0.0.0.0:8080\n", done.stderr
 
 

@@ -149,6 +149,19 @@ def test_a_client_goes_on_sending_after_the_server_has_stopped(hub):
     assert received.get(timeout=30) == b"late" * 300_000
 
 
+def test_a_refusal_is_heard_by_a_client_that_is_still_uploading(hub):
+    def refuse(connection):
+        connection.recv(1)
+        connection.sendall(b"413")
+
+    with serving(refuse) as port, hub.add_tunnel(port, node="byssh") as tunnel:
+        for _ in range(30):
+            with dial(tunnel.address) as client:
+                with contextlib.suppress(ConnectionError):
+                    client.sendall(bytes(3 * MIB))
+                assert client.recv(3) == b"413"
+
+
 def test_a_stalled_download_holds_back_its_server_and_nothing_else(hub, node):
     stalled_at = queue.Queue()
 

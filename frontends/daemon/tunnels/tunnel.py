@@ -92,7 +92,7 @@ class Tunnel:
         far = await self._call.open(self._dial)
         await _await_connected(client, far)
         client.write(far.take_rest())
-        await splice(client, far.stream)
+        await splice(client, far.stream, last_words=True)
 
     def _note(self, error: StrixError | ConnectionError) -> None:
         if isinstance(error, StrixError):

@@ -69,3 +69,8 @@ def test_serial_stops_at_the_first_failure(machine):
 def test_a_run_with_no_clear_target_is_refused(local, arguments, cause):
     with pytest.raises(BadRequest, match=cause):
         local.call("sessions_run", **arguments)
+
+
+def test_a_command_inherits_no_descriptor_but_its_terminal(machine):
+    # The fourth is ls's own.
+    assert machine.run("ls /dev/fd/")["text"].split() == ["0", "1", "2", "3"]

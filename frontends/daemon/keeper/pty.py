@@ -16,7 +16,7 @@ from strixcore.timeline import SIZES_FILE, TIMES_FILE, Moment, TimelineWriter
 
 from ...runtime import loop
 from .input_queue import InputQueue, open_slave
-from .spawning import spawn
+from .spawning import Program, spawn
 
 _BYTES_PER_TURN = 64 * KIB
 # More than a terminal buffers, so this much holds all that was written before it was read.
@@ -62,9 +62,8 @@ class Pty:
                 "cannot_write", f"{folder}: {error.strerror}; free some disk space"
             ) from None
         try:
-            self.pid, self.master = spawn(
-                request["argv"], request["env"], request["cwd"], self.size, request["fileLimit"]
-            )
+            argv, env, cwd = request["argv"], request["env"], request["cwd"]
+            self.pid, self.master = spawn(Program(argv, env, cwd, self.size, request["fileLimit"]))
         except BaseException:
             self.ring.close()
             raise

@@ -197,7 +197,9 @@ def test_sessions_inherit_neither_the_launchers_signals_nor_its_variables(spawn,
     env = {**sandbox.env, "CLAUDECODE": "1", "TMUX": "x", "KEPT": "yes"}
     sandbox.strix("hub", "start", env=env, preexec_fn=ignore_signals)
     with Machine(sandbox, tmp_path) as own:
-        assert own.run("grep SigIgn /proc/self/status")["text"].split()[1] == "0" * 16
+        ignored = int(own.run("grep SigIgn /proc/self/status")["text"].split()[1], 16)
+        # glibc keeps 32 and 33 for itself, and its posix_spawn leaves them ignored.
+        assert [number for number in signal.valid_signals() if ignored >> (number - 1) & 1] == []
         assert own.run("printenv CLAUDECODE TMUX KEPT")["text"] == "yes\n"
         for name in ("bash", "zsh", "fish", "dash"):
             shell = spawn(name, on=own)

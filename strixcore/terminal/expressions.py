@@ -19,7 +19,11 @@ _ON_LOOP_SECONDS = 0.005
 _SCREEN_SECONDS = 0.05
 _ON_THREAD_SECONDS = 2.0
 _MOST_NODES = 20_000
-_TOKEN = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\{(\d+)(?:,\d*)?\}|.", re.DOTALL)
+_LONGEST_LITERAL = 128
+_ALWAYS = r"(?!\b\B)"
+_TOKEN = re.compile(
+    r"\\.|\[\^?\]?+(?:\\.|\[:\^?\w+:\]|[^\]\\])*+\]|\(\?#[^)]*+\)|\{(\d+)(?:,\d*)?\}|.", re.DOTALL
+)
 _UNBOUNDED = re.compile(r"\(\?(?:R|[-+]?\d|&|P[>&]|[a-zA-Z01]*x[a-zA-Z01-]*[:)])")
 
 
@@ -33,7 +37,10 @@ def compile_pattern(text: str) -> Pattern:
         )
     _check_cost(text)
     try:
-        return regex.compile(text, regex.MULTILINE, cache_pattern=False)
+        pattern = regex.compile(text, regex.MULTILINE, cache_pattern=False)
+        if len(text) > 2 * _LONGEST_LITERAL:
+            return regex.compile(_with_short_literals(text), regex.MULTILINE, cache_pattern=False)
+        return pattern
     except (regex.error, ValueError, KeyError, OverflowError, RecursionError) as error:
         cause = "it nests too deeply" if isinstance(error, RecursionError) else error
         raise BadRequest(
@@ -87,6 +94,21 @@ def _check_cost(text: str) -> None:
                 "pattern_too_large",
                 f"its counted repeats come to over {_MOST_NODES} characters; use + or * instead",
             )
+
+
+def _with_short_literals(text: str) -> str:
+    """The same pattern. The engine prepares a literal in cubic time, outside its time limit."""
+    pieces, since_break, plain = [""], 0, 0
+    for token in (each[0] for each in _TOKEN.finditer(text)):
+        plain = 0 if token[0] in "\\[](){}|*+?" else plain + 1
+        # A short run of plain characters may be a name, or the digits of an escape.
+        starts_atom = plain > _LONGEST_LITERAL or (token[0] in "\\[(" and pieces[-1] != "?")
+        if starts_atom and since_break >= _LONGEST_LITERAL:
+            pieces.append(_ALWAYS)
+            since_break = 0
+        pieces.append(token)
+        since_break += 1
+    return "".join(pieces)
 
 
 def _too_slow() -> BadRequest:

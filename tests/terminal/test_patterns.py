@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from strixcore import tasks
 from strixcore.errors import BadRequest
@@ -123,3 +125,29 @@ def test_a_runaway_pattern_is_given_up_while_the_loop_turns(tape, monkeypatch):
     assert len(turns) > 10
     with pytest.raises(BadRequest, match="pattern_too_slow"):
         find(pattern, "a" * 200 + "!")
+
+
+PIECES = {
+    "a": "a",
+    "b+": "bb",
+    r"\.": ".",
+    r"\x41": "A",
+    r"[[:alpha:]\d]": "7",
+    "(?:c|d)": "d",
+    r"(?#a \d note)": "",
+    r"(e)?(?(1)f?|)": "",
+    r"\N{EURO SIGN}": "€",
+    "g{2}": "gg",
+    "(?<!z)h": "h",
+}
+
+
+@given(st.lists(st.tuples(st.sampled_from(sorted(PIECES)), st.integers(1, 200)), max_size=4))
+def test_a_long_pattern_keeps_its_meaning_when_its_literals_are_broken_up(runs):
+    runs = [(piece, min(count, 900 // len(piece))) for piece, count in runs]
+    source = "".join(piece * count for piece, count in runs)
+    text = "".join(PIECES[piece] * count for piece, count in runs)
+    pattern = compile_pattern(source)
+    assert pattern.fullmatch(text)
+    assert not pattern.fullmatch(text + "!")
+    assert "a" * 260 not in pattern.pattern

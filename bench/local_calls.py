@@ -19,7 +19,7 @@ _DOUBLER = 'while read -r n; do echo "= $((n * 2))."; done'
 def run() -> list[Row]:
     with new_home() as box, Sshd(box.home / "sshd", box.env) as sshd:
         door, tmux, numbers = McpClient(box), Tmux(box), itertools.count()
-        login = [*sshd.ssh, sshd.start_master("shared"), "true"]
+        login = [*sshd.ssh, sshd.start_master("shared-one"), "true"]
         with contextlib.closing(Caller(door.port, door.token)) as hub:
             uuid = hub.call("sessions_spawn", cwd="/", execCmd=_DOUBLER)["uuid"]
             hub.call("sessions_wait", uuid=uuid)

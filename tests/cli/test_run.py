@@ -98,6 +98,14 @@ def test_at_a_terminal_it_asks_and_is_answered_there(machine):
         assert window.modes == window.modes_before
 
 
+def test_leaving_a_run_is_not_success(local):
+    with Window(local.hub, "strix", "run", "--", "echo begun; sleep 99") as window:
+        window.shows("begun")
+        window.type("\x1d")
+        assert window.status() == 148
+        window.shows("strix sessions attach")
+
+
 def test_a_run_in_a_session_rides_out_a_hub_restart(sandbox):
     gate = Gate(sandbox.home)
     command = ("strix", "run", "--tty", "--", f"echo one; {gate.waits}; echo two; exit 3")

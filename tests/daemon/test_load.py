@@ -4,7 +4,10 @@ import os
 import resource
 from pathlib import Path
 
-from strixcore.limits import RETAINED_BYTES
+import pytest
+
+from strixcore import Unavailable
+from strixcore.limits import LIVE_SESSIONS, RETAINED_BYTES
 from tests.support.conditions import eventually
 
 
@@ -24,7 +27,7 @@ def test_a_thousand_sessions_leave_no_descriptor_and_no_zombie(sandbox):
             assert Path(f"/proc/{pid}/task/{pid}/children").read_text() == ""
 
 
-def test_more_sessions_than_the_users_descriptor_limit(sandbox):
+def test_as_many_sessions_as_allowed_under_a_lower_descriptor_limit(sandbox):
     def limit():
         hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (1024, hard))
@@ -33,8 +36,10 @@ def test_more_sessions_than_the_users_descriptor_limit(sandbox):
     sandbox.strix("hub", "start", preexec_fn=limit)
     asked = {"command": "read x; ulimit -Sn", "timeoutMs": 0}
     with sandbox.library() as hub:
-        uuids = [hub.call("sessions_run", asked)["results"][0]["uuid"] for _ in range(1100)]
-        assert hub.status().session_count == 1100
+        uuids = [hub.call("sessions_run", asked)["results"][0]["uuid"] for _ in range(2000)]
+        assert hub.status().session_count == LIVE_SESSIONS
+        with pytest.raises(Unavailable, match="too_many_sessions"):
+            hub.run("true")
         for uuid in uuids:
             hub.call("sessions_send_input", uuid=uuid, submit=True)
         assert {hub.session(uuid).wait("never").text for uuid in uuids} == {"\n1024\n"}

@@ -20,6 +20,8 @@ from ..invocation import ERROR, Invocation
 from .job import Job, read_stdin
 
 _LINES_MS = 200
+# As a shell reports Ctrl-Z, so that `strix run make && deploy` does not go on.
+_LEFT_RUNNING = 148
 
 
 def run_joined(cli: Invocation, job: Job) -> int:
@@ -29,7 +31,7 @@ def run_joined(cli: Invocation, job: Job) -> int:
     status = attach(cli, uuid, from_start=True)
     if status is None:
         job.say(_lives_on(uuid))
-    return status or 0
+    return _LEFT_RUNNING if status is None else status
 
 
 def run_raw(job: Job) -> int:

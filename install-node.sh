@@ -61,8 +61,17 @@ print(c.get_config_var("WHEEL_PKG_DIR") or c.get_path("stdlib") + "/ensurepip/_b
         [ -e "$pip" ] ||
             fail 'this Python comes without pip; install python3-venv, or use a strixd-VERSION.tar.gz'
         echo 'Building Strix...' >&2
+        tree=$source
+        if [ -d "$source" ]; then
+            [ -d "$source/strixcore" ] || fail "$source is not a checkout of Strix"
+            # pip builds in place, where it may not write, and would take in an old build's files.
+            tree=$scratch/source
+            mkdir "$tree"
+            (cd "$source" && tar cf - pyproject.toml README.md strixcore frontends share) |
+                tar xf - -C "$tree"
+        fi
         "$python" -I "$pip/pip" --quiet --disable-pip-version-check \
-            wheel --no-deps --wheel-dir "$scratch/built" "$source" || fail 'Strix could not be built'
+            wheel --no-deps --wheel-dir "$scratch/built" "$tree" || fail 'Strix could not be built'
         set -- "$scratch"/built/*.whl "$source" --init "$@"
         ;;
 esac

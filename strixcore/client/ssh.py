@@ -15,7 +15,10 @@ from ..shapes import JsonObject, to_json
 from ..wire.frames import STDIO_MARK
 
 # The PATH of a command that ssh runs often lacks ~/.local/bin, and the login shell may be fish.
-FIND_STRIXD = """sh -c 'PATH="$PATH:$HOME/.local/bin"; exec strixd "$@"' strixd"""
+FIND_STRIXD = (
+    """sh -c 'PATH="$PATH:$HOME/.local/bin"; command -v strixd >/dev/null || exit 127; """
+    """exec strixd "$@"' strixd"""
+)
 _NOT_FOUND = 127
 # A user's own forwards would fail on the second connection, and RemoteCommand would replace ours.
 _OPTIONS = ("-T", "-o", "ClearAllForwardings=yes", "-o", "RemoteCommand=none")

@@ -6,6 +6,7 @@ import base64
 import csv
 import hashlib
 import io
+import os
 import re
 import shutil
 import zipfile
@@ -137,7 +138,12 @@ def _installed_files(distribution: metadata.Distribution) -> Iterator[tuple[str,
             if not (name := name.lstrip("./")).startswith("share/"):
                 continue
             name = f"{data}/{name}"
-        if file.suffix != ".pyc" and file.name not in _NOT_IN_A_WHEEL:
+        # virtualenv lists folders too, and slim images delete files that are listed.
+        if (
+            file.suffix != ".pyc"
+            and file.name not in _NOT_IN_A_WHEEL
+            and os.path.isfile(file.locate())
+        ):
             yield name, file.read_binary()
 
 

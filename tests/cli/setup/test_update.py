@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tarfile
 import threading
+import zipfile
 
 import pytest
 
@@ -168,7 +169,20 @@ def test_install_node_names_what_is_wrong_with_its_source(bare):
     assert "usage" in bare.run(script, status=2).stderr
     assert "does not exist" in bare.run(script, "strixd-0.tar.gz", status=1).stderr
     (bare.home / "strixd-0.tar.gz").write_text("<html>Not found</html>")
+    assert "not a checkout" in bare.run(script, ".", status=1).stderr
     assert "is damaged" in bare.run(script, "strixd-0.tar.gz", status=1).stderr
+
+
+def test_packing_passes_over_folders_and_deleted_files_in_a_record(tmp_path, monkeypatch):
+    about = tmp_path / "tiny-1.dist-info"
+    about.mkdir()
+    (about / "METADATA").write_text("Name: tiny\nVersion: 1\nRequires-Dist: h11>=1\n")
+    (about / "WHEEL").write_text("Tag: py2-none-any\nTag: py3-none-any\n")
+    (about / "RECORD").write_text(f"{about.name},,\n{about.name}/WHEEL,,\ngone.py,,\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert wheels.pack_installed(tmp_path, "tiny") == ["h11"]
+    with zipfile.ZipFile(tmp_path / "tiny-1-py2.py3-none-any.whl") as wheel:
+        assert wheel.namelist() == [f"{about.name}/WHEEL", f"{about.name}/RECORD"]
 
 
 def test_the_builder_gathers_every_wheel_that_an_install_needs(sandbox, releases):

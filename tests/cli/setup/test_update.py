@@ -71,12 +71,24 @@ def test_under_systemd_a_release_that_does_not_come_up_is_rolled_back(
         build.finish()
 
 
-def test_no_restart_leaves_the_old_version_running_until_a_restart(node, releases, tmp_path):
+def test_no_restart_and_a_foreground_node_keep_the_old_version_until_a_restart(
+    node, releases, tmp_path
+):
+    later = releases.later(tmp_path, "99.0")
     node.strixd("--init")
-    assert not update(node, "--from", releases.later(tmp_path, "99.0"), "--no-restart")["restarted"]
+    assert not update(node, "--from", later, "--no-restart")["restarted"]
     assert node.ask("strixd_status")["version"] == __version__
     assert node.run(node.home / ".local/bin/strixd", "--version").stdout == "strixd 99.0\n"
+
+    node.strixd("stop")
+    foreground = node.popen("strixd", "run")
+    eventually((node.strix_home / "daemon.sock").exists)
+    subprocess.run(["tar", "xzf", later], cwd=tmp_path, check=True)
+    assert "strixd run` replace" in node.run(tmp_path / "strixd", "--take-over").stderr
+    assert node.ask("strixd_status")["pid"] == foreground.pid
+
     node.strixd("service", "restart")
+    assert foreground.wait() == 0
     assert node.ask("strixd_status")["version"] == "99.0"
     assert not update(node, "--check")["updateAvailable"]
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from strixcore.client.places import parse_listener
 
 from . import display
@@ -38,9 +40,15 @@ def define(parser: Parser) -> None:
 
 def list_tunnels(cli: Invocation) -> None:
     result = cli.call("tunnels_list")
-    if not result["tunnels"] and not cli.json:
+    if cli.json:
+        cli.show(result)
+    elif result["tunnels"]:
+        cli.show(result, _table(cli, result["tunnels"]))
+    else:
         cli.say("There are no tunnels. `strix tunnels add --help` shows how to make one.")
-        return
+
+
+def _table(cli: Invocation, tunnels: list[dict[str, Any]]) -> str:
     names = {node["nodeId"]: node["name"] for node in cli.call("nodes_list")["nodes"]}
     rows = [
         (
@@ -54,9 +62,9 @@ def list_tunnels(cli: Invocation) -> None:
             display.size(tunnel["bytesOut"]),
             tunnel["lastError"],
         )
-        for tunnel in result["tunnels"]
+        for tunnel in tunnels
     ]
-    cli.show(result, display.table(_HEADINGS, rows, _COLOURS))
+    return display.table(_HEADINGS, rows, _COLOURS)
 
 
 def add_tunnel(cli: Invocation) -> None:

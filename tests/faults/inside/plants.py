@@ -1,0 +1,91 @@
+"""Bugs that `--plant` patches into the programs of a run, to show that the checker finds them."""
+
+import os
+
+
+def repeat():
+    """A node runs a change again when the hub repeats it after a drop."""
+    from strixcore.wire.ledger import Ledger
+
+    _before(Ledger, "_find_or_start", lambda self, number, answer: self._drop_reply(number))
+
+
+def lose():
+    """A node answers a change that it has not run, if it is the first on a new link."""
+    from strixcore.sessions.input import Input
+    from strixcore.wire.link import Link
+
+    send, new_links = Input.send, []
+
+    async def unless_just_linked(self, data, caller, **how):
+        if not new_links:
+            return await send(self, data, caller, **how)
+        new_links.clear()
+        return self.cursor
+
+    _before(Link, "__init__", lambda *_: new_links.append(True))
+    Input.send = unless_just_linked
+
+
+def hidden_gap():
+    """The keeper forgets output that a full disk refused, and counts no gap."""
+    from strixcore.ring import RingWriter
+
+    append = RingWriter.append
+
+    def forgetful(self, data, now=0.0):
+        before = self.extent
+        append(self, data, now)
+        if self.extent.gaps:
+            self._publish(before)
+
+    RingWriter.append = forgetful
+
+
+def clean_cut():
+    """A stream whose link drops ends as if it were whole."""
+    from strixcore.wire.multiplexer import Multiplexer
+
+    def end_all(self):
+        for lane in self.lanes.values():
+            lane.ended = True
+
+    _before(Multiplexer, "cut", end_all)
+
+
+def torn_copy():
+    """A copy writes straight to the final name."""
+    from strixcore.files import draft
+
+    draft.draft_name = lambda name: name
+
+
+def descriptor_leak():
+    """Each link leaves a descriptor open."""
+    from strixcore.wire.link import Link
+
+    _before(Link, "__init__", lambda *_: os.open(os.devnull, os.O_RDONLY))
+
+
+def memory_leak():
+    """Each stream leaves 16 KiB behind."""
+    from strixcore.wire.link import Link
+
+    kept = []
+    _before(Link, "open", lambda *_: kept.append(os.urandom(16 * 1024)))
+
+
+def _before(owner, name, action):
+    method = getattr(owner, name)
+
+    def patched(*arguments, **options):
+        action(*arguments)
+        return method(*arguments, **options)
+
+    setattr(owner, name, patched)
+
+
+PLANTS = {
+    plant.__name__.replace("_", "-"): plant
+    for plant in (repeat, lose, hidden_gap, clean_cut, torn_copy, descriptor_leak, memory_leak)
+}

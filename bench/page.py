@@ -42,9 +42,7 @@ def run() -> list[Row]:
         hub = stack.enter_context(box.library())
 
         def open_tab(width: int, height: int) -> Tab:
-            return Tab(
-                browser, hub.call("page_link")["url"], viewport={"width": width, "height": height}
-            )
+            return Tab(browser, hub.page_link().url, viewport={"width": width, "height": height})
 
         hub.spawn("cat", cwd="/", name="typing")
         busy = [hub.spawn(_CHATTER, cwd="/", shell="/bin/sh") for _ in range(BUSY)]
@@ -66,10 +64,12 @@ def run() -> list[Row]:
             hidden = _hub_cpu(box, lambda seconds: grid.page.wait_for_timeout(seconds * 1000))
 
         with PageSocket.enter(box) as stalled:
+            stalled.start("sessions_watch_list")
             for session in busy:
-                number = stalled.start("sessions_watch_screen", uuid=session.uuid)
-                stalled.send({"id": number, "send": {}})
-            time.sleep(1)
+                stalled.start("sessions_watch_screen", uuid=session.uuid)
+            served = set()
+            while len(served) <= BUSY:
+                served.add(stalled.receive()["id"])
             status_stalled = statistics.median(milliseconds(hub.status, 500))
 
     echo, slow_echo = statistics.median(echoes), statistics.quantiles(echoes, n=20)[-1]

@@ -8,6 +8,7 @@ from typing import Self
 
 from ..results.hub import HubStatus
 from ..results.sessions import Encoded
+from ..results.watching import PageLink
 from .access import AccessCalls
 from .account import AccountCalls
 from .nodes import NodeCalls
@@ -45,6 +46,10 @@ class Hub(
     def rotate_token(self) -> None:
         """Replace the token in `mcp.token`."""
         self.call("hub_rotate_token")
+
+    def page_link(self) -> PageLink:
+        """A link that opens the page, once."""
+        return self.typed(PageLink, "page_link")
 
     def encode_input(
         self, text: str = "", keys: Sequence[str] = (), *, submit: bool = False, paste: bool = False

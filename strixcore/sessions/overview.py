@@ -21,6 +21,8 @@ from .view import describe
 _RECENTLY_ENDED = 20
 _LOOKS_AT_ONCE = 8
 _COMMAND_CHARS = 300
+_LOOKS_A_SECOND = 100
+"""With very many sessions, each is looked at less often."""
 
 
 class Tempo(NamedTuple):
@@ -77,7 +79,7 @@ class Overview:
             entry.session.changed.listen(entry.stir)
             entry.pause = self._tempo.tick
             if entry.is_only_output():
-                latest = entry.looked_at + self._tempo.longest_pause
+                latest = entry.looked_at + self._longest_pause
                 self._due[entry] = min(now + entry.pause, latest)
             else:
                 self._due[entry] = now
@@ -97,6 +99,10 @@ class Overview:
         self._table.changed.ignore(self._note_list_changed)
         for uuid in list(self._entries):
             self._drop(uuid)
+
+    @property
+    def _longest_pause(self) -> float:
+        return max(self._tempo.longest_pause, len(self._due) / _LOOKS_A_SECOND)
 
     def _follow_list(self) -> list[str]:
         self._list_changed = False
@@ -125,7 +131,7 @@ class Overview:
             del self._due[entry]
         else:
             self._due[entry] = tasks.now() + entry.pause
-            entry.pause = min(entry.pause * 1.5, self._tempo.longest_pause)
+            entry.pause = min(entry.pause * 1.5, self._longest_pause)
         view = describe(entry.session, sighting)
         view = dataclasses.replace(view, exec_cmd=view.exec_cmd and view.exec_cmd[:_COMMAND_CHARS])
         before, entry.shown = entry.shown, view

@@ -134,6 +134,8 @@ def test_signing_in_pairing_a_node_and_adding_a_tunnel(tmp_path, open_tab):
         tab.fill(name="build")
         tab.click("Generate")
         expect(page.get_by_role("timer")).to_have_text(re.compile(r"Expires in [1-5]\d s"))
+        fleet.hub.call("nodes_add", name="build")
+        tab.click("Generate a new code")
         node.run(*page.locator("dialog .command code").inner_text().split())
         expect(page.locator("dialog")).to_contain_text("build is paired")
         tab.click("Done")

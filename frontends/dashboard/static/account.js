@@ -31,8 +31,19 @@ function signIn({ relay, lastError }, reload) {
 
   function askForEmail(given) {
     const fields = [
-      field("Relay", { name: "relay", required: true, value: given.relay, placeholder: "wss://HOST:7844#RELAY-ID" }),
-      field("Email", { name: "email", type: "email", required: true, value: given.email, autocomplete: "email" }),
+      field("Relay", {
+        name: "relay",
+        required: true,
+        value: given.relay,
+        placeholder: "wss://HOST:7844#RELAY-ID",
+      }),
+      field("Email", {
+        name: "email",
+        type: "email",
+        required: true,
+        value: given.email,
+        autocomplete: "email",
+      }),
     ];
     const request = async ({ relay, email }) => {
       const asked = { relay: relay.trim(), email };
@@ -42,7 +53,10 @@ function signIn({ relay, lastError }, reload) {
       "Sign in to a relay",
       lastError && problem({ message: lastError }),
       form(fields, "Send a code", request),
-      h("p.subtle", "No relay yet? Run one on a machine that all of yours can reach. It prints its URL."),
+      h(
+        "p.subtle",
+        "No relay yet? Run one on a machine that all of yours can reach. It prints its URL.",
+      ),
       command("strix-relay serve --listen 0.0.0.0:7844"),
     );
   }
@@ -52,9 +66,21 @@ function signIn({ relay, lastError }, reload) {
       ? `If ${asked.email} may sign in there, a code is on its way.`
       : "This relay sends no mail. It has printed the code in its own log.";
     const typed = { required: true, inputmode: "numeric", autocomplete: "one-time-code" };
-    const fields = [h("p", where), field("Code", { name: "code", placeholder: "000-000", ...typed })];
-    const verify = ({ code }) => hub.call("account_login", { step: "verify", code, ...asked }).then(reload);
-    show("Enter the code", form(fields, "Sign in", verify, button("Back", () => askForEmail(asked))));
+    const fields = [
+      h("p", where),
+      field("Code", { name: "code", placeholder: "000-000", ...typed }),
+    ];
+    const verify = ({ code }) =>
+      hub.call("account_login", { step: "verify", code, ...asked }).then(reload);
+    show(
+      "Enter the code",
+      form(
+        fields,
+        "Sign in",
+        verify,
+        button("Back", () => askForEmail(asked)),
+      ),
+    );
     card.querySelector("input").focus();
   }
 
@@ -65,27 +91,37 @@ function signIn({ relay, lastError }, reload) {
 async function signedIn({ email, plan, devices, deviceLimit, relay, lastError }, reload) {
   const facts = {
     Plan: plan === "team" ? "Team" : "Free",
-    Devices: devices === null ? "Unknown" : deviceLimit ? `${devices} of ${deviceLimit}` : `${devices}`,
+    Devices:
+      devices === null ? "Unknown" : deviceLimit ? `${devices} of ${deviceLimit}` : `${devices}`,
     Relay: h("span.mono", relay),
   };
   const explained = "Nodes behind the relay go offline until you sign in again.";
-  const signOut = () => confirm("Sign out?", explained, "Sign out", () => hub.call("account_logout").then(reload));
+  const signOut = () =>
+    confirm("Sign out?", explained, "Sign out", () => hub.call("account_logout").then(reload));
   const summary = h(
     ".card.padded",
     h(".heading", h("h2", email), button("Sign out", signOut)),
-    h("dl", Object.entries(facts).flatMap(([term, value]) => [h("dt", term), h("dd", value)])),
+    h(
+      "dl",
+      Object.entries(facts).flatMap(([term, value]) => [h("dt", term), h("dd", value)]),
+    ),
     lastError && problem({ message: lastError }),
   );
   if (devices === null) return summary;
   const columns = ["Device", "Signed in", "Last renewed", ""];
-  const list = table(columns, (device) => device.deviceId, (device) => deviceCells(device, reload));
+  const list = table(
+    columns,
+    (device) => device.deviceId,
+    (device) => deviceCells(device, reload),
+  );
   list.show((await hub.call("account_devices")).devices);
   return [summary, list.element];
 }
 
 function deviceCells({ deviceId, name, signedInAt, renewedAt, thisDevice }, reload) {
   const remove = () => hub.call("account_remove_device", { deviceId }).then(reload);
-  const ask = () => confirm(`Remove ${name}?`, "It is signed out, which frees its place.", "Remove", remove);
+  const ask = () =>
+    confirm(`Remove ${name}?`, "It is signed out, which frees its place.", "Remove", remove);
   return [
     [h("strong", name), h("p.subtle.mono", deviceId.slice(0, 12))],
     ago(signedInAt),

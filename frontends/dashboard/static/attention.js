@@ -27,13 +27,17 @@ export function watchAttention() {
 }
 
 export function isNotifying() {
-  return localStorage.getItem(SETTING) === "on" && globalThis.Notification?.permission === "granted";
+  return (
+    localStorage.getItem(SETTING) === "on" && globalThis.Notification?.permission === "granted"
+  );
 }
 
 export async function toggleNotifying() {
   const wanted = !isNotifying();
   if (wanted && (await globalThis.Notification?.requestPermission()) !== "granted") {
-    throw new Error("the browser blocks notifications from this page; allow them in its site settings");
+    throw new Error(
+      "the browser blocks notifications from this page; allow them in its site settings",
+    );
   }
   localStorage.setItem(SETTING, wanted ? "on" : "off");
 }

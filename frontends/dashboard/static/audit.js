@@ -12,14 +12,29 @@ const PAGE = 100;
 const WAIT_MS = 600000;
 const BETWEEN_READS_MS = 250;
 const ARGUMENT_CHARS = 300;
-const OUTCOMES = { ok: ["good", "Done"], started: ["quiet", "Started"], refused: ["bad", "Refused"], failed: ["waiting", "Failed"], partial: ["waiting", "Partial"] };
+const OUTCOMES = {
+  ok: ["good", "Done"],
+  started: ["quiet", "Started"],
+  refused: ["bad", "Refused"],
+  failed: ["waiting", "Failed"],
+  partial: ["waiting", "Partial"],
+};
 const CLOCK = new Intl.DateTimeFormat([], { timeStyle: "medium" });
 const CALENDAR = new Intl.DateTimeFormat([], { dateStyle: "medium" });
 
 export function auditView(signal) {
-  const filter = h("input.filter", { type: "search", placeholder: "Filter", "aria-label": "Filter entries", oninput: draw });
+  const filter = h("input.filter", {
+    type: "search",
+    placeholder: "Filter",
+    "aria-label": "Filter entries",
+    oninput: draw,
+  });
   const list = table(["When", "Who", "What", "Where", "Outcome"], (entry) => entry.number, cells);
-  const nothing = empty("audit", "Nothing matches", h("p", "Try a caller, an operation or a command."));
+  const nothing = empty(
+    "audit",
+    "Nothing matches",
+    h("p", "Try a caller, an operation or a command."),
+  );
   const earlier = button("Show earlier", loadEarlier);
   const [trouble, body] = [h(""), h(".stack")];
   let entries = [];
@@ -32,12 +47,18 @@ export function auditView(signal) {
     const found = entries.filter((entry) => words.every((word) => wordsOf(entry).includes(word)));
     list.show(found.reverse());
     const more = !reachedStart && entries[0]?.number > 1;
-    arrange(body, last === null ? [] : [found.length ? list.element : nothing, ...(more ? [earlier] : [])]);
+    arrange(
+      body,
+      last === null ? [] : [found.length ? list.element : nothing, ...(more ? [earlier] : [])],
+    );
   }
 
   async function loadEarlier() {
     const first = entries[0].number;
-    const page = await hub.call("audit_read", { after: Math.max(0, first - 1 - PAGE), limit: PAGE });
+    const page = await hub.call("audit_read", {
+      after: Math.max(0, first - 1 - PAGE),
+      limit: PAGE,
+    });
     const older = page.entries.filter((entry) => entry.number < entries[0].number);
     reachedStart = !older.length;
     kept += PAGE;
@@ -47,7 +68,11 @@ export function auditView(signal) {
 
   poll(signal, BETWEEN_READS_MS, async (signal) => {
     try {
-      const page = await hub.call("audit_read", { after: last, limit: PAGE, waitMs: WAIT_MS }, { signal });
+      const page = await hub.call(
+        "audit_read",
+        { after: last, limit: PAGE, waitMs: WAIT_MS },
+        { signal },
+      );
       entries = [...entries, ...page.entries].slice(-kept);
       last = page.last;
       refresh(trouble);
@@ -64,7 +89,9 @@ export function auditView(signal) {
 function wordsOf(entry) {
   const { caller, door, operation, outcome, error, uuid, nodeId } = entry;
   const where = [uuid, sessionOf(entry)?.name, fleet.nameOf(nodeId)];
-  return [caller, door, operation, outcome, error, ...where, details(entry)].join(" ").toLowerCase();
+  return [caller, door, operation, outcome, error, ...where, details(entry)]
+    .join(" ")
+    .toLowerCase();
 }
 
 function cells(entry) {
@@ -77,7 +104,10 @@ function cells(entry) {
     [h("strong", caller), h("p.subtle", `by ${door}`)],
     [operation, h("p.subtle.mono", details(entry))],
     [link, h(link ? "p.subtle" : "span", fleet.nameOf(nodeId))],
-    [badge(...(OUTCOMES[outcome] ?? ["quiet", outcome])), error && h("p.subtle", error, skipped > 0 && `, after ${skipped} more`)],
+    [
+      badge(...(OUTCOMES[outcome] ?? ["quiet", outcome])),
+      error && h("p.subtle", error, skipped > 0 && `, after ${skipped} more`),
+    ],
   ];
 }
 
@@ -87,5 +117,7 @@ function details(entry) {
     const text = typeof value === "string" ? value : JSON.stringify(value);
     return text.length > ARGUMENT_CHARS ? `${text.slice(0, ARGUMENT_CHARS)}…` : text;
   };
-  return Object.entries(entry.arguments).map(([name, value]) => `${name}: ${shown(value)}`).join(", ");
+  return Object.entries(entry.arguments)
+    .map(([name, value]) => `${name}: ${shown(value)}`)
+    .join(", ");
 }

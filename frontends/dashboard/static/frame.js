@@ -8,12 +8,21 @@ import { hub } from "./hub.js";
 import { icon } from "./icons.js";
 import { badge, sentence } from "./words.js";
 
-const PLACES = { sessions: "Sessions", nodes: "Worker nodes", tunnels: "Tunnels", audit: "Audit log", account: "Account" };
+const PLACES = {
+  sessions: "Sessions",
+  nodes: "Worker nodes",
+  tunnels: "Tunnels",
+  audit: "Audit log",
+  account: "Account",
+};
 const THEMES = ["auto", "light", "dark"];
 const THEME = "strix.theme";
 
 export function applyTheme(theme = localStorage.getItem(THEME)) {
-  localStorage.setItem(THEME, (document.documentElement.dataset.theme = THEMES.includes(theme) ? theme : "auto"));
+  localStorage.setItem(
+    THEME,
+    (document.documentElement.dataset.theme = THEMES.includes(theme) ? theme : "auto"),
+  );
 }
 
 export function frame(main) {
@@ -22,7 +31,10 @@ export function frame(main) {
     h("a", { href: `#/${place}` }, icon(place), h("span", label), place === "sessions" && waiting),
   );
   const setting = (label, symbol, change) => {
-    const element = button(label(), () => Promise.resolve(change()).then(relabel), { kind: ".plain", symbol });
+    const element = button(label(), () => Promise.resolve(change()).then(relabel), {
+      kind: ".plain",
+      symbol,
+    });
     const relabel = () => refresh(element.lastChild, label());
     return element;
   };
@@ -30,13 +42,23 @@ export function frame(main) {
   const settings = h(
     ".settings",
     setting(() => `Notifications ${isNotifying() ? "on" : "off"}`, "bell", toggleNotifying),
-    setting(() => `Theme: ${theme()}`, "theme", () => applyTheme(THEMES[(THEMES.indexOf(theme()) + 1) % 3])),
-    setting(() => "Lock this tab", "lock", () => hub.lock()),
+    setting(
+      () => `Theme: ${theme()}`,
+      "theme",
+      () => applyTheme(THEMES[(THEMES.indexOf(theme()) + 1) % 3]),
+    ),
+    setting(
+      () => "Lock this tab",
+      "lock",
+      () => hub.lock(),
+    ),
   );
   const offline = h(
     ".offline",
     { role: "status" },
-    sentence("the hub is not running; sessions go on without it. `strix hub start` brings this page back."),
+    sentence(
+      "the hub is not running; sessions go on without it. `strix hub start` brings this page back.",
+    ),
   );
   fleet.watch(new AbortController().signal, () => {
     const count = fleet.sessions.filter(needsInput).length;
@@ -53,8 +75,14 @@ export function frame(main) {
 
 export function lockedView() {
   const reason = hub.refusal?.message ?? "this tab is locked";
-  const explained = h("p", "This page gives a shell, so it opens only by a one-time link. To get one, run:");
-  return h("main.locked", h(".empty", brand(), h("h1", sentence(reason)), explained, command("strix open")));
+  const explained = h(
+    "p",
+    "This page gives a shell, so it opens only by a one-time link. To get one, run:",
+  );
+  return h(
+    "main.locked",
+    h(".empty", brand(), h("h1", sentence(reason)), explained, command("strix open")),
+  );
 }
 
 function brand() {

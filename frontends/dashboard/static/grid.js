@@ -21,15 +21,23 @@ export function gridView(signal) {
     value: left.filter,
     oninput: () => draw(),
   });
-  const spawn = () => button("New session", () => spawnDialog(), { kind: ".primary", symbol: "plus" });
+  const spawn = () =>
+    button("New session", () => spawnDialog(), { kind: ".primary", symbol: "plus" });
   const nothing = empty(
     "sessions",
     "No sessions yet",
-    h("p", "Every terminal that you or your agents start shows here, live. To connect your agents:"),
+    h(
+      "p",
+      "Every terminal that you or your agents start shows here, live. To connect your agents:",
+    ),
     command("strix register"),
     spawn(),
   );
-  const noMatch = empty("sessions", "Nothing matches", h("p", "Try a name, command, folder or node."));
+  const noMatch = empty(
+    "sessions",
+    "Nothing matches",
+    h("p", "Try a name, command, folder or node."),
+  );
   const body = h(".sections", { onkeydown: moveFocus });
   const waiting = new Section();
   const sections = new Map();
@@ -52,13 +60,16 @@ export function gridView(signal) {
       if (!sections.has(machine)) sections.set(machine, new Section());
       const rest = own.filter((session) => !session.exited && !needsInput(session));
       const ended = own.filter((session) => session.exited);
-      sections.get(machine).show(machineHead(machine, own), tiles.of(rest), ended, note(machine, own));
+      sections
+        .get(machine)
+        .show(machineHead(machine, own), tiles.of(rest), ended, note(machine, own));
       shown.push(sections.get(machine).element);
     }
     const loaded = fleet.loaded && fleet.machines.values().next().value.loaded;
     const bare = !everything.length && !fleet.nodes.length;
     arrange(body, bare ? (loaded ? [nothing] : []) : shown.length ? shown : [noMatch]);
-    if (focused !== document.activeElement && focused.isConnected) focused.focus({ preventScroll: true });
+    if (focused !== document.activeElement && focused.isConnected)
+      focused.focus({ preventScroll: true });
 
     const running = everything.filter((session) => !session.exited).length;
     refresh(summary, `${running} live on ${count(fleet.machines.size, "machine")}`);
@@ -68,7 +79,8 @@ export function gridView(signal) {
     if (event.target.closest("input, dialog") || event.ctrlKey || event.metaKey) return;
     if (event.key === "/") filter.focus();
     else if (event.key === "n") spawnDialog();
-    else if (ARROWS[event.key] && event.target.matches("main, body")) body.querySelector(".tile")?.focus();
+    else if (ARROWS[event.key] && event.target.matches("main, body"))
+      body.querySelector(".tile")?.focus();
     else return;
     event.preventDefault();
   }
@@ -166,7 +178,11 @@ function note({ node, error, loaded }, sessions) {
 }
 
 function endedLine(session) {
-  const content = [h("span", sessionName(session)), stateBadge(session), h("time", ago(session.endedAt))];
+  const content = [
+    h("span", sessionName(session)),
+    stateBadge(session),
+    h("time", ago(session.endedAt)),
+  ];
   return h("a", { href: linkTo(target(session)) }, content);
 }
 

@@ -78,7 +78,8 @@ class Hub extends EventTarget {
   #receive({ id, result, error, message, ...welcome }) {
     if (id === undefined) return error ? this.#refused(new HubError(error)) : this.#enter(welcome);
     const call = this.#calls.get(id);
-    if (message) call?.onMessage(message, (send) => this.#calls.has(id) && this.#send({ id, send }));
+    if (message)
+      call?.onMessage(message, (send) => this.#calls.has(id) && this.#send({ id, send }));
     else if (error) call?.reject(new HubError(error));
     else call?.resolve(result);
   }

@@ -5,7 +5,15 @@ import { h } from "./dom.js";
 import { hub } from "./hub.js";
 import { controlName, keyName } from "./keys.js";
 
-const SOFT_KEYS = { Esc: "esc", Tab: "tab", "←": "left", "↓": "down", "↑": "up", "→": "right", "^C": "ctrl-c" };
+const SOFT_KEYS = {
+  Esc: "esc",
+  Tab: "tab",
+  "←": "left",
+  "↓": "down",
+  "↑": "up",
+  "→": "right",
+  "^C": "ctrl-c",
+};
 const MOST_PASTED_CHARS = 2 ** 21;
 
 export class Keyboard {
@@ -24,7 +32,9 @@ export class Keyboard {
   bar = h(
     ".keys",
     this.#ctrl,
-    Object.entries(SOFT_KEYS).map(([label, key]) => this.#softKey(label, () => this.press([key]), key)),
+    Object.entries(SOFT_KEYS).map(([label, key]) =>
+      this.#softKey(label, () => this.press([key]), key),
+    ),
   );
   #target;
   #screen;

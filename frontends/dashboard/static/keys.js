@@ -2,7 +2,8 @@
 
 const IS_MAC = /Mac|iPhone|iPad/.test(navigator.platform);
 const CHARACTER_KEYS = { Enter: "enter", Tab: "tab", Escape: "esc", Backspace: "backspace" };
-const NAVIGATION = /^(?:Arrow)?(Up|Down|Left|Right|Home|End|PageUp|PageDown|Insert|Delete|F[1-9]|F1[0-2])$/;
+const NAVIGATION =
+  /^(?:Arrow)?(Up|Down|Left|Right|Home|End|PageUp|PageDown|Insert|Delete|F[1-9]|F1[0-2])$/;
 const CONTROLS = { " ": "space", 2: "@", 6: "^" };
 
 /** The key's name, or null if it is text or the browser's to deal with. */
@@ -10,7 +11,9 @@ export function keyName(event) {
   const { key, code, ctrlKey, altKey, shiftKey } = event;
   if (event.metaKey || event.getModifierState("AltGraph")) return null;
   if (key === "Insert" && shiftKey) return null;
-  const [ctrl, alt, shift] = [ctrlKey && "ctrl-", altKey && "alt-", shiftKey && "shift-"].map((on) => on || "");
+  const [ctrl, alt, shift] = [ctrlKey && "ctrl-", altKey && "alt-", shiftKey && "shift-"].map(
+    (on) => on || "",
+  );
   if (NAVIGATION.test(key)) return ctrl + alt + shift + key.match(NAVIGATION)[1].toLowerCase();
   if (key === "Tab") return ctrlKey ? null : `${shift}tab`;
   if (key === "Backspace") return `${ctrl}${alt}backspace`;

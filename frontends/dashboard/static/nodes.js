@@ -10,7 +10,10 @@ import { ago, badge, sentence } from "./words.js";
 
 export function nodesView(signal) {
   const add = () => button("Add a node", pairingDialog, { kind: ".primary", symbol: "plus" });
-  const explained = h("p", "A node is another machine that runs terminals for you and your agents.");
+  const explained = h(
+    "p",
+    "A node is another machine that runs terminals for you and your agents.",
+  );
   const nothing = empty("nodes", "No worker nodes yet", explained);
   const columns = ["Name", "State", "Link", "Sessions", "System", ""];
   const list = table(columns, (node) => node.nodeId, cells);
@@ -18,9 +21,17 @@ export function nodesView(signal) {
   fleet.watch(signal, () => {
     list.show(fleet.nodes);
     refresh(trouble, problem(fleet.error));
-    arrange(body, fleet.nodes.length ? [list.element] : fleet.loaded && !fleet.error ? [nothing] : []);
+    arrange(
+      body,
+      fleet.nodes.length ? [list.element] : fleet.loaded && !fleet.error ? [nothing] : [],
+    );
   });
-  return h(".view", heading("Worker nodes", "Machines that this hub can reach", add()), trouble, body);
+  return h(
+    ".view",
+    heading("Worker nodes", "Machines that this hub can reach", add()),
+    trouble,
+    body,
+  );
 }
 
 function cells(node) {
@@ -33,7 +44,10 @@ function cells(node) {
     [via === "ssh" ? "ssh" : "Relay", rttMs !== null && h("p.subtle", `${rttMs} ms`)],
     online ? `${sessions.filter((session) => !session.exited).length}` : "Unknown",
     [os, version && h("p.subtle", `strixd ${version}`)],
-    button("Remove", () => askToRemove(node), { kind: ".plain.danger", "aria-label": `Remove ${name}` }),
+    button("Remove", () => askToRemove(node), {
+      kind: ".plain.danger",
+      "aria-label": `Remove ${name}`,
+    }),
   ];
 }
 

@@ -15,7 +15,10 @@ export async function pairingDialog() {
   ];
   if (!account.signedIn) {
     const signIn = h("a.button.primary", { href: "#/account" }, "Sign in");
-    const explained = h("p", "Pairing by code goes through a relay, and this hub is not signed in to one.");
+    const explained = h(
+      "p",
+      "Pairing by code goes through a relay, and this hub is not signed in to one.",
+    );
     return box.show(explained, overSsh, h(".actions", box.cancel(), signIn));
   }
   const fields = [
@@ -59,9 +62,21 @@ function showPaired(box, { nodeId, name, online }) {
     spawnDialog(nodeId);
   };
   box.show(
-    h("p", { role: "status" }, h("strong", name), online ? " is paired and online." : " is paired."),
-    !online && [h("p.subtle", "It comes online once its daemon runs:"), command("strixd run --detach")],
-    h(".actions", box.cancel("Done"), online && button("Start a session", open, { kind: ".primary" })),
+    h(
+      "p",
+      { role: "status" },
+      h("strong", name),
+      online ? " is paired and online." : " is paired.",
+    ),
+    !online && [
+      h("p.subtle", "It comes online once its daemon runs:"),
+      command("strixd run --detach"),
+    ],
+    h(
+      ".actions",
+      box.cancel("Done"),
+      online && button("Start a session", open, { kind: ".primary" }),
+    ),
   );
 }
 

@@ -159,9 +159,13 @@ export class Screen extends EventTarget {
 
   #showHistory(rows) {
     this.#draw();
-    fill(this.#history, rows.map((runs) => drawRow(runs)));
+    fill(
+      this.#history,
+      rows.map((runs) => drawRow(runs)),
+    );
     this.#latest.hidden = !rows.length;
-    this.#scroller.scrollTop = this.#history.offsetHeight + Math.min(this.#asking, -WHEEL_PX_PER_ROW);
+    this.#scroller.scrollTop =
+      this.#history.offsetHeight + Math.min(this.#asking, -WHEEL_PX_PER_ROW);
     this.#asking = null;
   }
 

@@ -16,22 +16,42 @@ export function sessionView(signal, nodeId, uuid, option) {
   const target = { nodeId, uuid };
   const keyboard = new Keyboard(target);
   const screen = new Screen(target, keyboard.input, (keys) => keyboard.press(keys), signal);
-  const back = h("a.button.plain.bare", { href: "#/sessions" }, icon("back"), h("span", "All sessions"));
-  const [title, banner, status] = [h(".session-title"), h(".banner", { role: "status" }), h(".status")];
+  const back = h(
+    "a.button.plain.bare",
+    { href: "#/sessions" },
+    icon("back"),
+    h("span", "All sessions"),
+  );
+  const [title, banner, status] = [
+    h(".session-title"),
+    h(".banner", { role: "status" }),
+    h(".status"),
+  ];
   const thenType = (action) => async () => {
     keyboard.input.focus({ preventScroll: true });
     await action();
   };
   const fitting = new Fitting(target, screen, option === "fit");
-  const fit = button("Fit", thenType(() => fitting.toggle()), {
-    symbol: "fit",
-    title: "Resize the terminal to this window",
+  const fit = button(
+    "Fit",
+    thenType(() => fitting.toggle()),
+    {
+      symbol: "fit",
+      title: "Resize the terminal to this window",
+    },
+  );
+  const holding = button(
+    "Adopt",
+    thenType(() => (isAdopted(target) ? release : adopt)(target)),
+    {
+      symbol: "lock",
+      title: "While you have adopted a session, nobody else can type in it",
+    },
+  );
+  const kill = button("Kill", () => askToKill(session, target), {
+    kind: ".danger",
+    symbol: "stop",
   });
-  const holding = button("Adopt", thenType(() => (isAdopted(target) ? release : adopt)(target)), {
-    symbol: "lock",
-    title: "While you have adopted a session, nobody else can type in it",
-  });
-  const kill = button("Kill", () => askToKill(session, target), { kind: ".danger", symbol: "stop" });
   const actions = h(".actions", fit, holding, kill);
   const foot = h("footer", status, keyboard.bar);
   const view = h(".session", h("header", back, title, actions), banner, screen.element, foot);
@@ -51,9 +71,17 @@ export function sessionView(signal, nodeId, uuid, option) {
     const { exited, writer, cols, rows } = session;
     const taken = writer && writer !== hub.about.caller;
     const where = [machine.name, folder(session), screen.picture?.title].filter(Boolean);
-    refresh(title, h("", h("h1", sessionName(session)), stateBadge(session)), h("p.subtle", where.join(" · ")));
+    refresh(
+      title,
+      h("", h("h1", sessionName(session)), stateBadge(session)),
+      h("p.subtle", where.join(" · ")),
+    );
     refresh(banner, explanation(session, screen));
-    refresh(status, `${cols} × ${rows}`, h("span.hint", h("kbd", "Ctrl-]"), " leaves the terminal"));
+    refresh(
+      status,
+      `${cols} × ${rows}`,
+      h("span.hint", h("kbd", "Ctrl-]"), " leaves the terminal"),
+    );
     refresh(holding.lastChild, isAdopted(target) ? "Release" : taken ? "Take over" : "Adopt");
     holding.classList.toggle("primary", isAdopted(target));
     fit.ariaPressed = fitting.on;
@@ -119,9 +147,12 @@ function explanation(session, { picture, error }) {
   if (error && !error.isOutage) return sentence(error.message);
   if (liveness === "lost") return "Its machine or its keeper went down. This is its last output.";
   if (exited) return `This session ended ${ago(endedAt)}. Its output stays readable.`;
-  if (writer === hub.about.caller) return "You have adopted this session. Others can watch, but not type.";
+  if (writer === hub.about.caller)
+    return "You have adopted this session. Others can watch, but not type.";
   if (writer) return `${writer} has adopted this session, so only they can type.`;
-  return picture?.stale && picture.altScreen && "Output outran the screen. Ctrl-L redraws most programs.";
+  return (
+    picture?.stale && picture.altScreen && "Output outran the screen. Ctrl-L redraws most programs."
+  );
 }
 
 function offlineNote({ name, lastSeen }) {
@@ -130,7 +161,9 @@ function offlineNote({ name, lastSeen }) {
 
 function askToKill(session, target) {
   const explained = "Every process in it is ended. Its output stays readable.";
-  confirm(`Kill ${sessionName(session)}?`, explained, "Kill", () => hub.call("sessions_kill", target));
+  confirm(`Kill ${sessionName(session)}?`, explained, "Kill", () =>
+    hub.call("sessions_kill", target),
+  );
 }
 
 function showGone(view) {

@@ -8,8 +8,17 @@ export function spawnDialog(chosen = LOCAL) {
   const box = dialog("New session");
   const machines = [...fleet.machines.values()].filter((machine) => machine.online);
   const fields = [
-    choice("Machine", "nodeId", machines.map(({ id, name }) => [id, name]), chosen),
-    field("Command", { name: "command", placeholder: "A plain shell" }, "The shell stays when it ends."),
+    choice(
+      "Machine",
+      "nodeId",
+      machines.map(({ id, name }) => [id, name]),
+      chosen,
+    ),
+    field(
+      "Command",
+      { name: "command", placeholder: "A plain shell" },
+      "The shell stays when it ends.",
+    ),
     field("Folder", { name: "cwd", placeholder: "~" }),
     field("Name", { name: "name", placeholder: "Optional" }),
   ];

@@ -5,9 +5,19 @@ import { arrange, h, refresh } from "./dom.js";
 /** `cells(item)` gives one cell's content for each column, and `key(item)` names its row. */
 export function table(columns, key, cells) {
   const body = h("tbody");
-  const head = h("thead", h("tr", columns.map((column) => h("th", { scope: "col" }, column))));
+  const head = h(
+    "thead",
+    h(
+      "tr",
+      columns.map((column) => h("th", { scope: "col" }, column)),
+    ),
+  );
   let rows = new Map();
-  const newRow = () => h("tr", columns.map((column) => h("td", { "data-label": column })));
+  const newRow = () =>
+    h(
+      "tr",
+      columns.map((column) => h("td", { "data-label": column })),
+    );
   return {
     element: h(".card.table", h("table", head, body)),
     show(items) {

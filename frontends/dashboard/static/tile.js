@@ -15,6 +15,7 @@ export class Tile {
   #preview = h(".preview.term", { "aria-hidden": "true" });
   #foot = h(".tile-foot");
   #session;
+  #shown = [];
   #watch;
 
   constructor(session) {
@@ -29,6 +30,10 @@ export class Tile {
 
   show(session) {
     const { machine, notice, writer, foreground } = (this.#session = session);
+    const age = ago(session.lastOutputAt ?? session.createdAt);
+    const facts = [session, age, machine.reachable, machine.name];
+    if (facts.every((fact, at) => fact === this.#shown[at])) return;
+    this.#shown = facts;
     this.element.classList.toggle("waiting", needsInput(session));
     this.element.classList.toggle("away", !machine.reachable);
     refresh(
@@ -42,7 +47,7 @@ export class Tile {
       this.#foot,
       notice === null ? h("span", where.join(" · ")) : h("span.notice", icon("bell"), notice),
       writer && h("span.adopted", icon("lock"), writerName(session)),
-      h("time", ago(session.lastOutputAt ?? session.createdAt)),
+      h("time", age),
     );
     this.follow();
   }

@@ -11,10 +11,17 @@ import { badge, bytes, sentence } from "./words.js";
 const REFRESH_MS = 1000;
 
 export function tunnelsView(signal) {
-  const explained = h("p", "A tunnel brings a node's port or socket here: a dev server, say, or a database.");
+  const explained = h(
+    "p",
+    "A tunnel brings a node's port or socket here: a dev server, say, or a database.",
+  );
   const nothing = empty("tunnels", "No tunnels yet", explained);
   const columns = ["Name", "Here", "Leads to", "State", "Traffic", ""];
-  const list = table(columns, (tunnel) => tunnel.name, (tunnel) => cells(tunnel, load));
+  const list = table(
+    columns,
+    (tunnel) => tunnel.name,
+    (tunnel) => cells(tunnel, load),
+  );
   const [trouble, body] = [h(""), h("")];
 
   async function load() {
@@ -30,7 +37,12 @@ export function tunnelsView(signal) {
 
   poll(signal, REFRESH_MS, load);
   const add = button("Add a tunnel", () => addDialog(load), { kind: ".primary", symbol: "plus" });
-  return h(".view", heading("Tunnels", "Ports and sockets of your nodes, on this machine", add), trouble, body);
+  return h(
+    ".view",
+    heading("Tunnels", "Ports and sockets of your nodes, on this machine", add),
+    trouble,
+    body,
+  );
 }
 
 function cells(tunnel, reload) {
@@ -41,7 +53,10 @@ function cells(tunnel, reload) {
     h("strong", name),
     h("span.mono", local),
     [h("span.mono", remote), h("p.subtle", `on ${fleet.nameOf(nodeId)}`)],
-    [badge(state === "listening" ? "good" : "bad", label), lastError && h("p.subtle", sentence(lastError))],
+    [
+      badge(state === "listening" ? "good" : "bad", label),
+      lastError && h("p.subtle", sentence(lastError)),
+    ],
     [`${connections} open`, h("p.subtle", `${bytes(bytesIn)} in, ${bytes(bytesOut)} out`)],
     button("Remove", remove, { kind: ".plain.danger", "aria-label": `Remove ${name}` }),
   ];
@@ -51,12 +66,27 @@ function addDialog(reload) {
   const box = dialog("Add a tunnel");
   if (!fleet.nodes.length) {
     const nodes = h("a.button.primary", { href: "#/nodes" }, "Worker nodes");
-    return box.show(h("p", "A tunnel leads to a node, so add one first."), h(".actions", box.cancel(), nodes));
+    return box.show(
+      h("p", "A tunnel leads to a node, so add one first."),
+      h(".actions", box.cancel(), nodes),
+    );
   }
   const fields = [
-    choice("Node", "nodeId", fleet.nodes.map(({ nodeId, name }) => [nodeId, name])),
-    field("On the node", { name: "remote", required: true, placeholder: "3000" }, "A port, HOST:PORT or a socket's path."),
-    field("Here", { name: "local", placeholder: "Any free port" }, "A port or a socket's path. Only this machine can connect."),
+    choice(
+      "Node",
+      "nodeId",
+      fleet.nodes.map(({ nodeId, name }) => [nodeId, name]),
+    ),
+    field(
+      "On the node",
+      { name: "remote", required: true, placeholder: "3000" },
+      "A port, HOST:PORT or a socket's path.",
+    ),
+    field(
+      "Here",
+      { name: "local", placeholder: "Any free port" },
+      "A port or a socket's path. Only this machine can connect.",
+    ),
     field("Name", { name: "name", placeholder: "Optional" }),
   ];
   const add = async ({ nodeId, remote, local, name }) => {

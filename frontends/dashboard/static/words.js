@@ -4,7 +4,11 @@ import { h } from "./dom.js";
 import { hub } from "./hub.js";
 
 const STATES = { needs_input: "Needs input", running: "Running", prompt: "At prompt" };
-const SPANS = [["d", 86400], ["h", 3600], ["min", 60]];
+const SPANS = [
+  ["d", 86400],
+  ["h", 3600],
+  ["min", 60],
+];
 
 export function sessionName(session) {
   return session.name || session.execCmd || `Shell ${session.uuid.slice(0, 4)}`;
@@ -13,7 +17,8 @@ export function sessionName(session) {
 export function stateBadge(session) {
   if (session.liveness === "lost") return badge("bad", "Lost");
   if (session.signal) return badge("quiet", `Ended by ${session.signal}`);
-  if (session.exited) return badge(session.exitCode ? "bad" : "quiet", `Exited ${session.exitCode}`);
+  if (session.exited)
+    return badge(session.exitCode ? "bad" : "quiet", `Exited ${session.exitCode}`);
   if (!session.machine.reachable) return badge("quiet", "Unreachable");
   const tone = { needs_input: "waiting", running: "good" }[session.state] ?? "quiet";
   return badge(tone, STATES[session.state]);

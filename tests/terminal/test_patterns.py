@@ -129,7 +129,7 @@ def test_a_runaway_pattern_is_given_up_while_the_loop_turns(tape, monkeypatch):
 
 PIECES = {
     "a": "a",
-    "b+": "bb",
+    "b+,": "bb,",
     r"\.": ".",
     r"\x41": "A",
     r"[[:alpha:]\d]": "7",

@@ -128,7 +128,9 @@ def _report(program: str, error: StrixError, argv: list[str]) -> int:
         print(json.dumps({"error": error.to_json()}))
     elif usage or not {"--quiet", "-q"} & set(argv):
         lines = (error.message or error.code).split("\n")
-        code = "" if usage or not error.message else f" ({printable(error.code)})"
+        # The last of several lines may be a command to copy.
+        gap = "\n" if lines[1:] else " "
+        code = "" if usage or not error.message else f"{gap}({printable(error.code)})"
         print(f"{program}: " + "\n".join(map(printable, lines)) + code, file=sys.stderr)
     if usage:
         return USAGE

@@ -116,4 +116,4 @@ def test_with_no_relay_both_ways_to_add_a_machine_are_shown(shared_fleet):
         web.strixd("login", status=1),
     ):
         assert "--ssh me@server" in done.stderr
-        assert "strix-relay serve" in done.stderr
+        assert "  strixd --init --relay URL\n" in done.stderr

@@ -4,6 +4,7 @@ import contextlib
 import os
 import shlex
 import signal
+from pathlib import Path
 
 from strixcore.client.connection import Connection
 from tests.support.conditions import eventually, is_running
@@ -44,7 +45,7 @@ class NodeBox(Sandbox):
         environment = shlex.join(f"{key}={value}" for key, value in self.env.items())
         script.write_text(
             "#!/bin/sh\n"
-            f"echo $$ > {shlex.quote(str(self._carrier))}\n"
+            f"echo $$ >> {shlex.quote(str(self._carrier))}\n"
             f"if [ -e {shlex.quote(str(self._cut))} ]; then\n"
             "  echo 'ssh: connect to host: Network is unreachable' >&2; exit 255\n"
             "fi\n"
@@ -55,11 +56,21 @@ class NodeBox(Sandbox):
         return script
 
     def drop_link(self):
-        """End the stand-in for ssh. The hub starts another at once."""
-        pid = int(eventually(self._carrier.read_text))
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(pid, signal.SIGKILL)
-        eventually(lambda: not is_running(pid))
+        """End the stand-ins for ssh, of which a slow start leaves several. The hub starts anew."""
+        ours = list(filter(self._is_stand_in, map(int, self._carrier.read_text().split())))
+        for pid in ours:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(pid, signal.SIGKILL)
+        eventually(lambda: not any(map(is_running, ours)))
+
+    def _is_stand_in(self, pid):
+        """The id of one that has ended may be another process's by now."""
+        with contextlib.suppress(OSError):
+            # In the middle of an exec, a process shows neither.
+            eventually(lambda: Path(f"/proc/{pid}/environ").read_bytes() or not is_running(pid))
+            about = b"".join(Path(f"/proc/{pid}/{n}").read_bytes() for n in ("cmdline", "environ"))
+            return bytes(self.home) in about and b"stdio\0" in about
+        return False
 
     @contextlib.contextmanager
     def unreachable(self):

@@ -169,7 +169,8 @@ class Input:
 
     async def _deliver(self, data: bytes, *, hold: bool, goes_on: bool = False) -> int:
         is_paste = data.startswith(PASTE_START) and data.endswith(PASTE_END)
-        submits = (b"\r" in data or b"\n" in data) and not is_paste
+        # A held line is submitted when it is released. Until then the prompt must still count.
+        submits = (b"\r" in data or b"\n" in data) and not (is_paste or hold)
         goes_on = goes_on or (hold and self._held)
         echo = ((self.echo if goes_on else b"") + data[:_ECHO_BYTES])[:_ECHO_BYTES]
         unsubmitted = not data.endswith((b"\r", b"\n", _INTERRUPT, b"\x04"))

@@ -160,6 +160,14 @@ def test_input_is_not_held_for_ever_when_an_rc_file_gives_the_terminal_away(
     eventually(lambda: (tmp_path / "ran").exists() and ran(tmp_path) == "early\n")
 
 
+def test_input_sent_between_the_first_mark_and_the_prompt_is_let_through(spawn, tmp_path):
+    shell = spawn("bash", "PS1='$(touch marked; until [ -e go ]; do sleep 0.01; done)$ '")
+    eventually((tmp_path / "marked").exists)
+    shell.session.send("echo $((6 * 7))", submit=True)
+    (tmp_path / "go").touch()
+    assert shell.wait("^42$").reason == "matched"
+
+
 def test_a_kept_command_gets_the_terminal_after_an_instant_prompt(spawn):
     rc = """exec {keys}<&0 {shown}>&1 </dev/null >early
     restore() { exec <&$keys >&$shown }

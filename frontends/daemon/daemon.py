@@ -58,7 +58,8 @@ async def start_daemon(
     await sessions.open()
     directory = Directory(folder / "remote-sessions.jsonl", sessions.__contains__)
     dispatcher = Dispatcher(sessions, own, directory)
-    dispatcher.services[Pipes] = ChildPipes(process.user_file_limit)
+    pipes = dispatcher.services[Pipes] = ChildPipes(process.user_file_limit)
+    process.stopping.listen(pipes.hang_up)
     dispatcher.services[Dialler] = SocketDialler()
     return Daemon(home, folder, process, dispatcher)
 

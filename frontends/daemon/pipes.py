@@ -6,6 +6,7 @@ import contextlib
 import os
 import signal
 import subprocess
+import weakref
 
 from strixcore import tasks
 from strixcore.errors import Unavailable
@@ -17,6 +18,12 @@ class ChildPipes:
     def __init__(self, file_limit: int) -> None:
         # The daemon has threads, so no Python may run between fork and exec.
         self._with_limit = ["/bin/sh", "-c", f'ulimit -Sn {file_limit}; exec "$@"', "sh"]
+        self._children: weakref.WeakSet[_Child] = weakref.WeakSet()
+
+    def hang_up(self) -> None:
+        """Unlike sessions, they cannot outlive their daemon."""
+        for child in self._children:
+            child.signal(signal.SIGHUP)
 
     async def start(self, argv: list[str], env: dict[str, str], cwd: str) -> _Child:
         (stdin, to_stdin), (from_stdout, stdout), (from_stderr, stderr) = (
@@ -42,7 +49,8 @@ class ChildPipes:
         finally:
             for fd in (stdin, stdout, stderr):
                 os.close(fd)
-        return _Child(process, *streams)
+        self._children.add(child := _Child(process, *streams))
+        return child
 
 
 class _Child:

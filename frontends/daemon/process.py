@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import gc
 import logging
 import logging.handlers
 import os
@@ -88,6 +89,9 @@ class Process:
             if self._listener:
                 self._listener.close()
                 self._unlink_socket()
+            # The collector would unwind unfinished tasks at exit, and they would clean up after
+            # sessions that live on. Frozen, they just end with the process.
+            gc.freeze()
         # One more turn sends the reply to whoever asked us to stop.
         await tasks.sleep(0)
         _log.info("stopped")

@@ -106,6 +106,14 @@ def test_leaving_a_run_is_not_success(local):
         window.shows("strix sessions attach")
 
 
+def test_a_run_on_pipes_is_hung_up_on_when_the_hub_stops(sandbox):
+    with sandbox.popen("strix", "run", "--", "echo $$; exec sleep 99", **PIPES) as client:
+        pid = int(client.stdout.readline())
+        sandbox.strix("hub", "stop")
+        assert client.wait()
+        eventually(lambda: not is_running(pid))
+
+
 def test_a_run_in_a_session_rides_out_a_hub_restart(sandbox):
     gate = Gate(sandbox.home)
     command = ("strix", "run", "--tty", "--", f"echo one; {gate.waits}; echo two; exit 3")

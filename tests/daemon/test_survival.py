@@ -1,7 +1,11 @@
 """Sessions outlive their hub, and a hub outlives its keeper."""
 
+import contextlib
+import os
 import random
+import signal
 import sys
+from pathlib import Path
 
 from tests.support.conditions import eventually, is_running
 from tests.support.machine import Gate, raw_output
@@ -51,6 +55,29 @@ def test_a_job_runs_to_its_end_while_no_hub_is_up(sandbox):
         assert not (sandbox.strix_home / "hub.sock").exists()
         assert raw_output(job).count(b"\n") == 300000
         assert hub.session("job").view().exit_code == 5
+
+
+def test_a_hub_that_stops_does_not_take_its_sessions_for_lost(sandbox):
+    with sandbox.library() as hub:
+        sent = hub.spawn(cwd=sandbox.home, name="work").send_script("echo kept", submit=False)
+        pid = sandbox.pid("hub.lock")
+        hub.stop()
+        eventually(lambda: not is_running(pid))
+        assert "keeper has gone" not in (sandbox.strix_home / "hub.log").read_text()
+        assert Path(sent.path).read_text() == "echo kept"
+
+
+def test_a_session_that_is_starting_as_the_hub_stops_keeps_its_output(sandbox):
+    with sandbox.library() as hub, contextlib.closing(sandbox.connect()) as starting:
+        hub.spawn(cwd="/")
+        pid, keeper = sandbox.pid("hub.lock"), sandbox.pid("hub/keeper.lock")
+        os.kill(keeper, signal.SIGSTOP)
+        starting.request("sessions_spawn", {"cwd": "/", "execCmd": "echo kept", "name": "late"})
+        eventually(lambda: len(list(sandbox.strix_home.glob("hub/sessions/*/session.json"))) == 2)
+        hub.stop()
+        eventually(lambda: not is_running(pid))
+        os.kill(keeper, signal.SIGCONT)
+        assert hub.session("late").wait("kept", cursor=0).reason == "matched"
 
 
 def test_a_shell_goes_on_under_the_next_hub(sandbox):

@@ -78,8 +78,8 @@ class Machine:
             time.sleep(_RESPITE_SECONDS)
 
     @contextlib.contextmanager
-    def kill(self, _):
-        os.kill(pid := self.living_pid(), signal.SIGKILL)
+    def kill(self, how):
+        os.kill(pid := self.living_pid(), signal.Signals[how])
         eventually(lambda: not is_running(pid))
         yield
         self.start()
@@ -136,9 +136,9 @@ class HubMachine(Machine):
         self.pid = self.box.call("hub_status")["pid"]
 
     @contextlib.contextmanager
-    def kill(self, _):
+    def kill(self, how):
         """It is never down for long: the first call that finds no hub starts one."""
-        with super().kill(_):
+        with super().kill(how):
             pass
         yield
 

@@ -43,6 +43,7 @@ def plan(seed, faults, nodes):
             at += chance.expovariate(1 / _MEAN_GAP_SECONDS)
             seconds = chance.uniform(*chance.choice(_LENGTHS))
             details = {
+                "kill": ("SIGKILL", "SIGKILL", "SIGTERM"),
                 "freeze": ("daemon", "daemon", "keeper"),
                 "partition": ("out", "in"),
                 "clock": _JUMPS,

@@ -11,14 +11,14 @@ def repeat():
 
 
 def lose():
-    """A node answers a change that it has not run, if it is the first on a new link."""
+    """The first number typed after a new link is accepted and thrown away."""
     from strixcore.sessions.input import Input
     from strixcore.wire.link import Link
 
     send, new_links = Input.send, []
 
     async def unless_just_linked(self, data, caller, **how):
-        if not new_links:
+        if not (new_links and data.strip().isdigit()):
             return await send(self, data, caller, **how)
         new_links.clear()
         return self.cursor

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import random
 import shutil
 import statistics
@@ -49,12 +50,14 @@ def _rows(what: str, make: Callable[[Path, int], None], size: int, lead: int) ->
             routes.box.strix("cp", source, f"web:{target}")
 
         make(source := routes.folder / "source", size)
-        ours, peer = _seconds(source, [strix_cp, routes.scp], rounds=3)
+        scp_connected = functools.partial(routes.scp, connected=True)
+        ours, peer, connected = _seconds(source, [strix_cp, routes.scp, scp_connected], rounds=3)
         memory = max(routes.peak_megabytes())
         make(source, 10 * size)
         (tenfold,) = _seconds(source, [strix_cp], rounds=1)
         most = max(routes.peak_megabytes())
     work = f"`strix cp` of {size:,} {what} through a relay, beside `scp -r` with ProxyJump"
+    work += f" ({connected:.3g} s with a ControlMaster)"
     more = f"{10 * size:,} {what}"
     return [
         Row(work, ours, peer, "s", f"{lead}x", ours * lead <= peer),

@@ -15,7 +15,7 @@ from tests.support.sshd import Sshd, free_port
 
 
 class Routes(contextlib.ExitStack):
-    """Both are connected before any clock starts. `round_trip` delays the first hop of each."""
+    """`round_trip` delays the first hop of each."""
 
     def __init__(self, round_trip: float = 0) -> None:
         super().__init__()
@@ -37,9 +37,10 @@ class Routes(contextlib.ExitStack):
         subprocess.run([need("ssh"), *self._shared, *forward, "jumped"], check=True)
         return "127.0.0.1", local
 
-    def scp(self, source: Path, target: Path) -> None:
-        command = [need("scp"), *self._shared, "-q", "-r", source, f"jumped:{target}"]
-        subprocess.run(command, check=True)
+    def scp(self, source: Path, target: Path, *, connected: bool = False) -> None:
+        """`connected` spares it its two logins, as a ControlMaster would."""
+        options = self._shared if connected else self._config
+        subprocess.run([need("scp"), *options, "-qr", source, f"jumped:{target}"], check=True)
 
     def peak_megabytes(self) -> list[float]:
         """The most memory that hub, relay and node have each held so far."""
@@ -58,7 +59,8 @@ class Routes(contextlib.ExitStack):
     def _start_ssh(self) -> None:
         sshd = self.enter_context(Sshd(self.folder / "ssh", {"HOME": str(self.folder / "ssh")}))
         control = self.folder / "control"
-        self._shared = ["-F", str(sshd.config), "-o", f"ControlPath={control}"]
+        self._config = ["-F", str(sshd.config)]
+        self._shared = [*self._config, "-o", f"ControlPath={control}"]
         jump = ["-J", f"direct:{self._delayed(sshd.port)}"]
         command = [need("ssh"), *self._shared, *jump, "-M", "-N", "jumped"]
         master = self.enter_context(subprocess.Popen(command, stdin=subprocess.DEVNULL))

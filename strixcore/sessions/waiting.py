@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from .. import tasks
 from ..results.sessions import Reason, Waited
 from ..ring import resolve_cursor
-from ..terminal.patterns import PatternWatch, compile_pattern, find
+from ..terminal.expressions import compile_pattern, find
+from ..terminal.patterns import PatternWatch
 from ..terminal.text import read_text
 from .sampling import Sampler, earliest
 from .session import Session, Sighting
@@ -54,6 +55,9 @@ class Wait:
     def __init__(self, session: Session, awaited: Awaited) -> None:
         self._session, self._awaited = session, awaited
         given = awaited.cursor
+        if given is not None and given > session.end:
+            # Raw reads and views go by the ring, which is ahead of the keeper's news in a flood.
+            session.grown(session.ring.extent().end)
         self._start = session.input.cursor if given is None else resolve_cursor(given, session.end)
         self._began = tasks.now()
         self._deadline = self._began + awaited.timeout_ms / 1000
@@ -141,10 +145,12 @@ class Wait:
         if self._is_particular:
             idle_at = self._idle_at(sighting)
             is_idle = idle_at is not None and tasks.now() >= idle_at and end == session.end
-            return self._unless_seen("idle", sighting) if is_idle else None
+            event = self._unless_seen("idle", sighting) if is_idle else None
+            return event and event._replace(end=self._end_of_settled_output(sighting))
         notice = session.terminal.notice
         if notice and max(self._start, session.input.cursor) <= notice.offset < end:
-            return Event("notified", end)
+            # A prompt comes first, and a cursor past its mark would hide it from the next wait.
+            return None if self._coming_prompt(sighting) else Event("notified", end)
         if sighting.state == "needs_input" and sighting.consumed:
             return self._unless_seen("needs_input", sighting)
         return None
@@ -187,11 +193,15 @@ class Wait:
 
     def _end_of_settled_output(self, sighting: Sighting) -> int:
         """Stop before the mark of a prompt that is still on its way, so the next wait finds it."""
-        mark = self._prompt_mark()
+        mark = self._coming_prompt(sighting)
+        return max(self._start, mark.start if mark else sighting.end)
+
+    def _coming_prompt(self, sighting: Sighting) -> Mark | None:
+        """The mark of a prompt that the shell has announced, and is not yet seen to wait at."""
         is_fresh = tasks.now() - self._session.marked_at < _SLOW_PROMPT_SECONDS
-        if mark and is_fresh and sighting.state == "running":
-            return max(self._start, mark.start)
-        return max(self._start, sighting.end)
+        unsure = sighting.state == "prompt" and not sighting.consumed
+        is_coming = is_fresh and (sighting.state == "running" or unsure)
+        return self._prompt_mark() if is_coming else None
 
     async def _screen(self) -> str:
         return "\n".join((await self._session.terminal.screen()).lines).rstrip("\n")

@@ -121,3 +121,24 @@ def test_a_pattern_that_would_never_finish_is_refused(machine):
     session.wait("!")
     with pytest.raises(BadRequest, match="pattern_too_slow"):
         session.wait(r"(a|aa)+\1$", cursor=0)
+
+
+def test_a_bell_or_quiet_does_not_hide_a_prompt_that_is_on_its_way(local):
+    shell = local.shell()
+    shell.send("PS1='$(sleep 0.3)> '", submit=True)
+    shell.wait()
+    for command, awaited in (("printf '\\a'", {}), ("true", {"idle": 0.05})):
+        shell.send(f"{command}; (exit 3)", submit=True)
+        while (waited := shell.wait(**awaited, timeout=20)).reason in ("notified", "idle"):
+            awaited = {}
+        assert (waited.reason, waited.exit_code) == ("prompt", 3)
+
+
+def test_a_wait_takes_the_cursor_of_a_view_during_a_flood(local):
+    flood = local.spawn(
+        "perl -e '$| = 1; print 7 * 6 and select undef, undef, undef, 3e-4 while 1'"
+    )
+    flood.wait("(42){50}")
+    for _ in range(60):
+        cursor = flood.view().end_cursor
+        assert flood.wait(cursor=cursor, timeout=0, max_chars=0).next_cursor >= cursor

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import select
 import threading
 from typing import Any, TypeVar
@@ -16,11 +17,12 @@ R = TypeVar("R")
 
 
 class Calls:
-    """Each call takes a connection of its own, so threads may share one hub."""
+    """Each call takes a connection of its own, so threads and forks may share one hub."""
 
     def __init__(self, home: str | None = None, caller: str = "library") -> None:
         self._home, self._caller = home, caller
         self._lock = threading.Lock()
+        self._pid = os.getpid()
         first = connect_hub(home, caller)
         self._client = first.client
         self._idle: list[Connection] | None = [first]
@@ -69,6 +71,12 @@ class Calls:
         return reply
 
     def _take(self) -> Connection:
+        if self._pid != os.getpid():
+            # A forked child on its parent's connections would get other processes' replies.
+            self._pid, self._lock = os.getpid(), threading.Lock()
+            for inherited in self._idle or ():
+                inherited.close()
+            self._idle = None if self._idle is None else []
         while True:
             with self._lock:
                 if self._idle is None:

@@ -87,3 +87,21 @@ def test_errors_have_a_class_and_a_code(sandbox):
     assert refusal.value.code == "confirm_required"
     with pytest.raises(strixcore.StrixError, match="closed"):
         hub.status()
+
+
+FORKS = """
+import multiprocessing, strixcore
+
+hub = strixcore.connect()
+
+def length(count):
+    return hub.encode_input("x" * count).byte_len
+
+with multiprocessing.get_context("fork").Pool(3) as pool:
+    assert pool.map(length, range(300), 1) == list(range(300))
+assert length(7) == 7
+"""
+
+
+def test_forked_children_get_their_own_replies(shared):
+    subprocess.run([sys.executable, "-c", FORKS], env=shared.env, check=True, timeout=60)

@@ -11,7 +11,6 @@ from ..limits import TERMINAL_COLS, TERMINAL_ROWS
 from ..results.sessions import SessionView
 from ..sessions.attachment import Keyboard, Viewer, adopted
 from ..sessions.session import Session
-from ..wire.channel import Channel
 
 
 @operation("sessions_attach", access=Access.WRITE, streams=True)
@@ -33,7 +32,7 @@ class Attach(OnSession[None]):
             await keyboard.fit(self.cols, self.rows)
             await tasks.race(viewer.show(self.cursor), keyboard.listen(viewer))
         call.channel.send_result({"exitCode": session.exit_code})
-        await _until_closed(call.channel)
+        await call.channel.leave()
 
 
 @operation("sessions_adopt", access=Access.WRITE, streams=True)
@@ -56,11 +55,3 @@ class Release(OnSession[SessionView]):
         session.writer = None
         session.changed.fire()
         return await session.view()
-
-
-async def _until_closed(channel: Channel) -> None:
-    """Closing with keys unread would reset the stream, and the last output with it."""
-    await channel.stream.drain()
-    channel.stream.write_eof()
-    while await channel.stream.read():
-        pass

@@ -64,10 +64,7 @@ class Pipe(OnMachine[None]):
         finally:
             child.close()
         channel.send_result({"exitCode": status})
-        # Closing with input unread would reset the stream, and the result with it.
-        with tasks.timeout(10):
-            while await channel.stream.read():
-                pass
+        await channel.leave()
 
 
 async def _outputs(child: Child, channel: Channel) -> int:

@@ -51,6 +51,16 @@ class Channel:
             raise frames.FrameError("data came in place of a message")
         return frames.parse_message(frame[1])
 
+    async def leave(self) -> None:
+        """Stop sending, and wait until the peer has gone too.
+
+        Closing with its input unread would reset the stream, and lose what it has yet to read.
+        """
+        await self.stream.drain()
+        self.stream.write_eof()
+        while await self.stream.read():
+            pass
+
     def take_rest(self) -> bytes:
         """Bytes read past the last frame, for whoever goes on with the bare stream."""
         return self._reader.take_rest()

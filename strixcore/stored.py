@@ -52,6 +52,8 @@ def load(path: Path, shape: type[T], *, version: int = 1) -> T | None:
     try:
         data = jsontext.parse(path.read_bytes())
         found = data.get("version", version) if isinstance(data, dict) else version
+        if not isinstance(found, int):
+            raise ValueError("version must be a whole number")
         if found != version:
             raise Unavailable(
                 "unknown_format",

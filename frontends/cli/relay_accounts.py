@@ -65,6 +65,8 @@ def list_accounts(cli: Invocation) -> None:
 def set_plan(cli: Invocation) -> None:
     email, plan = parse_email(cli.args.email), cli.args.plan
     with _database(cli) as database:
+        if email not in database.plans():
+            cli.say(f"Nobody has signed in as {email} yet, so this makes the account.")
         database.set_plan(email, plan)
     announce_change(data_folder(cli))
     cli.show({"email": email, "plan": plan}, f"{email} is on the {plan} plan.")

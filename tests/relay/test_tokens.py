@@ -123,3 +123,9 @@ def test_a_file_that_cannot_be_read_is_not_overwritten(tmp_path, text):
     with refused("damaged_file", "unknown_format"):
         device(tmp_path).set_relay("relay.example.com")
     assert (tmp_path / "strixd.json").read_text() == text
+
+
+def test_a_version_in_quotes_is_damage_and_no_reason_to_upgrade(tmp_path):
+    (tmp_path / "strixd.json").write_text('{"version": "1"}')
+    with refused("damaged_file"):
+        device(tmp_path).set_relay("relay.example.com")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import select
+import shlex
 import sys
 import time
 from typing import Any
@@ -15,7 +16,7 @@ from strixcore.errors import HubUnavailable, StrixError
 
 from . import display
 from .invocation import Invocation
-from .parser import Parser
+from .parser import Parser, UsageError
 
 _REDRAW_SECONDS = 0.2
 
@@ -24,6 +25,8 @@ def define(parser: Parser) -> None:
     parser.add_argument("source", metavar="SRC", help="a file or a folder: PATH or NODE:PATH")
     parser.add_argument("target", metavar="DST", help="its final path, never the folder above")
     parser.add_argument("-f", "--force", action="store_true", help="replace files that differ")
+    parser.add_argument("-r", action="store_true", help="not needed: folders are copied whole")
+    parser.surplus_advice = "give one source, which may be a folder"
     parser.runs(copy)
     parser.examples(
         "strix cp ./app web:app",
@@ -36,6 +39,7 @@ def copy(cli: Invocation) -> None:
     """The hub calls the copy off if this process goes."""
     copy_id, args = os.urandom(6).hex(), cli.args
     places = {"from": parse_place(args.source), "to": parse_place(args.target)}
+    _refuse_a_parent(args.source, args.target)
     try:
         cli.hub.request("files_copy", {**places, "overwrite": args.force, "id": copy_id})
         if sys.stderr.isatty() and not cli.quiet and os.environ.get("TERM") != "dumb":
@@ -48,6 +52,19 @@ def copy(cli: Invocation) -> None:
     cli.show(result, _summary(result))
     for path in result["leftOut"]:
         cli.say(f"Left out {display.printable(path)}: it is a device, pipe or socket.")
+
+
+def _refuse_a_parent(source: str, target: str) -> None:
+    """To scp, `web:` and `.` mean "into". Here they would spill a folder's files there."""
+    node, colon, path = target.partition(":")
+    name = os.path.basename(parse_place(source)["path"])
+    bare = path in ("", ".", "./") if colon and "/" not in node else target in (".", "./")
+    if bare and name not in ("", ".", "..", "~"):
+        final = f"{node}:{name}" if colon else f"./{name}"
+        raise UsageError(
+            f"the target is the final path, so write {shlex.quote(final)}; "
+            "to copy only what is in a folder, end the source with /"
+        )
 
 
 def _show_progress(cli: Invocation, copy_id: str) -> None:

@@ -21,6 +21,18 @@ if TYPE_CHECKING:
 OK, ERROR, USAGE, HUB_UNAVAILABLE = 0, 1, 2, 5
 TIMED_OUT, INTERRUPTED, CLOSED_PIPE = 124, 130, 141
 
+# The hub's errors name tools and their arguments. A person needs the command and its flags.
+_WORDING = {
+    "session_not_found": {
+        "sessions_list": "`strix sessions list`",
+        "its nodeId": "--node",
+        "nodeId": "--node",
+    },
+    "ambiguous_session": {"a nodeId": "--node"},
+    "session_exited": {"keepOpen: true": "--keep-open"},
+    "exists": {"overwrite (--force)": "--force"},
+}
+
 
 class Invocation:
     """Results go to stdout, and talk to stderr."""
@@ -78,7 +90,8 @@ def run_program(parser: Parser, argv: list[str] | None = None) -> int:
     """Parse, run, and turn every failure into a message and an exit code."""
     argv = sys.argv[1:] if argv is None else argv
     ours = argv[: argv.index("--")] if "--" in argv else argv
-    sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]
+    _fill_closed_streams()
+    sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
     try:
         try:
             status = _run(parser, argv)
@@ -97,10 +110,18 @@ def run_program(parser: Parser, argv: list[str] | None = None) -> int:
     return status
 
 
+def _fill_closed_streams() -> None:
+    """Or the hub's socket would take a closed stream's number, and be printed to."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, stream := open(os.devnull, mode))  # noqa: SIM115
+            os.set_inheritable(stream.fileno(), True)
+
+
 def _run(parser: Parser, argv: list[str]) -> int:
     if os.name == "nt":
         raise Unavailable("needs_wsl", "on Windows, run this inside WSL (`wsl --install`)")
-    args = parser.parse_args(argv)
+    args = parser.parse_args([*argv[1:], "--help"] if argv[:1] == ["help"] else argv)
     invocation = Invocation(args)
     if invocation.json and invocation.quiet:
         raise UsageError("--json and --quiet cannot be used together")
@@ -127,7 +148,10 @@ def _report(program: str, error: StrixError, argv: list[str]) -> int:
     if "--json" in argv:
         print(json.dumps({"error": error.to_json()}))
     elif usage or not {"--quiet", "-q"} & set(argv):
-        lines = (error.message or error.code).split("\n")
+        message = error.message or error.code
+        for for_agents, for_people in _WORDING.get(error.code, {}).items():
+            message = message.replace(for_agents, for_people)
+        lines = message.split("\n")
         # The last of several lines may be a command to copy.
         gap = "\n" if lines[1:] else " "
         code = "" if usage or not error.message else f"{gap}({printable(error.code)})"

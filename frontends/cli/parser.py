@@ -17,6 +17,18 @@ if TYPE_CHECKING:
 
     Handler = Callable[[Invocation], int | None]
 
+# What tmux, docker and the like call our commands.
+_HABITS = {
+    "ls": "list",
+    "ps": "list",
+    "rm": "remove",
+    "delete": "remove",
+    "new": "spawn",
+    "send-keys": "send",
+    "exec": "run",
+    "copy": "cp",
+}
+
 
 class UsageError(BadRequest):
     """The command line is wrong."""
@@ -38,6 +50,8 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options, formatter_class=_Formatter, add_help=False, allow_abbrev=False)
         self.commands: dict[str, Parser] = {}
+        self.surplus_advice = ""
+        """What to tell someone who gives one word too many."""
         self._subparsers_action: Any = None
         self._definer: str | None = None
         self._loaded = False
@@ -92,7 +106,10 @@ class Parser(argparse.ArgumentParser):
         parsed, unknown = super().parse_known_args(args, namespace)
         if unknown and not self._take_late_positional(parsed, unknown):
             flags = [flag for action in self._actions for flag in action.option_strings]
-            self.error(f"unknown argument {unknown[0]}{did_you_mean(unknown[0], flags)}")
+            advice = did_you_mean(word := unknown[0], flags)
+            if self.surplus_advice and (word == "--" or not word.startswith("-")):
+                advice = f" ({self.surplus_advice})"
+            self.error(f"unknown argument {word}{advice}")
         return parsed, []
 
     def error(self, message: str) -> NoReturn:
@@ -111,5 +128,17 @@ class Parser(argparse.ArgumentParser):
 
     def _check_value(self, action: argparse.Action, value: Any) -> None:
         if action is self._subparsers_action and value not in self.commands:
-            self.error(f"unknown command {value!r}{did_you_mean(value, list(self.commands))}")
+            self.error(f"unknown command {value!r}{self._meant(value)}")
         super()._check_value(action, value)
+
+    def _meant(self, word: str) -> str:
+        """A command by another name, one whose group was left out, or a near spelling."""
+        meant = _HABITS.get(word, word)
+        if meant in self.commands:
+            return f" (did you mean {meant}?)"
+        groups = [
+            name for name, group in self.load_all().commands.items() if meant in group.commands
+        ]
+        if groups:
+            return f" (did you mean {' or '.join(f'`{name} {meant}`' for name in groups[:2])}?)"
+        return did_you_mean(word, list(self.commands))

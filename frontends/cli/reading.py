@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import sys
+from collections import Counter
 from typing import Any
 
 from strixcore import codec
@@ -13,7 +14,7 @@ from strixcore.limits import SEARCH_MATCHES
 from . import display
 from .invocation import ERROR, OK, Invocation
 from .parser import Parser
-from .sessions import add_session
+from .sessions import add_session, every_session
 
 
 def define_screen(parser: Parser) -> None:
@@ -60,7 +61,13 @@ def search(cli: Invocation) -> int:
         context=args.context,
         maxMatches=args.max_matches,
     )
-    blocks = [_block(match, labelled=not args.uuid) for match in found["matches"]]
+    names = {}
+    if found["matches"] and not (args.uuid or cli.json):
+        names = _labels(every_session(cli, args.node, all=True))
+    blocks = [
+        _block(match, "" if args.uuid else names.get(match["uuid"], match["uuid"][:8]))
+        for match in found["matches"]
+    ]
     cli.show(found, ("\n--\n" if args.context else "\n").join(blocks))
     if cli.json:
         return OK
@@ -69,10 +76,16 @@ def search(cli: Invocation) -> int:
     return OK if blocks else ERROR
 
 
-def _block(match: Any, *, labelled: bool) -> str:
+def _labels(views: list[Any]) -> dict[str, str]:
+    """The names that stand for one session alone."""
+    uses = Counter(view["name"] for view in views)
+    return {v["uuid"]: v["name"] for v in views if v["name"] and uses[v["name"]] == 1}
+
+
+def _block(match: Any, session: str) -> str:
     def line(text: str, mark: str) -> str:
-        label = display.paint(display.printable(match["uuid"][:8]) + mark, display.DIM)
-        return f"{label} " * labelled + _inert(text)
+        label = display.paint(display.printable(session) + mark, display.DIM)
+        return f"{label} " * bool(session) + _inert(text)
 
     before, after = ([line(text, "-") for text in match[side]] for side in ("before", "after"))
     return "\n".join([*before, line(match["line"], ":"), *after])

@@ -72,7 +72,10 @@ def given_cwd(cli: Invocation, node: str | None) -> str | None:
     cwd: str | None = cli.args.cwd
     if node and node != "local":
         return cwd
-    return os.path.abspath(os.path.expanduser(cwd or "."))
+    try:
+        return os.path.abspath(os.path.expanduser(cwd or "."))
+    except FileNotFoundError:
+        raise UsageError("the current folder has been deleted; cd to another") from None
 
 
 def every_session(cli: Invocation, node: str | None = None, all: bool = False) -> list[Any]:
@@ -92,7 +95,9 @@ def list_sessions(cli: Invocation) -> None:
         views = every_session(cli, cli.args.node, cli.args.all)
         cli.show({"sessions": views, "next": None}, "" if cli.json else table(views))
         if not (views or cli.json):
-            cli.say("no sessions; `strix sessions spawn` starts one")
+            cli.say("No sessions here. `strix sessions spawn` starts one.")
+        if not (cli.json or cli.args.node) and os.isatty(2) and cli.call("nodes_list")["nodes"]:
+            cli.say("--all-nodes lists those on nodes too.")
         return
     fleet = cli.call("sessions_list_all_nodes")
     for node in fleet["nodes"]:
@@ -147,6 +152,7 @@ def define_spawn(parser: Parser) -> None:
     parser.add_argument("--shell", help="default: yours")
     add_env(parser)
     parser.examples("strix sessions spawn --name build --cmd 'make -j8'")
+    parser.surplus_advice = "a command goes in --cmd, in quotes"
     parser.runs(spawn)
 
 
@@ -168,6 +174,7 @@ def spawn(cli: Invocation) -> None:
 def define_kill(parser: Parser) -> None:
     add_session(parser)
     parser.add_argument("--signal", help="only send this, such as INT, to the program in front")
+    parser.surplus_advice = "give one session at a time"
     parser.runs(kill)
 
 

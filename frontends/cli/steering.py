@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import math
 import sys
 
 from strixcore.client.following import follow_output, wait_through_restarts
-from strixcore.errors import Unavailable
+from strixcore.errors import StrixError, Unavailable
 from strixcore.limits import UNLIMITED
 
+from .display import printable
 from .invocation import TIMED_OUT, Invocation
 from .parser import Parser, UsageError
 from .sessions import add_session
@@ -20,9 +22,10 @@ _FOLLOW_MS = 200
 
 def seconds(text: str) -> int:
     """An argument in seconds, as milliseconds."""
-    if not 0 <= (value := float(text)) < math.inf:
-        raise argparse.ArgumentTypeError("give a number of seconds")
-    return min(round(value * 1000), UNLIMITED)
+    with contextlib.suppress(ValueError):
+        if 0 <= (value := float(text)) < math.inf:
+            return round(min(value * 1000, UNLIMITED))
+    raise argparse.ArgumentTypeError("give a number of seconds, such as 90 or 0.5")
 
 
 def define_read(parser: Parser) -> None:
@@ -89,6 +92,7 @@ def define_send(parser: Parser) -> None:
     parser.examples(
         "strix sessions send dev 'make test' --submit", "strix sessions send dev --key ctrl-c"
     )
+    parser.surplus_advice = "put the text in quotes"
     parser.runs(send)
 
 
@@ -138,10 +142,19 @@ def wait(cli: Invocation) -> int:
     cli.show(result, result["text"])
     reason, status = result["reason"], result["exitCode"]
     if reason not in ("matched", "exited", "prompt") or len(args.uuids) > 1 or args.pattern:
-        cli.say(f"strix: {result['uuid'][:8]}: {reason}")
+        cli.say(f"strix: {_called(cli, result['uuid'])}: {reason}")
     if reason in ("timeout", "unreachable"):
         return TIMED_OUT
     if reason in ("exited", "prompt"):
         # A command that ends well without printing the pattern has still not met the wait.
         return int(status or bool(args.pattern))
     return int(reason == "lost")
+
+
+def _called(cli: Invocation, uuid: str) -> str:
+    if len(cli.args.uuids) == 1:
+        return printable(cli.args.uuids[0])
+    name = None
+    with contextlib.suppress(StrixError):
+        name = cli.call("sessions_get", uuid=uuid, nodeId=cli.args.node)["name"]
+    return printable(name or uuid[:8])

@@ -64,12 +64,53 @@ def test_global_flags_work_on_either_side(shared):
         (["sessions"], "needs a command"),
         (["sessions", "send", "x"], "nothing to send"),
         (["sessions", "wait", "x", "--timeout", "-1"], "seconds"),
+        (["sessions", "wait", "x", "--timeout", "1s"], "such as 90"),
+        (["attach", "dev"], "did you mean `sessions attach`"),
+        (["nodes", "rm", "web"], "did you mean remove"),
+        (["sessions", "send", "x", "make", "test"], "in quotes"),
+        (["cp", "-r", "app", "web:"], "write web:app;"),
+        (["cp", "web:logs/app", "."], "write ./app;"),
         (["run", "--"], "give a command"),
         (["call", "hub_status", "{"], "JSON"),
     ],
 )
 def test_a_wrong_command_line_exits_with_2(shared, arguments, said):
     assert said in shared.strix(*arguments, status=2).stderr
+
+
+def test_output_is_utf_8_whatever_the_locale(shared):
+    uuid = shared.strix("sessions", "spawn", "--cmd", "echo é✓").stdout.strip()
+    env = {**shared.env, "LC_ALL": "C", "PYTHONUTF8": "0"}
+    assert shared.strix("sessions", "wait", uuid, env=env).stdout == "é✓\n"
+
+
+def test_help_is_a_command_too(shared):
+    assert "--keep-open" in shared.strix("help", "sessions", "spawn").stdout
+
+
+def test_messages_name_sessions_and_flags_as_a_person_does(sandbox):
+    strix = sandbox.strix
+    strix("sessions", "spawn", "--name", "slow", "--cmd", "sleep 99")
+    strix("sessions", "spawn", "--name", "quick", "--cmd", "echo done")
+    assert strix("sessions", "wait", "slow", "quick").stderr == "strix: quick: exited\n"
+    assert strix("sessions", "search", "^done").stdout == "quick: done\n"
+    assert "--keep-open" in strix("sessions", "send", "quick", "x", status=1).stderr
+    missing = strix("sessions", "read", "typo", status=1).stderr
+    assert "`strix sessions list`" in missing
+    assert "nodeId" not in missing
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "said"),
+    [
+        ("strix run -- 'cat; echo hi; exit 3' <&- >&-", 3, ""),
+        ("strix run --tty -- 'while echo y; do sleep .1; done' | head -1", 0, "it lives on"),
+        ('cd "$(mktemp -d)"; rmdir "$PWD"; strix run -- ls', 2, "folder has been deleted"),
+    ],
+)
+def test_a_stream_or_folder_that_has_gone_is_no_surprise(sandbox, line, status, said):
+    errors = sandbox.run("/bin/sh", "-c", line, status=status).stderr
+    assert said in errors if said else not errors
 
 
 def test_json_and_quiet_conflict(shared):

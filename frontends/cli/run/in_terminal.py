@@ -91,7 +91,7 @@ def _begun(job: Job) -> Iterator[tuple[Calls, str]]:
         try:
             with _interruptible(job, hub, uuid):
                 yield hub, uuid
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, BrokenPipeError):
             job.say(_lives_on(uuid))
             raise
 

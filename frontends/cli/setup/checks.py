@@ -28,6 +28,7 @@ from ..register.state import State, registrations
 from .programs import on_path, path_advice
 from .service import Service
 
+_ASK_THE_NODE = "run `strixd status` there"
 _PRIVATE = ("mcp.token", "hub.key", "account.json", "strixd.key", "strixd.json", "service.json")
 _LOW_DISK_BYTES = 100 * MIB
 _SKEW_SECONDS = 300
@@ -157,9 +158,10 @@ def nodes() -> Findings:
     for node in listed:
         name, quoted = node["name"], shlex.quote(node["name"])
         if not node["online"]:
-            fault = f"{name} is offline: {node['lastError'] or 'it has not connected'}"
+            cause = node["lastError"] or "it has not connected"
+            fault = f"{name} is offline: {cause.removesuffix(f'; {_ASK_THE_NODE}')}"
             reach = "check that ssh gets there without a prompt, and " * (node["via"] == "ssh")
-            yield Finding("nodes", "fail", fault, f"{reach}run `strixd status` there")
+            yield Finding("nodes", "fail", fault, reach + _ASK_THE_NODE)
         elif node["version"] != __version__:
             fault = f"{name} has {node['version']}, and this is {__version__}"
             yield Finding("nodes", "warn", fault, f"run `strix nodes update {quoted}`")

@@ -56,12 +56,15 @@ def list_peers(cli: Invocation) -> None:
 
 def add(cli: Invocation) -> None:
     args = cli.args
+    before = {node["nodeId"]: node["name"] for node in cli.call("nodes_list")["nodes"]}
     if args.ssh is not None:
         node = _add_over_ssh(cli)
     elif args.ssh_command or args.remote_command:
         raise UsageError("--ssh-command and --remote-command need --ssh DEST")
     else:
         node = _add_with_code(cli)
+    if (old := before.get(node["nodeId"], node["name"])) != node["name"]:
+        cli.say(display.printable(f"That machine was paired as {old}, and has been renamed."))
     state = "is online" if node["online"] else "will be online once strixd runs there"
     cli.show(node, f"Paired. {display.printable(node['name'])} ({node['nodeId']}) {state}.")
 
@@ -103,9 +106,13 @@ def _add_with_code(cli: Invocation) -> dict[str, Any]:
         flush=True,
     )
     cli.hub.request("nodes_await", {"name": invitation["name"]})
-    if sys.stderr.isatty():
-        _count_down(cli, expires)
-    node: dict[str, Any] = cli.hub.receive()["result"]
+    try:
+        if sys.stderr.isatty():
+            _count_down(cli, expires)
+        node: dict[str, Any] = cli.hub.receive()["result"]
+    except KeyboardInterrupt:
+        cli.say(f"The code stays good for {max(0, round(expires - time.monotonic()))} s.")
+        raise
     return node
 
 

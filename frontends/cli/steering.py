@@ -92,7 +92,7 @@ def define_send(parser: Parser) -> None:
     parser.examples(
         "strix sessions send dev 'make test' --submit", "strix sessions send dev --key ctrl-c"
     )
-    parser.surplus_advice = "put the text in quotes"
+    parser.surplus_advice = "put the text in quotes; keys go in --key, and Enter is --submit"
     parser.runs(send)
 
 

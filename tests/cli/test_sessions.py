@@ -70,6 +70,7 @@ def test_global_flags_work_on_either_side(shared):
         (["sessions", "send", "x", "make", "test"], "in quotes"),
         (["cp", "-r", "app", "web:"], "write web:app;"),
         (["cp", "web:logs/app", "."], "write ./app;"),
+        (["run", "uptime", "--node", "web"], "put --node before the command"),
         (["run", "--"], "give a command"),
         (["call", "hub_status", "{"], "JSON"),
     ],

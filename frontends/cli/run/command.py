@@ -73,7 +73,11 @@ def run(cli: Invocation) -> int:
 
 
 def shell_line(words: list[str]) -> str:
-    words = words[1:] if words[:1] == ["--"] else words
+    if words[:1] == ["--"]:
+        words = words[1:]
+    elif late := {"--node", "--all-nodes"} & {word.partition("=")[0] for word in words}:
+        # Passing it on would run the command on the wrong machine.
+        raise UsageError(f"put {min(late)} before the command, or -- first if it is the command's")
     if not "".join(words).strip():
         raise UsageError("give a command, as in `strix run -- make test`")
     return words[0] if len(words) == 1 else " ".join(map(_quoted, words))

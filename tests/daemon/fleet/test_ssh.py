@@ -44,6 +44,13 @@ def test_one_command_pairs_a_machine_behind_a_jump_host_and_a_chatty_shell(fleet
     assert fleet.hub.call("sessions_get", uuid="kept")["shellPid"] == session["shellPid"]
 
 
+def test_adding_a_machine_under_a_second_name_says_that_it_is_renamed(fleet, web, sshd):
+    add(fleet, web, sshd)
+    route = ("--ssh", "direct", "--ssh-command", sshd.ssh_command)
+    assert "was paired as web" in fleet.hub.strix("nodes", "add", "www", *route).stderr
+    assert [node["name"] for node in fleet.hub.call("nodes_list")["nodes"]] == ["www"]
+
+
 def test_strixd_is_found_in_local_bin_and_then_run_by_its_whole_path(fleet, web, tmp_path):
     strixd = web.home / ".local/bin/strixd"
     with Sshd(tmp_path / "sshd", {**web.env, "PATH": "/usr/bin:/bin"}) as sshd:

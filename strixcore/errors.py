@@ -63,6 +63,13 @@ def error_from_json(data: object) -> StrixError:
     return _KINDS.get(str(fields.get("kind")), Internal)(code, "" if message == code else message)
 
 
+def outcome_unknown(cause: str) -> Unavailable:
+    return Unavailable(
+        "outcome_unknown",
+        f"this may or may not have run, and will not be sent again, so check first: {cause}",
+    )
+
+
 def did_you_mean(word: str, known: list[str]) -> str:
     """A ` (did you mean x?)` to put after an unknown word, or nothing."""
     import difflib

@@ -10,7 +10,15 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from .. import ops, tasks
-from ..errors import BadRequest, Forbidden, Internal, StrixError, Unavailable, did_you_mean
+from ..errors import (
+    BadRequest,
+    Forbidden,
+    Internal,
+    StrixError,
+    Unavailable,
+    did_you_mean,
+    outcome_unknown,
+)
 from ..limits import MCP_WAIT_MS
 from ..shapes import JsonObject, ShapeError, from_json, to_json
 from ..wire import frames
@@ -20,7 +28,7 @@ from .caller import Caller, Door
 from .definition import OnDaemon, OnHub, OnMachine, OnSession, Operation, Routed
 from .directory import Directory, Origin
 from .locating import locate_session
-from .nodes import LOCAL, Fleet, Node, NodeOffline, find_node
+from .nodes import LOCAL, Fleet, Node, NodeOffline, find_node, no_answer
 from .reported import Reported
 
 if TYPE_CHECKING:
@@ -32,6 +40,7 @@ Observer = Callable[[Caller, Operation[Any], object], None]
 
 # The reply needs a moment too.
 _LONGEST_MCP_WAIT_MS = MCP_WAIT_MS - 1000
+_LATE_REPLY_SECONDS = 0.9
 
 _log = logging.getLogger(__name__)
 
@@ -172,7 +181,7 @@ class Call:
             return await self._run_here(operation)
         assert isinstance(operation, Routed)
         try:
-            reply = await node.call(self._request(operation), changes=operation.spec.changes)
+            reply = await self._ask(node, operation)
         except NodeOffline as error:
             return cast(R, operation.unreachable(node, error))
         try:
@@ -223,6 +232,19 @@ class Call:
         far = await node.open(self._request(operation))
         far.stream.write(self.channel.take_rest())
         await splice(self.channel.stream, far.stream)
+
+    async def _ask(self, node: Node, operation: Operation[Any]) -> JsonObject:
+        """A link may freeze late in a long wait, or drop and have the wait begin again."""
+        changes = operation.spec.changes
+        if self.latest == math.inf:
+            return await node.call(self._request(operation), changes=changes)
+        try:
+            with tasks.timeout(self.latest + _LATE_REPLY_SECONDS - tasks.now()):
+                return await node.call(self._request(operation), changes=changes)
+        except TimeoutError:
+            if changes:
+                raise outcome_unknown(f"node {node.name} did not answer in time") from None
+            raise no_answer(node) from None
 
     async def _run_here(self, operation: Operation[R]) -> R:
         if isinstance(operation, OnSession):

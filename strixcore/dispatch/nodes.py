@@ -45,6 +45,10 @@ class Fleet(Protocol):
     def nodes(self) -> Sequence[Node]: ...
 
 
+def no_answer(node: Node) -> NodeOffline:
+    return NodeOffline("node_offline", f"node {node.name} did not answer; try again")
+
+
 def find_node(nodes: Sequence[Node], reference: str | None) -> Node | None:
     """The node with this id, name or id prefix, or None for the hub's own machine."""
     if not reference or reference == LOCAL:

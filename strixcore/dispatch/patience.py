@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from .. import tasks
 from .definition import Operation
-from .nodes import Node, NodeOffline
+from .nodes import Node, NodeOffline, no_answer
 
 if TYPE_CHECKING:
     from .dispatcher import Call
@@ -35,7 +35,7 @@ async def outlast_absence(
             with tasks.timeout(last_moment - tasks.now()):
                 return await call.invoke(waiting(left_ms()))
         except TimeoutError:
-            return NodeOffline("node_offline", f"node {node.name} did not answer; try again")
+            return no_answer(node)
         except NodeOffline as offline:
             if not await tasks.wait(node.changed, deadline=deadline):
                 return offline

@@ -19,9 +19,11 @@ from ..sessions.running import at_prompt
 from ..sessions.scripts import in_pasted_pieces, write_script
 from ..sessions.session import Session
 from ..sessions.waiting import Awaited, Wait
-from ..terminal.patterns import compile_pattern
+from ..terminal.expressions import compile_pattern
 
 _KEYS = "Such as ctrl-c, enter, up, esc, tab, f5, shift-tab."
+# The wait starts once the input is in, and a full-screen program's Enter is held back.
+_TYPING_MS = 3000
 
 
 @operation("sessions_send_input", access=Access.WRITE)
@@ -78,6 +80,7 @@ class SendInput(OnSession[Sent]):
         return Sent if self._timeout_ms is None else SentAndWaited
 
     def cut_to(self, most_ms: int) -> Self:
+        most_ms -= _TYPING_MS
         return dataclasses.replace(self, wait_ms=most_ms) if (self.wait_ms or 0) > most_ms else self
 
     def received(self, result: Sent, origin: Origin) -> Sent:

@@ -6,12 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from .. import tasks
-from ..errors import BadRequest
+from ..errors import BadRequest, outcome_unknown
 from ..limits import LINK_STREAMS, REPLY_BYTES
 from ..shapes import JsonObject, ShapeError, from_json
 from .hello import new_boot
 from .link import Link, LinkStream
-from .requests import outcome_unknown
 
 _BOOTS_KEPT = 3
 

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable
 
 from .. import tasks
-from ..errors import Unavailable
+from ..errors import Unavailable, outcome_unknown
 from ..shapes import JsonObject
 from .channel import Channel
 from .frames import FrameError
@@ -53,13 +53,6 @@ class Requests:
             return result
         finally:
             self._settled.append(number)
-
-
-def outcome_unknown(cause: str) -> Unavailable:
-    return Unavailable(
-        "outcome_unknown",
-        f"this may or may not have run, and will not be sent again, so check first: {cause}",
-    )
 
 
 def _send(link: Link, request: JsonObject) -> Channel:

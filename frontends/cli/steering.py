@@ -6,10 +6,11 @@ import argparse
 import contextlib
 import math
 import sys
+import time
 
 from strixcore.client.following import follow_output, wait_through_restarts
 from strixcore.errors import StrixError, Unavailable
-from strixcore.limits import UNLIMITED
+from strixcore.limits import READ_BYTES, UNLIMITED
 
 from .display import printable
 from .invocation import TIMED_OUT, Invocation
@@ -55,6 +56,8 @@ def read(cli: Invocation) -> None:
             raise Unavailable("node_offline", result["hint"])
         if cli.json:
             return cli.show(result)
+        if result["omitted"]:
+            _say_dropped(cli, result["omitted"]["bytes"])
         if not cli.quiet:
             print(result["text"], end="", flush=True)
         if not args.follow or (result["state"] == "exited" and result["reason"] != "matched"):
@@ -67,16 +70,20 @@ def read(cli: Invocation) -> None:
 def _until_more(cli: Invocation, uuid: str, cursor: int) -> None:
     next(follow_output(cli.call_again, uuid, cursor, most=1), None)
     settle = {"uuid": uuid, "cursor": cursor, "pattern": r"\n", "timeoutMs": _FOLLOW_MS}
-    cli.call_again("sessions_wait", {**settle, "maxChars": 0})
+    wait_through_restarts(cli.call_again, {**settle, "maxChars": 0})
+
+
+def _say_dropped(cli: Invocation, count: int) -> None:
+    cli.say(f"strix: {count} bytes of output are no longer kept")
 
 
 def _read_raw(cli: Invocation, uuid: str, until: int | None) -> None:
     if cli.json:
-        page = {"uuid": uuid, "cursor": cli.args.cursor, "maxBytes": 4 * 1024 * 1024}
+        page = {"uuid": uuid, "cursor": cli.args.cursor, "maxBytes": READ_BYTES}
         return cli.show(cli.call("sessions_read_output", **page))
     for chunk in follow_output(cli.call_again, uuid, cli.args.cursor, until=until):
         if chunk.dropped_before:
-            cli.say(f"strix: {chunk.dropped_before} bytes of output are no longer kept")
+            _say_dropped(cli, chunk.dropped_before)
         if not cli.quiet:
             sys.stdout.buffer.write(chunk.data)
             sys.stdout.buffer.flush()
@@ -136,11 +143,23 @@ def wait(cli: Invocation) -> int:
         "pattern": args.pattern,
         "idleMs": args.idle,
         "screen": args.screen,
-        "timeoutMs": UNLIMITED if args.timeout is None else args.timeout,
     }
-    result = wait_through_restarts(cli.call_again, awaited)
-    cli.show(result, result["text"])
-    reason, status = result["reason"], result["exitCode"]
+    deadline = time.monotonic() + (UNLIMITED if args.timeout is None else args.timeout) / 1000
+    while True:
+        left_ms = max(0, round((deadline - time.monotonic()) * 1000))
+        result = wait_through_restarts(cli.call_again, {**awaited, "timeoutMs": left_ms})
+        cli.show(result, result["text"])
+        if result["omitted"] and not cli.json:
+            cli.say("strix: some output is left out; `strix sessions read` prints all that is kept")
+        reason, status = result["reason"], result["exitCode"]
+        # `wait build && deploy` must not go on because the build has rung the bell.
+        if reason != "notified" or cli.json or len(args.uuids) > 1:
+            break
+        if not left_ms:
+            reason = "timeout"
+            break
+        awaited.update(uuids=[result["uuid"]], cursor=result["nextCursor"])
+        sys.stdout.flush()
     if reason not in ("matched", "exited", "prompt") or len(args.uuids) > 1 or args.pattern:
         cli.say(f"strix: {_called(cli, result['uuid'])}: {reason}")
     if reason in ("timeout", "unreachable"):

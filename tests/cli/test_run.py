@@ -166,3 +166,9 @@ def test_an_unknown_node_fails_alone(two_nodes):
     done = two_nodes.strix("run", "--node", "web", "--node", "nope", "--", "echo x", status=1)
     assert done.stdout == "web  | x\n"
     assert done.stderr.startswith("nope | strix: ")
+
+
+def test_a_node_that_is_named_twice_runs_the_command_once(shared_fleet):
+    prefix = shared_fleet.nodes["web"].node_id[:6]
+    ran = shared_fleet.hub.strix("run", "--node", "web", "--node", prefix, "--", "echo once")
+    assert ran.stdout == "once\n"

@@ -132,3 +132,21 @@ def test_stop_returns_once_the_hub_has_gone_and_can_take_its_sessions_along(sand
     sandbox.strix("hub", "stop", "--kill-sessions")
     assert sandbox.strix("hub", "stop").stdout == "not running\n"
     assert sandbox.json("hub", "status")["sessionCount"] == 0
+
+
+def test_a_bell_does_not_pass_for_the_success_of_an_awaited_command(local):
+    gate = Gate(local.folder)
+    job = local.spawn(f"printf 'ding\\a'; {gate.waits}; exit 3")
+    with local.hub.popen("strix", "sessions", "wait", job.uuid, stdout=subprocess.PIPE) as waiting:
+        assert job.wait().reason == "notified"
+        assert waiting.stdout.readline() == b"ding\n"
+        gate.open()
+        assert waiting.wait(60) == 3
+
+
+def test_read_and_wait_say_when_their_text_is_not_whole(sandbox):
+    sandbox.strix_home.mkdir()
+    (sandbox.strix_home / "settings.toml").write_text("retained_bytes = 4096")
+    sandbox.call("sessions_run", command="seq 5000", name="long")
+    assert "no longer kept" in sandbox.strix("sessions", "read", "long").stderr
+    assert "left out" in sandbox.strix("sessions", "wait", "long").stderr

@@ -97,11 +97,18 @@ def _nodes(cli: Invocation) -> list[str | None]:
     paired = cli.call("nodes_list")["nodes"]
     if not cli.args.all_nodes:
         # A machine that is named twice runs the command once.
-        names = {node["nodeId"]: node["name"] for node in paired}
-        return list(dict.fromkeys(names.get(node, node) or "local" for node in named))
+        return list(dict.fromkeys(_name_of(node or "local", paired) for node in named))
     if not paired:
         raise BadRequest("no_nodes", "no node is paired; `strix nodes add` pairs one")
     return [node["name"] for node in paired]
+
+
+def _name_of(reference: str, paired: list[dict[str, str]]) -> str:
+    """What fits no node, or several, is for the hub to refuse."""
+    if reference in ("local", *(node["name"] for node in paired)):
+        return reference
+    fitting = [node["name"] for node in paired if node["nodeId"].startswith(reference)]
+    return fitting[0] if len(fitting) == 1 else reference
 
 
 def _runner(cli: Invocation, several: bool) -> Runner:

@@ -40,7 +40,7 @@ def run_raw(job: Job) -> int:
         threading.Thread(target=_type_stdin, args=(hub, uuid), daemon=True).start()
         for chunk in follow_output(hub.call, uuid):
             if chunk.dropped_before:
-                job.say(f"{chunk.dropped_before} bytes came faster than they could be shown")
+                job.say(_too_fast(chunk.dropped_before))
             job.out.write(chunk.data)
         return _status(hub, uuid)
 
@@ -53,6 +53,8 @@ def run_as_lines(job: Job) -> int:
         while True:
             news = wait_through_restarts(hub.call, awaited)
             awaited["cursor"], reason = news["nextCursor"], news["reason"]
+            if news["omitted"]:
+                job.say(_too_fast(news["omitted"]["bytes"]))
             job.out.write(news["text"].encode())
             if reason in ("exited", "lost", "needs_input"):
                 job.out.end_line()
@@ -94,6 +96,10 @@ def _begun(job: Job) -> Iterator[tuple[Calls, str]]:
         except (KeyboardInterrupt, BrokenPipeError):
             job.say(_lives_on(uuid))
             raise
+
+
+def _too_fast(count: int) -> str:
+    return f"{count} bytes came faster than they could be shown"
 
 
 def _lives_on(uuid: str) -> str:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import json
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -30,6 +32,20 @@ def write_file(path: Path, data: bytes, *, mode: int = 0o600, sync: bool = True)
         with contextlib.suppress(OSError):
             draft.unlink()
         raise cannot_write(path, error) from None
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Keep other processes from editing a file. It gets replaced, so the lock is beside it."""
+    try:
+        lock = os.open(path.with_suffix(".lock"), os.O_RDWR | os.O_CREAT, 0o600)
+    except OSError as error:
+        raise cannot_write(path, error) from None
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(lock)
 
 
 def cannot_write(path: Path, error: OSError) -> Unavailable:

@@ -1,4 +1,6 @@
+import fcntl
 import json
+import os
 import socket
 import stat
 import subprocess
@@ -65,3 +67,14 @@ def test_nonsense_on_the_socket_troubles_nobody_else(local, sent):
         stranger.shutdown(socket.SHUT_WR)
         assert b'"result"' not in stranger.makefile("rb").read()
         assert local.run("echo fine")["text"] == "fine\n"
+
+
+def test_a_command_that_is_starting_another_daemon_does_not_hold_up_the_hub(sandbox):
+    sandbox.call("hub_status")
+    (sandbox.strix_home / "account.json").write_text("{}")
+    starter = os.open(sandbox.strix_home, os.O_RDONLY)
+    try:
+        fcntl.flock(starter, fcntl.LOCK_EX)
+        sandbox.strix("account", "logout", timeout=30)
+    finally:
+        os.close(starter)

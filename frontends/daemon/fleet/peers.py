@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
-import os
 import re
 import time
 from collections.abc import Iterator
@@ -72,11 +70,7 @@ class Peers:
 
     @contextlib.contextmanager
     def _editing(self) -> Iterator[list[Peer]]:
-        lock = os.open(self._path.with_suffix(".lock"), os.O_RDWR | os.O_CREAT, 0o600)
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with stored.locked(self._path):
             peers = self.all()
             yield peers
             stored.save(self._path, _File(peers), mode=0o644)
-        finally:
-            os.close(lock)

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,14 +36,8 @@ def read(path: Path) -> Settings:
 @contextlib.contextmanager
 def editing(path: Path) -> Iterator[Settings]:
     """Change the settings as they are now on disk. The file's other keys stay."""
-    # The folder is what gets locked, because the file is replaced.
-    lock = os.open(path.parent, os.O_RDONLY)
-    try:
-        with contextlib.suppress(OSError):
-            fcntl.flock(lock, fcntl.LOCK_EX)
+    with stored.locked(path):
         settings = read(path)
         yield settings
         everything: dict[str, Any] = stored.load(path, dict[str, Any]) or {}
         stored.save(path, {**everything, **to_json(settings)})
-    finally:
-        os.close(lock)

@@ -16,7 +16,7 @@ from ..errors import BadRequest, StrixError, Unavailable
 from ..limits import LIVE_SESSIONS
 from ..settings import load_settings
 from ..shells.environment import LoginEnvironment
-from ..shells.launch import Launch
+from ..shells.launch import Launch, forget_line
 from ..wire.channel import Channel
 from .archive import Archive, remove_folder
 from .keeper_link import KeeperGone, KeeperLink
@@ -235,6 +235,8 @@ def _conclude(session: Session) -> None:
     if not final.ended_at and session.record.lost_at is None:
         session.record.lost_at = time.time()
         session.save_record()
+    if session.record.interactive or session.record.marked:
+        forget_line(session.folder)
     session.finish(final)
 
 

@@ -127,6 +127,12 @@ def prepare_owed_line(folder: Path, shell: str, nonce: str, *, keep_open: bool) 
     return _line(folder, shell, last + script + leave)
 
 
+def forget_line(folder: Path) -> None:
+    """The last line's script has its caller's `env`, which must not be kept with the output."""
+    with contextlib.suppress(OSError):
+        os.unlink(f"{folder}/line")
+
+
 def prepare_prefill(shell: str, text: str) -> bytes:
     """Keys that put `text` on the command line, with no line submitted and nothing completed."""
     data = encode_text(text)

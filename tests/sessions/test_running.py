@@ -74,3 +74,10 @@ def test_a_run_with_no_clear_target_is_refused(local, arguments, cause):
 def test_a_command_inherits_no_descriptor_but_its_terminal(machine):
     # The fourth is ls's own.
     assert machine.run("ls /dev/fd/")["text"].split() == ["0", "1", "2", "3"]
+
+
+def test_the_variables_of_a_run_in_a_shell_are_not_kept_after_the_session(local):
+    with local.shell() as shell:
+        assert shell.run("echo ${#KEY}", env={"KEY": "s3cr3t-value"}).text == "12\n"
+    stored = (local.box.strix_home / "hub/sessions" / shell.uuid).iterdir()
+    assert [file.name for file in stored if b"s3cr3t-value" in file.read_bytes()] == []

@@ -16,7 +16,7 @@ from strixcore import home, tasks
 from strixcore.scheduler import Timer
 
 from . import loop
-from .streams import SocketStream
+from .streams import SocketStream, reset_on_close
 
 _BACKLOG = 4096
 ACCEPTS_PER_TURN = 64
@@ -125,8 +125,11 @@ async def connect_unix(path: str) -> SocketStream:
         await tasks.sleep(0.02)
 
 
-async def connect_tcp(host: str, port: int) -> SocketStream:
-    """Try each of the host's addresses in turn. Callers set their own timeout."""
+async def connect_tcp(host: str, port: int, *, resets: bool = False) -> SocketStream:
+    """Try each of the host's addresses in turn. Callers set their own timeout.
+
+    With `resets`, a cancellation or this process's death resets the connection, however new.
+    """
 
     def look_up(flags: int = 0) -> list[Any]:
         return socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=flags)
@@ -138,15 +141,17 @@ async def connect_tcp(host: str, port: int) -> SocketStream:
     for family, _, _, _, address in addresses[:-1]:
         try:
             with tasks.timeout(3):
-                return await _connect(family, address)
+                return await _connect(family, address, resets)
         except OSError:
             continue
-    return await _connect(addresses[-1][0], addresses[-1][4])
+    return await _connect(addresses[-1][0], addresses[-1][4], resets)
 
 
-async def _connect(family: int, address: Any) -> SocketStream:
+async def _connect(family: int, address: Any, resets: bool) -> SocketStream:
     connection = socket.socket(family)
     try:
+        if resets:
+            reset_on_close(connection)
         connection.setblocking(False)
         code = connection.connect_ex(address)
         if code == errno.EINPROGRESS:

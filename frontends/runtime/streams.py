@@ -193,21 +193,19 @@ class SocketStream(_Buffered):
                 connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         super().__init__(connected.fileno(), connected.fileno())
 
-    def reset_if_killed(self) -> None:
-        """Left to itself, the kernel ends a dead process's connections as if they were complete."""
-        self._reset_on_close(True)
-
     def _shut_writing(self, fd: int) -> None:
         with contextlib.suppress(OSError):
             self.socket.shutdown(socket.SHUT_WR)
 
     def _release(self, reset: bool) -> None:
-        self._reset_on_close(reset)
+        reset_on_close(self.socket, reset)
         self.socket.close()
 
-    def _reset_on_close(self, reset: bool) -> None:
-        with contextlib.suppress(OSError):
-            self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", reset, 0))
+
+def reset_on_close(connection: socket.socket, reset: bool = True) -> None:
+    """Left to itself, the kernel ends a dead process's connections as if they were complete."""
+    with contextlib.suppress(OSError):
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", reset, 0))
 
 
 class PipeStream(_Buffered):

@@ -62,6 +62,8 @@ class Run:
                     looks[name].append(usage)
         for name, usages in looks.items():
             self._samples[name].append(min(usages))
+            with (self._stage.home.notes.parent / "usage").open("a") as notes:
+                print(name, min(usages), file=notes)
 
     def _start(self, name, work, *arguments):
         def guarded():

@@ -68,6 +68,8 @@ class Input(Changes):
     def begin(self):
         self.arrived = self.fresh_notes("input")
         self._session = self.spawn(f"exec cat >> {shlex.quote(str(self.arrived))}")
+        # The emulator's 7 MB are loaded at its first use, which would pass for a leak.
+        self._session.screen()
 
     def send(self, number):
         self._session.send(str(number), submit=True)

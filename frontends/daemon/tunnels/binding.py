@@ -12,6 +12,7 @@ from strixcore.errors import BadRequest, StrixError, Unavailable
 from strixcore.ops.tunnels import TunnelRecord
 
 from ...runtime import sockets
+from ...runtime.streams import reset_on_close
 
 
 def bind(record: TunnelRecord) -> socket.socket:
@@ -20,6 +21,8 @@ def bind(record: TunnelRecord) -> socket.socket:
     try:
         if isinstance(local, Address):
             listening = sockets.bind_tcp(local.host or "127.0.0.1", local.port)
+            # Connections inherit this, so it holds from the moment that they are accepted.
+            reset_on_close(listening)
             record.local = str(Address(*listening.getsockname()[:2]))
         else:
             remove_own_socket(record)

@@ -16,19 +16,16 @@ class SocketDialler:
         if isinstance(endpoint, str):
             return await sockets.connect_unix(os.path.expanduser(endpoint))
         if endpoint.host is None:
-            stream = await _connect_either_loopback(endpoint.port)
-        else:
-            stream = await sockets.connect_tcp(endpoint.host, endpoint.port)
-        stream.reset_if_killed()
-        return stream
+            return await _connect_either_loopback(endpoint.port)
+        return await sockets.connect_tcp(endpoint.host, endpoint.port, resets=True)
 
 
 async def _connect_either_loopback(port: int) -> SocketStream:
     """A dev server that listens on `localhost` may have taken only one of the two."""
     try:
-        return await sockets.connect_tcp("127.0.0.1", port)
+        return await sockets.connect_tcp("127.0.0.1", port, resets=True)
     except OSError as first:
         try:
-            return await sockets.connect_tcp("::1", port)
+            return await sockets.connect_tcp("::1", port, resets=True)
         except OSError:
             raise first from None

@@ -71,7 +71,6 @@ class Tunnel:
         )
 
     async def _serve(self, client: SocketStream) -> None:
-        client.reset_if_killed()
         self._clients.add(client)
         self._load[self.record.node_id] += 1
         try:

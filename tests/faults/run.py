@@ -25,9 +25,8 @@ class Run:
 
     def round(self, faults):
         over = threading.Event()
-        self._finish([self._start(name, work.begin) for name, work in self._works])
-        if self._checker.problems:
-            return
+        for _, work in self._works:
+            work.begin()
         working = [self._start(name, work.carry, over) for name, work in self._works]
         began, striking = time.monotonic(), []
         for fault in faults:

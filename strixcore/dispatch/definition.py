@@ -101,8 +101,7 @@ class Operation(Generic[R]):
             parsed = from_arguments(cls, arguments)
         except ShapeError as error:
             raise BadRequest("bad_argument", str(error)) from None
-        for key, member in members(cls).items():
-            _check_range(key, getattr(parsed, member.name), member.field)
+        _check_ranges(parsed)
         return parsed
 
     def arguments(self) -> JsonObject:
@@ -178,11 +177,13 @@ def returned_by(shape: Any) -> Any:
     return next(part for base in shape.__orig_bases__ for part in typing.get_args(base))
 
 
-def _check_range(key: str, value: Any, field: dataclasses.Field[Any]) -> None:
-    low, high = field.metadata.get("low"), field.metadata.get("high")
-    if value is None:
-        return
-    if low is not None and value < low:
-        raise BadRequest("bad_argument", f"{key} must be at least {low}, not {value}")
-    if high is not None and value > high:
-        raise BadRequest("bad_argument", f"{key} must be at most {high}, not {value}")
+def _check_ranges(given: object) -> None:
+    for key, member in members(type(given)).items():
+        value, about = getattr(given, member.name), member.field.metadata
+        if isinstance(value, (int, float)):
+            if (low := about.get("low")) is not None and value < low:
+                raise BadRequest("bad_argument", f"{key} must be at least {low}, not {value}")
+            if (high := about.get("high")) is not None and value > high:
+                raise BadRequest("bad_argument", f"{key} must be at most {high}, not {value}")
+        elif value is not None and dataclasses.is_dataclass(value):
+            _check_ranges(value)

@@ -35,8 +35,8 @@ class Command:
     command: str
     cwd: str | None = None
     env: dict[str, str] | None = None
-    wait_ms: int = 0
-    max_chars: int = 0
+    wait_ms: int = arg("", default=0, low=0)
+    max_chars: int = arg("", default=0, low=0)
 
 
 @operation("sessions_begin", access=Access.WRITE, tool=False)
@@ -78,7 +78,7 @@ class BeginIn(OnSession[RunResult]):
 class Collect(OnSession[RunResult]):
     """Wait for a command that has begun."""
 
-    since: int | None = arg("", default=None)
+    since: int | None = arg("", default=None, low=0)
     wait_ms: int = arg("", low=0)
     max_chars: int = arg("", low=0)
 
@@ -191,7 +191,7 @@ class Finish(OnHub[RunResult]):
     """Go on with a sessions_run that came back before its command had ended."""
 
     uuid: str = arg("")
-    since: int | None = arg("The run's own.", default=None)
+    since: int | None = arg("The run's own.", default=None, low=0)
     timeout_ms: int = arg("", low=0)
     max_chars: int = arg("", low=0)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from typing import TYPE_CHECKING
 
 from .. import tasks
@@ -16,7 +15,7 @@ from ..stored import cannot_write
 from ..terminal.text import read_text
 from .sampling import Sampler
 from .session import Session, Sighting
-from .starting import check_env
+from .starting import check_env, expanded
 
 if TYPE_CHECKING:
     from ..terminal.terminal import Mark
@@ -45,7 +44,7 @@ async def enter_command(
             )
         shell, nonce = session.shell_in_front(sighting.foreground), session.record.nonce
         env = {**PAGERS_OFF, **(env or {})}
-        folder = cwd and os.path.expanduser(cwd)
+        folder = cwd and expanded(cwd)
         try:
             line = prepare_line(session.folder, shell, nonce, command, folder, env)
         except OSError as error:

@@ -70,13 +70,19 @@ async def command_environment(
 
 
 async def existing_folder(cwd: str) -> str:
-    path = os.path.expanduser(cwd)
+    path = expanded(cwd)
     if not os.path.isabs(path):
         raise cwd_required(f"{cwd[:200]!r} is not an absolute path")
     # A folder on a dead network mount must not stop the loop, or the keeper's.
     if not await tasks.offload(lambda: os.path.isdir(path) and os.access(path, os.X_OK)):
         raise cwd_required(f"{cwd[:200]!r} is not a folder that can be entered")
     return path.rstrip("/") or "/"
+
+
+def expanded(cwd: str) -> str:
+    if "\0" in cwd:
+        raise cwd_required("a path cannot hold a NUL")
+    return os.path.expanduser(cwd)
 
 
 def cwd_required(cause: str) -> BadRequest:

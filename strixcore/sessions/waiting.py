@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from .. import tasks
+from ..dispatch.definition import arg
 from ..results.sessions import Reason, Waited
 from ..ring import resolve_cursor
 from ..terminal.expressions import compile_pattern, find
@@ -39,8 +40,8 @@ class Awaited:
     pattern: str | None = None
     idle_ms: int | None = None
     screen: bool = False
-    timeout_ms: int
-    max_chars: int
+    timeout_ms: int = arg("", low=0)
+    max_chars: int = arg("", low=0)
 
 
 class Event(NamedTuple):

@@ -81,3 +81,16 @@ def test_the_variables_of_a_run_in_a_shell_are_not_kept_after_the_session(local)
         assert shell.run("echo ${#KEY}", env={"KEY": "s3cr3t-value"}).text == "12\n"
     stored = (local.box.strix_home / "hub/sessions" / shell.uuid).iterdir()
     assert [file.name for file in stored if b"s3cr3t-value" in file.read_bytes()] == []
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        ("sessions_run", {"command": "true", "cwd": "~\0"}),
+        ("sessions_begin", {"what": {"command": "echo hi", "maxChars": -1}}),
+        ("sessions_finish", {"uuid": "x", "since": -1, "timeoutMs": 0, "maxChars": 0}),
+    ],
+)
+def test_an_impossible_argument_is_the_callers_fault_however_deep_it_lies(local, tool, arguments):
+    with pytest.raises(BadRequest):
+        local.call(tool, **arguments)

@@ -11,7 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
-BOLD, DIM, RED, GREEN, YELLOW = "1", "2", "31", "32", "1;33"
+DIM, RED, GREEN, YELLOW = "2", "31", "32", "1;33"
 
 
 def printable(text: str) -> str:

@@ -6,7 +6,7 @@ import contextlib
 import os
 
 from strixcore import __version__
-from strixcore.client.connection import ConnectionLost, connect_if_running
+from strixcore.client.connection import stop_if_running
 from strixcore.home import HUB_SOCKET, locate
 
 from . import display
@@ -104,13 +104,4 @@ def _kill_all(uuids: list[str]) -> None:
 
 
 def _stop_hub() -> bool:
-    """Return once the hub has gone. False if none was running."""
-    home = locate()
-    hub = connect_if_running(os.path.join(home, HUB_SOCKET))
-    if hub is None:
-        return False
-    with contextlib.closing(hub), contextlib.suppress(ConnectionLost):
-        hub.call("hub_stop", {"confirm": True})
-        # The hub never closes this connection, so its end is the process's.
-        hub.await_end()
-    return True
+    return stop_if_running(os.path.join(locate(), HUB_SOCKET), "hub_stop", {"confirm": True})

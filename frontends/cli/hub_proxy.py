@@ -10,7 +10,7 @@ from typing import Any
 from strixcore import ops, tasks
 from strixcore.client.connection import ConnectionLost, connect_hub
 from strixcore.dispatch.caller import Caller
-from strixcore.dispatch.definition import OnHub, Operation, Routed
+from strixcore.dispatch.definition import OnHub, Operation
 from strixcore.errors import HubUnavailable
 from strixcore.home import HUB_SOCKET
 from strixcore.limits import MCP_WAIT_MS
@@ -29,9 +29,7 @@ class HubProxy:
     """Each call has its own connection, so calls overlap and cancelling one just closes it."""
 
     def __init__(self, home: str) -> None:
-        self.operations = {
-            name: shape for name, shape in ops.table().items() if issubclass(shape, (OnHub, Routed))
-        }
+        self.operations = ops.served_with(OnHub)
         self._home = home
         self._starting = tasks.Lock()
 

@@ -17,6 +17,7 @@ from strixcore.limits import KIB, MCP_STDIO_CALLS, MESSAGE_BYTES, MIB
 
 from ..mcp_http import rpc
 from ..runtime import loop
+from .descriptors import write_all
 from .hub_proxy import HubProxy
 from .invocation import Invocation
 from .parser import Parser
@@ -97,7 +98,7 @@ class _Bridge:
     async def _write(self, message: bytes) -> None:
         async with self._writing:
             try:
-                await tasks.offload(lambda: _write_all(message + b"\n"))
+                await tasks.offload(lambda: write_all(1, message + b"\n"))
             except OSError:
                 self._client_gone.fire()
 
@@ -141,10 +142,3 @@ def _read_some() -> bytes:
     # Whoever made the pipe may have left it non-blocking.
     select.select([0], [], [])
     return os.read(0, 256 * KIB)
-
-
-def _write_all(data: bytes) -> None:
-    rest = memoryview(data)
-    while rest:
-        select.select([], [1], [])
-        rest = rest[os.write(1, rest) :]

@@ -82,13 +82,10 @@ _AFTER_EXPOSURE = (
 
 async def start(daemon: Daemon) -> None:
     """Later parts add paths of their own to `services[Site].routes`."""
-    services = daemon.dispatcher.services
-    keyring, auditor = services[Keyring], services[Auditor]
-    assert isinstance(keyring, Keyring)
-    assert isinstance(auditor, Auditor)
-    endpoint = McpEndpoint(daemon.home, keyring)
-    site = Site(daemon.dispatcher, endpoint.identify, auditor.turned_away)
-    services.update({Endpoint: endpoint, Site: site})
+    dispatcher = daemon.dispatcher
+    endpoint = McpEndpoint(daemon.home, dispatcher.service(Keyring))
+    site = Site(dispatcher, endpoint.identify, dispatcher.service(Auditor).turned_away)
+    dispatcher.services.update({Endpoint: endpoint, Site: site})
     daemon.process.stopping.listen(sockets.Listener(endpoint.socket, site.serve).close)
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..results.access import AuditPage, NewToken, TokenList, TokenRemoved, TokenView
+from ..results.access import AuditPage, NewToken, TokenList, TokenView
+from ..results.nodes import Removed
 from .calls import Calls, milliseconds
 
 
@@ -19,9 +20,9 @@ class AccessCalls(Calls):
         """Make a named MCP token, which is given this once. `local` is the hub's machine."""
         return self.typed(NewToken, "tokens_add", name=name, readOnly=read_only, nodes=nodes)
 
-    def remove_token(self, name: str) -> TokenRemoved:
+    def remove_token(self, name: str) -> Removed:
         """Revoke a named token. Calls that wait under it end at once."""
-        return self.typed(TokenRemoved, "tokens_remove", name=name)
+        return self.typed(Removed, "tokens_remove", name=name)
 
     def audit(
         self, *, after: int | None = None, limit: int | None = None, wait: float | None = 0

@@ -131,6 +131,21 @@ def connect_if_running(path: str, caller: str = "cli") -> Connection | None:
         ) from None
 
 
+def stop_if_running(path: str, operation: str, arguments: object = None) -> bool:
+    """Return once the daemon has gone. False if none was running."""
+    if not (connection := connect_if_running(path)):
+        return False
+    try:
+        connection.call(operation, arguments)
+        # A daemon never closes this connection, so its end is the process's.
+        connection.await_end()
+    except ConnectionLost:
+        pass
+    finally:
+        connection.close()
+    return True
+
+
 def connect_hub(home: str | None = None, caller: str = "cli") -> Connection:
     """Connect to the hub, and start it first if need be."""
     home = locate(home)

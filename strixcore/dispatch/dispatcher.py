@@ -57,10 +57,11 @@ class Dispatcher:
         self.observers: list[Observer] = []
         """Told of each call from outside: None as it starts, then its result or error, if any."""
         self.reported = Reported()
-        self.operations: dict[str, type[Operation[Any]]] = {
-            name: shape for name, shape in ops.table().items() if issubclass(shape, (own, Routed))
-        }
-        self.is_hub = own is OnHub
+        self.operations = ops.served_with(own)
+        self._log_place = "`strix hub logs`" if own is OnHub else "daemon.log on the node"
+
+    def service(self, protocol: Callable[..., S]) -> S:
+        return cast(S, self.services[protocol])
 
     def parse(self, name: object, arguments: object) -> Operation[Any]:
         shape = self.operations.get(name) if isinstance(name, str) else None
@@ -116,7 +117,7 @@ class Dispatcher:
                 raise
             _log.exception("%s failed", operation.spec.name)
             fault = Internal(
-                "unexpected", f"{type(error).__name__} in Strix; `strix hub logs` has the details"
+                "unexpected", f"{type(error).__name__} in Strix; {self._log_place} has the details"
             )
             self._observe(caller, operation, fault)
             raise fault from None
@@ -145,7 +146,7 @@ class Call:
         return self._channel
 
     def service(self, protocol: Callable[..., S]) -> S:
-        return cast(S, self.dispatcher.services[protocol])
+        return self.dispatcher.service(protocol)
 
     def nodes(self) -> Sequence[Node]:
         """Every paired node, whether or not the caller may reach it."""

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 R = TypeVar("R")
 
+GLANCE_SECONDS = 1.5
+"""What a node gets when a call concerns others too, so that a silent one holds none up."""
 # A node's answer may come this long after its own timeout.
 _LATE_MS = 12_000
 

@@ -7,7 +7,7 @@ import pkgutil
 from functools import cache
 from typing import Any
 
-from ..dispatch.definition import DEFINED, Operation
+from ..dispatch.definition import DEFINED, OnDaemon, Operation, Routed
 
 
 @cache
@@ -16,3 +16,8 @@ def table() -> dict[str, type[Operation[Any]]]:
     for module in pkgutil.iter_modules(__path__):
         importlib.import_module(f"{__name__}.{module.name}")
     return dict(sorted(DEFINED.items()))
+
+
+def served_with(own: type[OnDaemon[Any]]) -> dict[str, type[Operation[Any]]]:
+    """What a daemon serves: its own kind of operation, and those that run on any machine."""
+    return {name: shape for name, shape in table().items() if issubclass(shape, (own, Routed))}

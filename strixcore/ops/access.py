@@ -10,7 +10,8 @@ from ..dispatch.definition import Access, OnHub, arg, operation
 from ..dispatch.dispatcher import Call
 from ..dispatch.nodes import LOCAL
 from ..errors import BadRequest
-from ..results.access import AuditPage, NewToken, TokenList, TokenRemoved, TokenView
+from ..results.access import AuditPage, NewToken, TokenList, TokenView
+from ..results.nodes import Removed
 
 _TOKEN_NAME = re.compile(r"\w[\w.@-]{0,63}")
 
@@ -64,14 +65,14 @@ class AddToken(OnHub[NewToken]):
 
 
 @operation("tokens_remove", access=Access.OWNER, tool=False)
-class RemoveToken(OnHub[TokenRemoved]):
+class RemoveToken(OnHub[Removed]):
     """Revoke a named token. Calls that wait under it end at once."""
 
     name: str = arg("The token's name.")
 
-    async def run(self, call: Call) -> TokenRemoved:
+    async def run(self, call: Call) -> Removed:
         call.service(NamedTokens).remove(self.name)
-        return TokenRemoved()
+        return Removed()
 
 
 @operation("audit_read", access=Access.ADMIN, tool=False, changes=False)

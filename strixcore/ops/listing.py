@@ -9,13 +9,12 @@ from ..dispatch.definition import Access, OnHub, OnMachine, arg, operation
 from ..dispatch.directory import Origin
 from ..dispatch.dispatcher import Call
 from ..dispatch.nodes import LOCAL, Node
+from ..dispatch.patience import GLANCE_SECONDS
 from ..errors import BadRequest, StrixError
 from ..results.sessions import FleetSessions, NodeSessions, SessionList
 from ..sessions.session import Session
 
-_RECENTLY_ENDED = 20
 _PAGE = 40
-_NODE_SECONDS = 1.5
 
 
 @operation("sessions_list", access=Access.READ)
@@ -27,8 +26,9 @@ class List(OnMachine[SessionList]):
     after: str | None = arg("The last page's next.", default=None)
 
     async def run(self, call: Call) -> SessionList:
-        ended = list(call.sessions.archive.ended.values())
-        listed = [*call.sessions.live.values(), *(ended if self.all else ended[-_RECENTLY_ENDED:])]
+        archive = call.sessions.archive
+        ended = archive.ended if self.all else archive.recent()
+        listed = [*call.sessions.live.values(), *ended.values()]
         listed.sort(key=_place)
         if self.after:
             after = self._place_of(self.after, call)
@@ -69,7 +69,7 @@ async def _on(node: Node | None, call: Call) -> NodeSessions:
         page = await call.invoke(List())
     else:
         try:
-            with tasks.timeout(_NODE_SECONDS):
+            with tasks.timeout(GLANCE_SECONDS):
                 page = await call.invoke(List(node_id=node.node_id))
         except (TimeoutError, StrixError):
             return NodeSessions(node_id=node.node_id, name=node.name, node_online=False)

@@ -9,15 +9,13 @@ from .. import tasks
 from ..dispatch.definition import Access, OnHub, OnSession, arg, operation
 from ..dispatch.dispatcher import Call
 from ..dispatch.nodes import Node
-from ..dispatch.patience import outlast_absence
+from ..dispatch.patience import GLANCE_SECONDS, outlast_absence
 from ..errors import BadRequest, StrixError
 from ..limits import LIVE_SESSIONS, TEXT_CHARS
 from ..results.sessions import Waited
 from ..sessions import waiting
 from ..sessions.session import Session
 from .sessions import Get
-
-_NODE_SECONDS = 1.5
 
 
 @operation("sessions_await", access=Access.READ, tool=False)
@@ -151,7 +149,7 @@ async def _settle_cursor(call: Call, target: _Target) -> None:
         target.cursor = call.sessions.find(target.uuid).input.cursor
         return
     try:
-        with tasks.timeout(_NODE_SECONDS):
+        with tasks.timeout(GLANCE_SECONDS):
             view = await call.invoke(Get(uuid=target.uuid))
     except (TimeoutError, StrixError):
         return

@@ -24,11 +24,6 @@ class TokenList:
     tokens: list[TokenView]
 
 
-@dataclass(frozen=True)
-class TokenRemoved:
-    removed: bool = True
-
-
 @dataclass(frozen=True, kw_only=True)
 class AuditEntry:
     number: int

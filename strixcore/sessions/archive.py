@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 import time
+from itertools import islice
 from pathlib import Path
 
 from .. import tasks
@@ -15,6 +16,7 @@ from .session import Session
 _KEPT_SECONDS = ENDED_SESSION_DAYS * 86_400
 # So many keep their marks and screens in memory, for the reads that follow an exit.
 _WARM_SESSIONS = 64
+_RECENT_SESSIONS = 20
 
 
 class Archive:
@@ -30,6 +32,10 @@ class Archive:
         self._bytes += stored_bytes(session)
         remove_scripts(session)
         self._trim()
+
+    def recent(self) -> dict[str, Session]:
+        """Those that listings show."""
+        return dict(islice(reversed(self.ended.items()), _RECENT_SESSIONS))
 
     def touch(self, session: Session) -> None:
         self._warm[session.uuid] = self._warm.pop(session.uuid, session)

@@ -192,7 +192,7 @@ class Keyboard:
         while True:
             try:
                 async with self._session.turn:
-                    await self._session.send(keys, self._caller)
+                    await self._session.input.send(keys, self._caller)
                 return
             except Unavailable as error:
                 if error.code != "input_full":

@@ -9,8 +9,8 @@ from .. import tasks
 from ..errors import BadRequest, Forbidden, Unavailable
 from ..keys import ENTER, PASTE_END, PASTE_START
 from ..limits import MIB, QUEUED_INPUT_BYTES
+from ..shells.kernel import SHELL_NAMES
 from ..shells.launch import prepare_owed_line
-from ..shells.state import SHELL_NAMES
 from .sampling import Sampler
 
 if TYPE_CHECKING:
@@ -100,7 +100,10 @@ class Input:
             )
 
     async def send(self, data: bytes, caller: Caller | None, *, goes_on: bool = False) -> int:
-        """`goes_on` makes it part of the last input, as with an Enter that follows its text."""
+        """Queue input as it is, and give the output's end just before it.
+
+        `goes_on` makes it part of the last input, as with an Enter that follows its text.
+        """
         self.check(caller)
         if len(data) > QUEUED_INPUT_BYTES:
             raise Unavailable(

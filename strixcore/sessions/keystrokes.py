@@ -9,7 +9,7 @@ from .. import tasks
 from ..dispatch.caller import Caller
 from ..keys import ENTER, bracket_paste, encode_input
 from ..results.sessions import Sent
-from ..shells.state import SHELL_NAMES
+from ..shells.kernel import SHELL_NAMES
 from .session import Session
 
 # Agents' interfaces take a burst for a paste, and an Enter inside it for a new line.

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
-from itertools import islice
 from typing import NamedTuple
 
 from .. import tasks
@@ -18,7 +17,6 @@ from .session import Session
 from .table import SessionTable
 from .view import describe
 
-_RECENTLY_ENDED = 20
 _LOOKS_AT_ONCE = 8
 _COMMAND_CHARS = 300
 _LOOKS_A_SECOND = 100
@@ -107,8 +105,7 @@ class Overview:
     def _follow_list(self) -> list[str]:
         self._list_changed = False
         self._table.changed.listen(self._note_list_changed)
-        ended = islice(reversed(self._table.archive.ended.items()), _RECENTLY_ENDED)
-        listed = {**self._table.live, **dict(ended)}
+        listed = {**self._table.live, **self._table.archive.recent()}
         for uuid in listed.keys() - self._entries.keys():
             self._entries[uuid] = entry = _Entry(listed[uuid], self._note_stirred)
             self._stirred.add(entry)

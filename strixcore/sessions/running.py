@@ -18,7 +18,7 @@ from .session import Session, Sighting
 from .starting import check_env, expanded
 
 if TYPE_CHECKING:
-    from ..terminal.terminal import Mark
+    from ..terminal.scanner import Mark
 
 # Most commands are over by then, and a look at the kernel would only slow them.
 _FIRST_LOOK_SECONDS = 0.02
@@ -49,7 +49,7 @@ async def enter_command(
             line = prepare_line(session.folder, shell, nonce, command, folder, env)
         except OSError as error:
             raise cannot_write(session.folder, error) from None
-        return await session.send(line + ENTER, caller)
+        return await session.input.send(line + ENTER, caller)
 
 
 async def collect(session: Session, since: int | None, timeout_ms: int, most: int) -> RunResult:

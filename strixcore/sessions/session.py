@@ -10,8 +10,8 @@ from .. import tasks
 from ..errors import NotFound, StrixError
 from ..results.sessions import Liveness, SessionView, State
 from ..ring import RING_FILE, Extent, Ring
-from ..shells.kernel import Probe
-from ..shells.state import SHELL_NAMES, Facts, Verdict, judge
+from ..shells.kernel import SHELL_NAMES, Probe
+from ..shells.state import Facts, Verdict, judge
 from ..terminal.terminal import Terminal
 from ..timeline import SIZES_FILE
 from .input import Input, SessionEnded
@@ -237,10 +237,6 @@ class Session:
 
     async def view(self) -> SessionView:
         return describe(self, await self.look())
-
-    async def send(self, data: bytes, caller: Caller | None) -> int:
-        """Queue input as it is, and give the output's end just before it."""
-        return await self.input.send(data, caller)
 
     async def resize(self, cols: int, rows: int) -> None:
         await tasks.shield(self._resize(cols, rows))

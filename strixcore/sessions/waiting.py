@@ -20,7 +20,7 @@ from .sampling import Sampler, earliest
 from .session import Session, Sighting
 
 if TYPE_CHECKING:
-    from ..terminal.terminal import Mark
+    from ..terminal.scanner import Mark
 
 # A prompt may take this long to appear after its mark.
 _SLOW_PROMPT_SECONDS = 2.0

@@ -100,6 +100,17 @@ def session_processes(shell_pid: int, started_before: float | None = None) -> li
         return []
 
 
+def open_slave(master_fd: int) -> int | None:
+    """The program's side of a terminal, where the system can give it."""
+    if sys.platform != "linux":
+        return None
+    try:
+        flags = os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK | os.O_CLOEXEC
+        return fcntl.ioctl(master_fd, _TIOCGPTPEER, flags)
+    except OSError:
+        return None
+
+
 def _with_descendants(pids: list[int], everyone: list[Process]) -> list[int]:
     children: dict[int, list[int]] = {}
     for each in everyone:
@@ -240,12 +251,7 @@ def _with_modes(found: Probe, fd: int) -> Probe:
 
 def _has_unread_input(master_fd: int) -> bool | None:
     """None if the system won't say."""
-    if sys.platform != "linux":
-        return None
-    try:
-        flags = os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK | os.O_CLOEXEC
-        slave = fcntl.ioctl(master_fd, _TIOCGPTPEER, flags)
-    except OSError:
+    if (slave := open_slave(master_fd)) is None:
         return None
     try:
         return _is_readable(slave)

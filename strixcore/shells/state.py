@@ -8,9 +8,7 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-from .kernel import SHELL_NAMES, Probe
-
-__all__ = ["SHELL_NAMES", "Facts", "Verdict", "judge"]
+from .kernel import Probe
 
 # Long enough for a mark that is on its way to arrive.
 SETTLE_S = 0.05

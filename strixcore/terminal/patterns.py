@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ..limits import MATCH_CHARS
 from ..ring import Ring
 from .echo import Echo, Span
-from .expressions import compile_pattern, find, search
+from .expressions import search
 from .pacing import Pace
 from .passage import Passage
 from .text import locate
@@ -18,7 +18,6 @@ from .transcript import Transcript
 if TYPE_CHECKING:
     from .expressions import Hit, Pattern
 
-__all__ = ["Match", "PatternWatch", "compile_pattern", "find"]
 
 _ECHO_CHECK_CHARS = 65_536
 _LOOK_BACK_BYTES = 65_536

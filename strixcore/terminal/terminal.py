@@ -20,7 +20,6 @@ from .screen import describe
 if TYPE_CHECKING:
     from ..results.reading import Screen
 
-__all__ = ["Mark", "Notice", "Terminal"]
 
 _READ_BYTES = 256 * KIB
 _ESCAPED_BYTES = 4 * KIB

@@ -22,7 +22,7 @@ class Text(NamedTuple):
 
 
 async def read_text(
-    ring: Ring, start: int, end: int, *, size: tuple[int, int], max_chars: int | None, final: bool
+    ring: Ring, start: int, end: int, *, size: tuple[int, int], max_chars: int, final: bool
 ) -> Text:
     """The text from `start` to `end`. Unless `final`, it stops before what `end` splits."""
     if start >= end:
@@ -45,7 +45,7 @@ async def read_text(
 class _Ends:
     """Keeps enough of the first and the last passages for `limit` characters."""
 
-    def __init__(self, limit: int | None) -> None:
+    def __init__(self, limit: int) -> None:
         self._limit = limit
         self._head: list[Passage] = []
         self._tail: deque[Passage] = deque()
@@ -53,9 +53,7 @@ class _Ends:
 
     def extend(self, passages: Iterable[Passage]) -> None:
         for passage in passages:
-            if self._limit is None:
-                self._head.append(Passage(passage.text, passage.start, passage.end))
-            elif passage.text:
+            if passage.text:
                 if self._chars <= self._limit:
                     self._head.append(passage)
                 self._tail.append(passage)
@@ -66,7 +64,7 @@ class _Ends:
 
     def cut(self, start: int, end: int) -> tuple[str, Omitted | None]:
         head = "".join(passage.text for passage in self._head)
-        if self._limit is None or self._chars <= self._limit:
+        if self._chars <= self._limit:
             return head, None
         if not self._limit:
             return "", Omitted(start, end - start)

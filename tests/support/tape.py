@@ -6,8 +6,10 @@ from pathlib import Path
 
 from strix_frontends.runtime.loop import Loop
 from strixcore import tasks
+from strixcore.limits import UNLIMITED
 from strixcore.ring import Ring, RingWriter
-from strixcore.terminal.patterns import PatternWatch, compile_pattern
+from strixcore.terminal.expressions import compile_pattern
+from strixcore.terminal.patterns import PatternWatch
 from strixcore.terminal.terminal import Terminal
 from strixcore.terminal.text import read_text
 from strixcore.timeline import Moment, TimelineWriter
@@ -46,7 +48,7 @@ class Tape:
         self.size = cols, rows
         self._sizes.add(Moment(self.end, 0, cols, rows), 0)
 
-    def text(self, start=0, end=None, *, max_chars=None, final=True):
+    def text(self, start=0, end=None, *, max_chars=UNLIMITED, final=True):
         end = self.end if end is None else end
         options = {"size": self.size, "max_chars": max_chars, "final": final}
         return self.loop.run(read_text(self.ring, start, end, **options))

@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 
 from strixcore import tasks
 from strixcore.errors import BadRequest
-from strixcore.terminal.patterns import PatternWatch, compile_pattern, find
+from strixcore.terminal.expressions import compile_pattern, find
+from strixcore.terminal.patterns import PatternWatch
 from tests.support.tape import Tape
 
 

@@ -1,5 +1,6 @@
 """Joining the user's terminal to a session."""
 
-from .passthrough import attach, window_size
+from .console import window_size
+from .passthrough import attach
 
 __all__ = ["attach", "window_size"]

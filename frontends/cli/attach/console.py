@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import select
 import signal
 import termios
 import tty
@@ -13,6 +12,7 @@ from typing import Any, NoReturn
 
 from strixcore.limits import TERMINAL_COLS, TERMINAL_ROWS
 
+from ..descriptors import write_all
 from ..display import printable
 from .leftovers import Leftovers
 
@@ -61,15 +61,15 @@ class Console:
 
     def show(self, output: bytes, *, repaint: bool = False) -> None:
         if repaint:
-            _write(self._leftovers.undo())
+            write_all(SCREEN, self._leftovers.undo())
         self._leftovers.watch(output)
-        _write(output)
+        write_all(SCREEN, output)
         self._line_open = not output.endswith(b"\n") if output else self._line_open
 
     def overlay(self, note: str) -> None:
         """Over the top row, until the next repaint."""
         text = f" strix: {printable(note)} "[: window_size().get("cols", 80)]
-        _write(f"\x1b7\x1b[H\x1b[0;7m{text}\x1b[m\x1b[K\x1b8".encode())
+        write_all(SCREEN, f"\x1b7\x1b[H\x1b[0;7m{text}\x1b[m\x1b[K\x1b8".encode())
 
     def interject(self, note: str) -> None:
         """On a line of its own, on stderr."""
@@ -80,21 +80,12 @@ class Console:
         """Put the cursor where the user's prompt can follow."""
         newline = self._line_open and not self._leftovers.alt_screen
         # CAN ends a sequence that the session is in the middle of.
-        _write(b"\x18" + self._leftovers.undo() + b"\r\n" * newline + b"\r\x1b[J")
+        write_all(SCREEN, b"\x18" + self._leftovers.undo() + b"\r\n" * newline + b"\r\x1b[J")
         self._line_open = False
 
     def _put_back(self) -> None:
         with contextlib.suppress(OSError):
-            _write(self._leftovers.undo())
-
-
-def _write(data: bytes) -> None:
-    left = memoryview(data)
-    while left:
-        try:
-            left = left[os.write(SCREEN, left) :]
-        except BlockingIOError:
-            select.select([], [SCREEN], [])
+            write_all(SCREEN, self._leftovers.undo())
 
 
 def _set_modes(modes: list[Any]) -> None:

@@ -18,8 +18,6 @@ from .. import display
 from ..invocation import Invocation
 from .console import KEYBOARD, Console, window_size
 
-__all__ = ["attach", "window_size"]
-
 # Ctrl-], also as kitty's and xterm's extended keyboards send it.
 _DETACH = re.compile(rb"\x1d|\x1b\[(?:93(?::\d*)*;(?:5|69|133|197)(?::1)?u|27;5;93~)")
 _INTERRUPT = b"\x03"

@@ -5,7 +5,11 @@ from __future__ import annotations
 import contextlib
 import os
 
-from strixcore.client.connection import Connection, ConnectionLost, connect_if_running
+from strixcore.client.connection import (
+    Connection,
+    connect_if_running,
+    stop_if_running,
+)
 from strixcore.errors import HubUnavailable
 from strixcore.home import NODE_SOCKET, locate
 
@@ -50,13 +54,7 @@ def start_detached() -> Connection:
 
 
 def stop_node() -> bool:
-    """Return once strixd has gone. False if none was running."""
-    if node := connect_if_running(socket_path()):
-        with contextlib.closing(node), contextlib.suppress(ConnectionLost):
-            node.call("strixd_stop")
-            # strixd never closes this connection, so its end is the process's.
-            node.receive()
-    return bool(node)
+    return stop_if_running(socket_path(), "strixd_stop")
 
 
 def ask_if_running(operation: str) -> dict[str, Any] | None:

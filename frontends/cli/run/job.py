@@ -10,6 +10,7 @@ import threading
 
 from strixcore.errors import StrixError
 
+from ..descriptors import write_all
 from ..display import printable
 
 TYPE_CHECKING = False
@@ -40,13 +41,9 @@ class Lines:
             self.write(b"\n")
 
     def _put(self, data: bytes) -> None:
-        rest = memoryview(data)
-        with _writing:
-            while rest and self._fd is not None:
-                try:
-                    rest = rest[os.write(self._fd, rest) :]
-                except BlockingIOError:
-                    select.select([], [self._fd], [])
+        if self._fd is not None:
+            with _writing:
+                write_all(self._fd, data)
 
 
 class Interrupts:

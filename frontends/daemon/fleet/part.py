@@ -85,9 +85,6 @@ class Fleet:
                     f"a node is already called {name!r}; pick another name, or remove that one",
                 )
 
-    def ssh_route(self, node_id: str) -> SshRoute | None:
-        return self._nodes[node_id].record.ssh
-
     async def invite(self, name: str) -> Invitation:
         self.check_name_free(name)
         return await self._open_invitations().invite(name)

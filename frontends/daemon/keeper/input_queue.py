@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import sys
 import termios
 
 from strixcore.errors import Unavailable
 from strixcore.limits import MIB, QUEUED_INPUT_BYTES
+from strixcore.shells.kernel import open_slave
 
 from ...runtime import loop
 
 # In canonical mode the kernel drops what a line holds past 4,095 bytes, or 1,024 on macOS.
 _LONGEST_LINE = 4000 if sys.platform == "linux" else 1000
 _PIECES_PER_TURN = 16
-_TIOCGPTPEER = 0x5441
 
 
 class InputQueue:
@@ -101,11 +100,3 @@ class InputQueue:
             last_end = max(map(piece.rfind, ends))
             self._line_length = len(piece) + (self._line_length if last_end < 0 else -last_end - 1)
         return piece
-
-
-def open_slave(master: int) -> int | None:
-    """The program's side of a terminal, where the system can give it."""
-    try:
-        return fcntl.ioctl(master, _TIOCGPTPEER, os.O_RDWR | os.O_NOCTTY | os.O_CLOEXEC)
-    except OSError:
-        return None

@@ -12,10 +12,11 @@ from typing import Any
 from strixcore.errors import Unavailable
 from strixcore.limits import KIB
 from strixcore.ring import RING_FILE, RingWriter
+from strixcore.shells.kernel import open_slave
 from strixcore.timeline import SIZES_FILE, TIMES_FILE, Moment, TimelineWriter
 
 from ...runtime import loop
-from .input_queue import InputQueue, open_slave
+from .input_queue import InputQueue
 from .spawning import Program, spawn
 
 _BYTES_PER_TURN = 64 * KIB

@@ -30,4 +30,4 @@ async def start(daemon: Daemon) -> None:
 
 def account_of(daemon: Daemon) -> Account:
     """The hub's account, and with it the hub's identity."""
-    return cast("Account", cast(AccountSource, daemon.dispatcher.services[AccountSource])())
+    return cast("Account", daemon.dispatcher.service(AccountSource)())

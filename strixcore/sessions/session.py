@@ -66,6 +66,7 @@ class Session:
         "keeper",
         "marked_at",
         "output_at",
+        "prompt_end",
         "record",
         "ring",
         "turn",
@@ -85,6 +86,8 @@ class Session:
         self.final: Extent | None = None
         self.end = 0
         self.output_at = self.marked_at = tasks.now()
+        self.prompt_end: int | None = 0
+        """Where output ended when the last mark's prompt was first seen. None until then."""
         self.input = Input(self)
         self.writer: Caller | None = None
         """Who has adopted it."""
@@ -229,6 +232,8 @@ class Session:
             all_read=not (seen["unwritten"] or probe.unread_input),
             overtaken=overtaken,
         )
+        if sighting.settled and self.prompt_end is None:
+            self.prompt_end = sighting.end
         self._at_prompt = sighting if sighting.settled else None
         return sighting
 
@@ -273,7 +278,7 @@ class Session:
         before = terminal.marks[-1] if terminal.marks else None
         more = terminal.catch_up()
         if terminal.marks and terminal.marks[-1] is not before:
-            self.marked_at = tasks.now()
+            self.marked_at, self.prompt_end = tasks.now(), None
             self.input.hear_mark()
         self.changed.fire()
         return more

@@ -121,7 +121,10 @@ class Wait:
             if stale and sighting.end <= self._start and tasks.now() < self._deadline:
                 return None
             text = find(self._pattern, await self._screen())
-            return None if text is None else Event("matched", sighting.end, match=text)
+            # A prompt that has come as well is for the next wait.
+            mark = self._prompt_mark()
+            end = mark.start if mark and mark.start >= self._start else sighting.end
+            return None if text is None else Event("matched", end, match=text)
         last = session.input
         if self._watch is None or self._watched_input != last.cursor:
             self._watched_input = last.cursor
@@ -163,7 +166,8 @@ class Wait:
         if self._is_particular and not ran_a_command:
             return None
         if mark is not None:
-            is_new = mark.end > self._start
+            # A slow prompt is drawn after waits have timed out past its mark.
+            is_new = max(mark.end, session.prompt_end or 0) > self._start
             return Event("prompt", end, exit_code=mark.status) if is_new else None
         # No mark vouches for this prompt: it is a nested shell's, or one's that gives no marks.
         marks = session.terminal.marks

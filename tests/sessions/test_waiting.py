@@ -142,3 +142,21 @@ def test_a_wait_takes_the_cursor_of_a_view_during_a_flood(local):
     for _ in range(60):
         cursor = flood.view().end_cursor
         assert flood.wait(cursor=cursor, timeout=0, max_chars=0).next_cursor >= cursor
+
+
+def test_a_prompt_that_takes_seconds_to_draw_is_heard_of_once(local):
+    shell, gate = local.shell(), Gate(local.folder)
+    shell.send(f"PS1='$({gate.waits})> '; (exit 3)", submit=True)
+    early = shell.wait(timeout=2.5)
+    assert early.reason == "timeout"
+    gate.open()
+    assert shell.wait(cursor=early.next_cursor, timeout=20).exit_code == 3
+    assert shell.wait(timeout=0.1).reason == "timeout"
+
+
+def test_a_match_on_the_screen_leaves_the_prompt_for_the_next_wait(local):
+    shell = local.shell()
+    sent = shell.send("echo $((6 * 7))", submit=True)
+    assert shell.wait().reason == "prompt"
+    assert shell.wait("42", screen=True, cursor=sent.cursor).reason == "matched"
+    assert shell.wait(timeout=20).reason == "prompt"

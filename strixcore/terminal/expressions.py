@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from typing import TYPE_CHECKING
 
@@ -25,6 +26,9 @@ _TOKEN = re.compile(
     r"\\.|\[\^?\]?+(?:\\.|\[:\^?\w+:\]|[^\]\\])*+\]|\(\?#[^)]*+\)|\{(\d+)(?:,\d*)?\}|.", re.DOTALL
 )
 _UNBOUNDED = re.compile(r"\(\?(?:R|[-+]?\d|&|P[>&]|[a-zA-Z01]*x[a-zA-Z01-]*[:)])")
+
+_thread_turns = itertools.cycle([tasks.Lock() for _ in range(8)])
+"""Slow searches share half of the threads, since every spawn and copy needs one too."""
 
 
 def compile_pattern(text: str) -> Pattern:
@@ -66,9 +70,10 @@ async def search(pattern: Pattern, text: str, start: int = 0) -> Hit | None:
     except TimeoutError:
         pass
     try:
-        return await tasks.offload(
-            lambda: pattern.search(text, start, concurrent=True, timeout=_ON_THREAD_SECONDS)
-        )
+        async with next(_thread_turns):
+            return await tasks.offload(
+                lambda: pattern.search(text, start, concurrent=True, timeout=_ON_THREAD_SECONDS)
+            )
     except (TimeoutError, MemoryError):
         raise _too_slow() from None
 

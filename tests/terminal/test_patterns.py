@@ -1,12 +1,15 @@
+import contextlib
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from strixcore import tasks
 from strixcore.errors import BadRequest
-from strixcore.terminal.expressions import compile_pattern, find
+from strixcore.terminal.expressions import compile_pattern, find, search
 from strixcore.terminal.patterns import PatternWatch
 from tests.support.tape import Tape
+from tests.support.virtual import VirtualClock
 
 
 @pytest.fixture
@@ -152,3 +155,23 @@ def test_a_long_pattern_keeps_its_meaning_when_its_literals_are_broken_up(runs):
     assert pattern.fullmatch(text)
     assert not pattern.fullmatch(text + "!")
     assert "a" * 260 not in pattern.pattern
+
+
+def test_many_slow_patterns_leave_threads_for_other_work():
+    class Slow:
+        def search(self, *_, **__):
+            raise TimeoutError
+
+    class Busy(VirtualClock):
+        taken = 0
+
+        def in_thread(self, work, then):
+            self.taken += 1
+
+    async def crowd():
+        with contextlib.suppress(TimeoutError), tasks.timeout(1):
+            await tasks.gather(search(Slow(), "text") for _ in range(100))
+        await tasks.sleep(1)
+
+    (clock := Busy()).run(crowd())
+    assert clock.taken == 8

@@ -13,6 +13,7 @@ from typing import Any
 from strixcore import jsontext
 from strixcore.dispatch.definition import Operation
 from strixcore.limits import MCP_RESULT_CHARS
+from strixcore.ops.input import EncodeInput
 from strixcore.shapes import JsonObject, members
 
 _SIZE_ARGUMENTS = ("maxBytes", "maxChars", "maxMatches", "limit", "scrollback")
@@ -24,7 +25,9 @@ _MOST_NOTES = 5
 
 
 def asks_for_a_size(operation: Operation[Any]) -> bool:
-    """Whether the caller raised a bound, and so knows what its client can take."""
+    """Whether the caller raised a bound or gave the bytes, and so knows what it can take."""
+    if isinstance(operation, EncodeInput):
+        return True
     shape = type(operation)
     bounds = (member.name for key, member in members(shape).items() if key in _SIZE_ARGUMENTS)
     return any((getattr(operation, name) or 0) > (getattr(shape, name) or 0) for name in bounds)

@@ -64,3 +64,8 @@ def test_text_that_doubles_as_json_fits_unless_more_is_asked_for(shared):
     assert "sessions_read_output" in result["structuredContent"]["cut"]
     whole = client.call("sessions_run", command=quotes, maxChars=50_000)
     assert whole["results"][0]["text"] == '"' * 15_900
+
+
+def test_encoded_input_is_never_cut(shared):
+    encoded = McpClient(shared).call("sessions_encode_input", text="x" * 60_000)
+    assert encoded == {"dataBase64": "eHh4" * 20_000, "byteLen": 60_000}

@@ -54,7 +54,12 @@ def play(asked, checker, notes):
         run = Run(stage, checker, asked.seed)
         for number, faults in enumerate(plan(asked.seed, asked.faults, names), 1):
             print(f"{time.strftime('%T')} round {number}: {len(faults)} faults", file=sys.stderr)
-            run.round(faults)
+            try:
+                run.round(faults)
+            except Exception:
+                checker.fail(f"round {number}", traceback.format_exc())
+                # The work that is still going on fails too as the stage comes down.
+                checker.fail = lambda *_: None
             if checker.problems:
                 return
         for name, ends in run.judge_usage().items():

@@ -153,7 +153,14 @@ class RelayMachine(Machine):
         self.cuts = dict.fromkeys(("out", "in"), (star.centre, f"{CENTRE}/16"))
 
     def start(self):
-        self._relay.start()
+        """SQLite needs room to open, so a full disk is waited out, as a service manager would."""
+        try:
+            self._relay.start()
+        except AssertionError:
+            if not self._relay.stderr().endswith("(database_failed)\n"):
+                raise
+            with self._turns["fill"]:
+                self._relay.start()
         self.pid = self._relay.process.pid
 
 

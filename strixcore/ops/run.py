@@ -12,6 +12,7 @@ from .. import tasks
 from ..dispatch.definition import Access, OnHub, OnMachine, OnSession, arg, operation
 from ..dispatch.directory import Origin
 from ..dispatch.dispatcher import Call
+from ..dispatch.locating import locate_session
 from ..dispatch.nodes import Node, find_node
 from ..dispatch.patience import outlast_absence
 from ..errors import BadRequest, StrixError
@@ -111,6 +112,8 @@ class Run(OnHub[RunResults]):
         assert deadline is not None
         if not (self.node_ids or self.uuids):
             return RunResults(results=[await self._on(call, targets[0], deadline, self.max_chars)])
+        # A machine or a shell that is named twice runs the command once.
+        targets = list({await self._identity(call, each): each for each in targets}.values())
         share = self.max_chars // len(targets)
         if not self.serial:
             runs = (self._or_error(call, target, deadline, share) for target in targets)
@@ -144,15 +147,15 @@ class Run(OnHub[RunResults]):
             raise BadRequest("no_nodes", "no node is paired; `strix nodes add` pairs one")
         if len(targets) > LIVE_SESSIONS:
             raise BadRequest("bad_argument", f"a run takes at most {LIVE_SESSIONS} targets")
-        return list({self._identity(call, target): target for target in targets}.values())
+        return targets
 
-    def _identity(self, call: Call, target: str) -> str | None:
-        """A machine that is named twice runs the command once."""
+    async def _identity(self, call: Call, target: str) -> str | None:
+        if not self._in_shells:
+            return _node_id(call, target)
         try:
-            node = None if self._in_shells else find_node(call.nodes(), target)
+            return (await locate_session(call, target, self.node_id))[1]
         except StrixError:
             return target
-        return target if self._in_shells else node.node_id if node else None
 
     @property
     def _in_shells(self) -> bool:
@@ -167,7 +170,7 @@ class Run(OnHub[RunResults]):
     def _failure(self, call: Call, target: str, error: StrixError) -> RunResult:
         if self._in_shells:
             return RunResult(uuid=target, error=str(error))
-        return RunResult(node_id=self._identity(call, target), error=str(error))
+        return RunResult(node_id=_node_id(call, target), error=str(error))
 
     async def _on(self, call: Call, target: str, deadline: float, most: int) -> RunResult:
         began = tasks.now()
@@ -201,6 +204,14 @@ class Finish(OnHub[RunResult]):
         node, _ = await call.route(Get(uuid=self.uuid))
         begun = RunResult(uuid=self.uuid, node_id=node.node_id if node else None, since=self.since)
         return _with_hint(await _collected(call, node, begun, deadline, self.max_chars), began)
+
+
+def _node_id(call: Call, reference: str) -> str | None:
+    try:
+        node = find_node(call.nodes(), reference)
+    except StrixError:
+        return reference
+    return node.node_id if node else None
 
 
 async def _collected(

@@ -94,3 +94,9 @@ def test_the_variables_of_a_run_in_a_shell_are_not_kept_after_the_session(local)
 def test_an_impossible_argument_is_the_callers_fault_however_deep_it_lies(local, tool, arguments):
     with pytest.raises(BadRequest):
         local.call(tool, **arguments)
+
+
+def test_a_shell_that_is_named_twice_runs_the_command_once(local):
+    shell = local.shell()
+    ran = local.call("sessions_run", command="echo once", uuids=[shell.uuid, shell.uuid[:8]])
+    assert [result["text"] for result in ran["results"]] == ["once\n"]

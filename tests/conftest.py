@@ -1,5 +1,7 @@
 """Fixtures for every test: a throw-away home, and Strix's programs running in it."""
 
+import signal
+
 import hypothesis
 import pytest
 
@@ -16,6 +18,11 @@ hypothesis.settings.register_profile(
     suppress_health_check=[hypothesis.HealthCheck.too_slow],
 )
 hypothesis.settings.load_profile("seeded")
+
+# A suite that was started with `&` or nohup ignores these, and so would all that it starts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+for number in (signal.SIGHUP, signal.SIGQUIT):
+    signal.signal(number, signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=True)

@@ -125,8 +125,14 @@ class Input:
         else:
             self._watch()
 
-    def reach_prompt(self, foreground: str | None) -> bool:
-        """Send what has waited for a prompt. True if there was anything."""
+    def reach_prompt(self, foreground: str | None, count: int) -> bool:
+        """Send what has waited for the prompt that a look, begun at `count`, has seen.
+
+        True if the shell is to be taken as busy.
+        """
+        if self.starting and self.overtakes(count):
+            # Another look may have typed the owed command since, and this prompt is gone.
+            return True
         if self.owes_command and self._type_owed_command(foreground):
             return True
         held = self._held and self.starting

@@ -219,7 +219,8 @@ class Session:
         verdict = judge(facts, probe)
         # A program that has asked the terminal something is waiting for us, not for a person.
         asked_us = self.terminal.owes_answer or self._answered != answered
-        if asked_us or (verdict.state == "prompt" and self.input.reach_prompt(probe.foreground)):
+        at_prompt = verdict.state == "prompt"
+        if asked_us or (at_prompt and self.input.reach_prompt(probe.foreground, inputs)):
             verdict = Verdict("running")
         overtaken = seen["grew"] or self.end > seen["end"] or self.input.overtakes(inputs)
         sighting = Sighting(

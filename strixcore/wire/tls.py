@@ -3,16 +3,40 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import ssl
+import weakref
 
 from .. import tasks
 from .stream import ByteStream
 
 _RECORD_BYTES = 16_384
+_SPARE_STREAMS = 8
 
 
 class TlsError(ConnectionError):
     """The handshake failed, or a record was altered or cut."""
+
+
+class _Census:
+    """Dropped streams lie in cycles, and the collector cannot see how much OpenSSL holds for them.
+
+    So it is run whenever their number has grown by a quarter, which costs each stream little.
+    """
+
+    def __init__(self) -> None:
+        self._streams: weakref.WeakSet[TlsStream] = weakref.WeakSet()
+        self._survivors = 0
+
+    def add(self, stream: TlsStream) -> None:
+        self._survivors = min(self._survivors, len(self._streams))
+        if len(self._streams) >= self._survivors * 1.25 + _SPARE_STREAMS:
+            gc.collect()
+            self._survivors = len(self._streams)
+        self._streams.add(stream)
+
+
+_census = _Census()
 
 
 class TlsStream:
@@ -21,6 +45,7 @@ class TlsStream:
     def __init__(
         self, inner: ByteStream, context: ssl.SSLContext, *, server_hostname: str | None = None
     ) -> None:
+        _census.add(self)
         self._inner = inner
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self._ended = False

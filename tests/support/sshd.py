@@ -48,7 +48,7 @@ class Sshd:
 
     def __exit__(self, *exception):
         for process in [*self._masters, self._server]:
-            process.terminate()
+            process.kill()
             process.wait()
 
     def start_master(self, host="shared-0"):

@@ -21,21 +21,28 @@ class Caller:
             f"MCP-Protocol-Version: {version}\r\nMcp-Method: tools/call\r\n"
         )
         self._socket = socket.create_connection(("127.0.0.1", port))
+        self._status = self._request("hub_status", {})
         self.close = self._socket.close
 
     def call(self, tool: str, /, **arguments: object) -> Any:
-        body = json.dumps(
-            request("tools/call", {"name": tool, "arguments": arguments, **self._meta})
-        )
-        rest = f"Mcp-Name: {tool}\r\nContent-Length: {len(body)}\r\n\r\n{body}"
-        self._socket.sendall((self._head + rest).encode())
-        reply = b""
-        while not (head := _LENGTH.search(reply)) or len(reply) < head.end() + int(head[1]):
-            reply += (data := self._socket.recv(65536))
-            assert data, reply
-        result = json.loads(reply[head.end() :])["result"]
+        result = json.loads(self._exchange(self._request(tool, arguments)))["result"]
         assert not result.get("isError"), result
         return result["structuredContent"]
 
     def status(self) -> None:
-        assert self.call("hub_status")["running"]
+        assert b'"structuredContent":{"running":true' in self._exchange(self._status)
+
+    def _request(self, tool: str, arguments: dict[str, object]) -> bytes:
+        body = json.dumps(
+            request("tools/call", {"name": tool, "arguments": arguments, **self._meta})
+        )
+        rest = f"Mcp-Name: {tool}\r\nContent-Length: {len(body)}\r\n\r\n{body}"
+        return (self._head + rest).encode()
+
+    def _exchange(self, data: bytes) -> bytes:
+        self._socket.sendall(data)
+        reply = b""
+        while not (head := _LENGTH.search(reply)) or len(reply) < head.end() + int(head[1]):
+            reply += (data := self._socket.recv(65536))
+            assert data, reply
+        return reply[head.end() :]

@@ -1,12 +1,14 @@
 """The server's side of HTTP/1.1, on any byte stream. It knows no paths and no credentials.
 
 A handler sees a request's head first, so it can refuse one without reading its body. Each request
-has an h11 parser of its own. Responses bypass it, since its sending took a quarter of a call.
+has an h11 parser of its own, unless h11 has just passed the same head on that connection: parsing
+is half of a small call. Responses bypass it, since its sending took another quarter.
 """
 
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -23,6 +25,8 @@ Headers = Sequence[tuple[str, str]]
 
 _LINGER_SECONDS = 5
 _LAST_REQUEST = (h11.SEND_BODY, h11.MUST_CLOSE, h11.ERROR)
+_LENGTH = re.compile(rb"(?i)\r\ncontent-length: (\d{1,7})(?=\r\n)")
+_KNOWN_HEADS = 8
 
 
 @dataclass(slots=True)
@@ -50,9 +54,11 @@ class Refused(Exception):
 class Request:
     """A request whose head has arrived."""
 
-    __slots__ = ("_connection", "_values", "headers", "method", "path", "query", "stream")
+    __slots__ = ("_body", "_connection", "_values", "headers", "method", "path", "query", "stream")
 
-    def __init__(self, connection: _Connection, head: h11.Request) -> None:
+    def __init__(self, connection: _Connection, head: h11.Request, body: bytes | None) -> None:
+        """With a `body`, the head is an earlier request's, and its length does not count."""
+        self._body = body
         self.stream = connection.stream
         self.method = head.method.decode()
         self.path, _, self.query = head.target.decode("latin-1").partition("?")
@@ -71,9 +77,10 @@ class Request:
 
     async def body(self, limit: int = MESSAGE_BYTES) -> bytes:
         """The whole body. One that declares itself too long is refused before it is read."""
-        if int(self.header("content-length") or 0) > limit:
+        body = self._body
+        if (int(self.header("content-length") or 0) if body is None else len(body)) > limit:
             raise _too_large(limit)
-        return await self._connection.read_body(limit)
+        return body if body is not None else await self._connection.read_body(limit)
 
     def hand_over(self) -> bytes:
         """Take `stream` for another protocol, with the bytes that came after the head.
@@ -111,8 +118,17 @@ class _Connection:
     def __init__(self, stream: ByteStream) -> None:
         self.stream = stream
         self.parser = _new_parser()
+        self._known: dict[tuple[bytes, bytes], h11.Request] = {}
+        self._ahead = b""
+        self._parsed = False
 
     async def read_head(self) -> Request | None:
+        data = self._ahead or await self.stream.read()
+        key, body = _whole_request(data)
+        if key in self._known:
+            return Request(self, self._known[key], body)
+        self._parsed = True
+        self.parser.receive_data(data)
         while (event := self._next_event()) is h11.NEED_DATA:
             self.parser.receive_data(await self.stream.read())
         if type(event) is not h11.Request:
@@ -124,7 +140,15 @@ class _Connection:
             > HTTP_HEAD_BYTES
         ):
             raise _bad_http(431)
-        return Request(self, event)
+        once = key and b"".join(key).lower().count(b"content-length") == 1
+        if (
+            key
+            and once
+            and len(self._known) < _KNOWN_HEADS
+            and _is_plain_post(event, body, self.parser)
+        ):
+            self._known[key] = event
+        return Request(self, event, None)
 
     async def read_body(self, limit: int) -> bytes:
         if self.parser.they_are_waiting_for_100_continue:
@@ -153,11 +177,11 @@ class _Connection:
 
     def start_next(self) -> bool:
         """Get ready for another request. Returns whether some of it is here already."""
-        ahead = self.parser.trailing_data[0]
-        self.parser = _new_parser()
-        if ahead:
-            self.parser.receive_data(ahead)
-        return bool(ahead)
+        self._ahead = b""
+        if self._parsed:
+            self._ahead, self.parser = self.parser.trailing_data[0], _new_parser()
+        self._parsed = False
+        return bool(self._ahead)
 
     def _next_event(self) -> object:
         try:
@@ -178,6 +202,22 @@ class _Connection:
         with contextlib.suppress(h11.RemoteProtocolError):
             while type(self.parser.next_event()) is h11.Data:
                 pass
+
+
+def _whole_request(data: bytes) -> tuple[tuple[bytes, bytes] | None, bytes]:
+    """If `data` looks like exactly one request: its head around the length, and its body."""
+    end = data.find(b"\r\n\r\n", 0, HTTP_HEAD_BYTES) + 4
+    length = _LENGTH.search(data, 0, end)
+    if length is None or end + int(length[1]) != len(data):
+        return None, b""
+    return (data[: length.start(1)], data[length.end(1) : end]), data[end:]
+
+
+def _is_plain_post(head: h11.Request, body: bytes, parser: h11.Connection) -> bool:
+    """Whether h11 cut it at the same place, and that one length is all that frames it."""
+    names = [name.lower() for name, _ in head.headers.raw_items()]
+    unusual = {b"transfer-encoding", b"expect", b"upgrade"}.intersection(names)
+    return head.method == b"POST" and not unusual and parser.trailing_data[0] == body
 
 
 def _new_parser() -> h11.Connection:

@@ -40,7 +40,7 @@ async def type_into(
         data += encode_input(keys=keys or (), application_cursor=modes.application_cursor)
         separately = False
         if is_text and data and submit and not session.input.starting:
-            sighting = await session.look()
+            sighting = session.still_waiting() or await session.look()
             program = sighting.foreground or ""
             reads_lines = program in SHELL_NAMES or bool(_READS_LINES.fullmatch(program))
             separately = not (sighting.canonical or sighting.state == "prompt" or reads_lines)

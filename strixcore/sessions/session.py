@@ -54,8 +54,8 @@ class Sighting(NamedTuple):
 class Session:
     __slots__ = (
         "_answered",
-        "_at_prompt",
         "_checkpoint",
+        "_last_look",
         "_scanning",
         "_terminal",
         "changed",
@@ -97,7 +97,7 @@ class Session:
         self._answered = 0
         self._checkpoint: dict[str, Any] | None = None
         self._scanning = False
-        self._at_prompt: Sighting | None = None
+        self._last_look: Sighting | None = None
 
     @property
     def name(self) -> str | None:
@@ -196,10 +196,18 @@ class Session:
             await tasks.sleep(0)
         return end
 
+    def still_waiting(self) -> Sighting | None:
+        """The last look, if that found it blocked on the terminal and nothing has come or gone."""
+        last = self._last_look
+        if last is None or last.state == "running" or last.guessed or not last.consumed:
+            return None
+        unchanged = (last.end, last.inputs) == (self.end, self.input.count) and not self.ended
+        return last if unchanged else None
+
     async def look(self) -> Sighting:
         """Ask the kernel what it is doing."""
-        inputs, known, answered = self.input.count, self._at_prompt, self._answered
-        if known and (known.end, known.inputs) == (self.end, inputs) and not self.ended:
+        inputs, known, answered = self.input.count, self.still_waiting(), self._answered
+        if known and known.settled:
             return known
         try:
             seen = await self.ask("probe")
@@ -235,7 +243,7 @@ class Session:
         )
         if sighting.settled and self.prompt_end is None:
             self.prompt_end = sighting.end
-        self._at_prompt = sighting if sighting.settled else None
+        self._last_look = sighting
         return sighting
 
     async def state(self) -> State:

@@ -30,6 +30,7 @@ _CLIENTS = frozenset({"screen", "tmux: client"})
 _DEV_TTY = os.makedev(5, 0)
 _TIOCGPTPEER = 0x5441
 # Every other session waits while the keeper looks.
+_LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")
 _MOST_PROCESSES = 256
 _MOST_THREADS = 64
 
@@ -160,13 +161,13 @@ def _look_behind(front: list[Process], shell: Process) -> Probe:
 
 def _family(shell: Process) -> list[Process]:
     """The shell and its descendants, parents first."""
-    if not os.path.exists(f"/proc/{shell.pid}/task/{shell.pid}/children"):
+    if not _LISTS_CHILDREN:
         return [each for each in procfs.everyone() if each.session == shell.pid]
     pids = [shell.pid]
     for pid in pids:
         # The newest children are the likeliest to be in front.
         pids += procfs.children(pid)[::-1][: _MOST_PROCESSES - len(pids)]
-    return procfs.processes(pids)
+    return [shell] * (shell.state not in "ZX") + procfs.processes(pids[1:])
 
 
 def _look_at(front: list[Process], shell: Process) -> Probe:

@@ -56,8 +56,15 @@ class Wait(NamedTuple):
 
 
 def read(pid: int, name: str) -> bytes:
-    with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
-        return file.readall()
+    """Without a file object, which would double the cost of a look."""
+    fd = os.open(f"/proc/{pid}/{name}", os.O_RDONLY)
+    try:
+        data = os.read(fd, 4096)
+        while more := data and not name.endswith(("stat", "syscall")) and os.read(fd, 65_536):
+            data += more
+        return data
+    finally:
+        os.close(fd)
 
 
 def process(pid: int) -> Process:

@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from strix_frontends.runtime import http, loop
 from strix_frontends.runtime.lobby import Lobby
@@ -131,3 +133,36 @@ def test_a_stranger_is_turned_out_in_time_while_an_admitted_client_may_idle():
             assert not client.hung_up.fired
 
     loop.run(main())
+
+
+REPEATED = [
+    post(b"Content-Length: 5", b"hello"),
+    post(b"Content-Length: 2", b"hi"),
+    post(b"Content-Length: 0"),
+    post(b"Content-Length: 11", b"over a limit"[:11]),
+    post(b"Content-Length: 2", b"hi") * 2,
+    post(b"Content-Length: 2\r\nContent-Length: 2", b"hi"),
+    post(b"Content-Length: 12\r\nTransfer-Encoding: chunked", b"2\r\nhi\r\n0\r\n\r\n"),
+    GET,
+]
+
+
+@given(st.lists(st.sampled_from(range(len(REPEATED))), max_size=8))
+def test_a_head_that_was_seen_before_is_answered_as_a_new_one_would_be(choices):
+    async def answers(requests):
+        client = MemoryStream()
+        server = tasks.Task(http.serve_http(client.peer, handle))
+        received = []
+        for request in requests:
+            client.write(request)
+            for _ in range(10):
+                await tasks.sleep(0)
+            client.peer.write(b".")
+            received.append(await client.read())
+            while not received[-1].endswith(b"."):
+                received[-1] += await client.read()
+        server.cancel()
+        return received
+
+    requests = [REPEATED[choice] for choice in choices]
+    assert loop.run(answers(requests)) == [loop.run(answers([each]))[0] for each in requests]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 import sys
@@ -107,6 +108,8 @@ def run_program(parser: Parser, argv: list[str] | None = None) -> int:
             return CLOSED_PIPE
         print(f"{parser.prog}: cannot write the output: {error.strerror}", file=sys.stderr)
         return ERROR
+    # The process is about to end, and its last collection would take longer than most calls.
+    gc.freeze()
     return status
 
 

@@ -29,6 +29,9 @@ _HABITS = {
     "copy": "cp",
 }
 
+# Strix has no translations, and argparse would search the disk for them twice for each command.
+vars(argparse)["_"] = lambda message: message
+
 
 class UsageError(BadRequest):
     """The command line is wrong."""

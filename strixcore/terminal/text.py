@@ -11,6 +11,7 @@ from ..ring import Ring
 from .passage import Passage
 from .transcript import Transcript
 
+_BYTES_FOR_A_CHAR = 8
 _ELISION = "[...]\n"
 _SMALLEST_WITH_ELISION = 8 * len(_ELISION)
 
@@ -29,13 +30,22 @@ async def read_text(
         return Text("", None, end)
     if max_chars == 0 and final:
         return Text("", Omitted(start, end - start), end)
-    transcript, ends = Transcript(ring, start, size), _Ends(max_chars)
-    while transcript.position < end:
-        await transcript.step(end)
-        ends.extend(transcript.take_settled())
-    if final:
-        transcript.finish()
-    ends.extend([*transcript.take_settled(), *transcript.unsettled()])
+    # The middle of a long output will be left out, so it need not be made. What follows it must
+    # then fill the text's end, with a screenful to spare for a cursor that moves up.
+    needed = max_chars + size[0] * size[1]
+    for skip_until in (end - _BYTES_FOR_A_CHAR * needed, start):
+        transcript, ends, skipped_at = Transcript(ring, start, size), _Ends(max_chars), None
+        while transcript.position < end:
+            await transcript.step(end)
+            ends.extend(transcript.take_settled())
+            if ends.chars > max_chars and skip_until > transcript.position:
+                skipped_at = ends.chars if await transcript.skip(skip_until) else None
+                skip_until = start
+        if final:
+            transcript.finish()
+        ends.extend([*transcript.take_settled(), *transcript.unsettled()])
+        if skipped_at is None or ends.chars - skipped_at > needed:
+            break
     text, omitted = ends.cut(start, transcript.cursor)
     if transcript.lost and not omitted:
         omitted = Omitted(start, transcript.lost)
@@ -49,22 +59,22 @@ class _Ends:
         self._limit = limit
         self._head: list[Passage] = []
         self._tail: deque[Passage] = deque()
-        self._chars = self._tail_chars = 0
+        self.chars = self._tail_chars = 0
 
     def extend(self, passages: Iterable[Passage]) -> None:
         for passage in passages:
             if passage.text:
-                if self._chars <= self._limit:
+                if self.chars <= self._limit:
                     self._head.append(passage)
                 self._tail.append(passage)
                 self._tail_chars += len(passage.text)
                 while self._tail_chars - len(self._tail[0].text) > self._limit:
                     self._tail_chars -= len(self._tail.popleft().text)
-            self._chars += len(passage.text)
+            self.chars += len(passage.text)
 
     def cut(self, start: int, end: int) -> tuple[str, Omitted | None]:
         head = "".join(passage.text for passage in self._head)
-        if self._chars <= self._limit:
+        if self.chars <= self._limit:
             return head, None
         if not self._limit:
             return "", Omitted(start, end - start)

@@ -15,6 +15,7 @@ from .passage import Passage
 from .row import EARLIER, Row
 
 _STEP_BYTES = 8 * KIB
+_SKIP_BYTES = 96 * KIB
 _LOOK_BACK_BYTES = 2 * KIB
 
 # What a `Row` cannot follow.
@@ -79,6 +80,23 @@ class Transcript:
             take = self._draw if self._drawing else self._write
             output = await take(output)
             await self._pace.breathe()
+
+    async def skip(self, until: int) -> bool:
+        """Pass over whole lines before `until`, as far as none of them can affect a later one."""
+        at = self.cursor
+        while at < until and not self._drawing:
+            chunk = self._ring.read(at, min(_SKIP_BYTES, until - at))
+            lines = chunk.data[: chunk.data.rfind(b"\n") + 1]
+            if chunk.dropped_before or not lines or (b"\x1b" in lines and _MOTION.search(lines)):
+                break
+            at += len(lines)
+            await self._pace.breathe()
+        if at <= self.position:
+            return False
+        self.position, self._joiner, self._row = at, Joiner(at), Row(self._size[0])
+        self._open.clear()
+        self._open_lines = self._open_chars = self._indent = 0
+        return True
 
     def finish(self) -> None:
         """No more will come: half a character is now a bad one."""

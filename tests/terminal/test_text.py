@@ -1,5 +1,7 @@
+from unittest import mock
+
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from strixcore.terminal.emulator import Emulator
@@ -161,3 +163,23 @@ def test_any_bytes_give_bounded_text_without_controls(pieces, limit):
         assert not [
             c for c in tape.text().text if (c < " " and c not in "\n\t") or "\x7f" <= c <= "\x9f"
         ]
+
+
+STRETCHES = [
+    "".join(f"line {n}\r\n" for n in range(2500)),
+    "".join(f"\x1b[3{n % 8}m界 {n}\x1b[m\r\n" for n in range(1500)),
+    "".join(f"\r{n}%" for n in range(4000)) + "\r\n",
+    "a\r\nb\r\n\x1b[2Ac\r\n",
+    "\x1b[?1049h",
+    "\x1b[?1049l",
+    "no end of line " * 900,
+]
+
+
+@settings(max_examples=40)
+@given(st.lists(st.sampled_from(STRETCHES), min_size=3, max_size=6), st.integers(1, 400))
+def test_skipping_the_middle_changes_nothing(stretches, limit):
+    with Tape("".join(stretches)) as tape:
+        skipping = tape.text(max_chars=limit)
+        with mock.patch("strixcore.terminal.text._BYTES_FOR_A_CHAR", 10**9):
+            assert skipping == tape.text(max_chars=limit)

@@ -18,7 +18,8 @@ def _figure(value: float | None, unit: str) -> str:
 
 def _line(row: Row) -> str:
     cells = [row.work, _figure(row.ours, row.unit), _figure(row.peer, row.unit), row.target]
-    return f"| {' | '.join(cells)} | {'yes' if row.met else 'NO'} |"
+    verdict = "" if not row.target else "yes" if row.met else "NO"
+    return f"| {' | '.join(cells)} | {verdict} |"
 
 
 def main() -> int:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import os
+import socket
 import statistics
 import subprocess
+import time
 from pathlib import Path
 
 from strixcore import Hub
@@ -73,6 +75,7 @@ def _calls_under_floods() -> list[Row]:
                 flood.wait("^y$", max_chars=0)
             before = [flood.view().end_cursor for flood in floods]
             ours = percentile(milliseconds(caller.status, 5000), 99)
+            floor = percentile(_bare_exchanges(5000), 99)
             assert all(f.view().end_cursor > end for f, end in zip(floods, before, strict=True))
     with new_home() as box:
         tmux = Tmux(box)
@@ -85,4 +88,18 @@ def _calls_under_floods() -> list[Row]:
             *(ours, by_tmux, "ms", "faster", ours < by_tmux),
         ),
         Row("The same, beside our own idle p50", ours, idle, "ms", "within 20x", ours <= 20 * idle),
+        Row("The same, beside a byte sent through `cat` and back", ours, floor, "ms", "", True),
     ]
+
+
+def _bare_exchanges(times: int) -> list[float]:
+    """What the kernel's scheduler alone adds to a round trip."""
+    ours, theirs = socket.socketpair()
+    with ours, theirs, subprocess.Popen(["cat"], stdin=theirs, stdout=theirs) as echo:
+        # As far apart as calls are, or the two would never leave their core.
+        taken = [
+            time.sleep(0.0001) or milliseconds(lambda: ours.send(b"x") and ours.recv(1), 1)[0]
+            for _ in range(times)
+        ]
+        echo.kill()
+    return taken

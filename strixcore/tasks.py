@@ -24,6 +24,19 @@ class Cancelled(BaseException):
     """Raised at a cancelled task's `await`."""
 
 
+_ROUTINE = (Cancelled, StrixError, ConnectionError, TimeoutError)
+
+
+def _drop_frames(error: BaseException) -> None:
+    """An error's frames lead back to whoever keeps it, and hold their streams and buffers.
+
+    The collector frees such a cycle late, since it cannot see how much memory hangs on it.
+    """
+    error.__traceback__ = error.__context__ = None
+    if error.__cause__:
+        _drop_frames(error.__cause__)
+
+
 class Signal:
     """Something happened. Whoever waits must check the condition again."""
 
@@ -89,6 +102,11 @@ class Task(Generic[T]):
         self._interrupts.append(reason or Cancelled())
         self.wake()
 
+    def abandon(self) -> None:
+        """Cancel it, and let go of its failure, which may be passing through our frame."""
+        self._error = None
+        self.cancel()
+
     def withdraw(self, reason: Cancelled) -> None:
         """Take back a cancellation that has not been raised yet."""
         if reason in self._interrupts:
@@ -101,6 +119,9 @@ class Task(Generic[T]):
 
     def result(self) -> T:
         if self._error is not None:
+            if isinstance(self._error, _ROUTINE):
+                # Each raise would add its frames to those of the last.
+                _drop_frames(self._error)
             raise self._error
         return cast(T, self._result)
 
@@ -123,6 +144,8 @@ class Task(Generic[T]):
             if not self.watched and not isinstance(error, Cancelled):
                 expected = isinstance(error, (StrixError, ConnectionError))
                 _log.error("a task failed: %s", error, exc_info=not expected)
+            if isinstance(error, _ROUTINE):
+                _drop_frames(error)
         else:
             self._asleep = True
             if self._interrupts:
@@ -191,6 +214,7 @@ def unless(signal: Signal, error: type[Exception] = ConnectionResetError) -> Ite
     except Cancelled as cancelled:
         if cancelled is not reason:
             raise
+        _drop_frames(reason)
         raise error() from None
     finally:
         signal.ignore(interrupt)
@@ -211,7 +235,12 @@ def timeout(seconds: float) -> Iterator[None]:
 
 async def shield(work: Work[T]) -> T:
     """Await a change that must run to its end even if its caller is cancelled."""
-    return await Task(work)
+    task = Task(work)
+    try:
+        return await task
+    finally:
+        if task.done.fired:
+            task.abandon()
 
 
 async def offload(work: Callable[[], T]) -> T:
@@ -229,7 +258,7 @@ async def offload(work: Callable[[], T]) -> T:
     current().in_thread(attempt, done.fire)
     await wait(done)
     if errors:
-        raise errors[0]
+        raise errors.pop()
     return results[0]
 
 
@@ -247,7 +276,7 @@ async def gather(works: Iterable[Work[T]]) -> list[T]:
         return [task.result() for task in tasks]
     finally:
         for task in tasks:
-            task.cancel()
+            task.abandon()
 
 
 async def race(*works: Work[T]) -> T:
@@ -258,7 +287,7 @@ async def race(*works: Work[T]) -> T:
         return next(task for task in tasks if task.done.fired).result()
     finally:
         for task in tasks:
-            task.cancel()
+            task.abandon()
 
 
 class Lock:

@@ -21,7 +21,7 @@ from ..relay.accounts import Accounts
 from ..relay.database import Database
 from ..relay.folder import DATABASE, KEY, listen_for_changes
 from ..relay.server import Server
-from ..runtime import sockets
+from ..runtime import heap, sockets
 from ..runtime.dialling import is_loopback
 from .invocation import Invocation
 from .parser import Parser, UsageError
@@ -64,6 +64,7 @@ def serve(cli: Invocation) -> None:
     process = Process(str(folder), "relay", detach=False)
 
     async def main() -> None:
+        heap.keep_trim()
         identity = Identity(folder / KEY)
         with contextlib.closing(Database(folder / DATABASE)) as database:
             listening = _bind(host, port)

@@ -18,7 +18,7 @@ from strixcore.ops.tunnels import Dialler
 from strixcore.sessions.table import SessionTable
 from strixcore.wire.channel import Channel
 
-from ..runtime import sockets
+from ..runtime import heap, sockets
 from .pipes import ChildPipes
 from .process import Process
 from .tunnels.dialler import SocketDialler
@@ -47,6 +47,7 @@ class Daemon:
 async def start_daemon(
     process: Process, home: Path, folder_name: str, own: type[OnDaemon[Any]]
 ) -> Daemon:
+    heap.keep_trim()
     folder = home / folder_name
     folder.mkdir(mode=0o700, exist_ok=True)
     sessions = SessionTable(

@@ -25,6 +25,7 @@ _LONGEST_SLEEP = 86_400.0
 class Loop(scheduler.Scheduler):
     def __init__(self) -> None:
         super().__init__()
+        self.before_sleep: Callback | None = None
         self._selector = selectors.DefaultSelector()
         self._watched: dict[int, list[Callback | None]] = {}
         self._signal_handlers: dict[int, Callback] = {}
@@ -49,6 +50,8 @@ class Loop(scheduler.Scheduler):
             pause = self.run_due()
             if main.done.fired:
                 return main.result()
+            if self.before_sleep and pause != 0:
+                self.before_sleep()
             for key, events in self._selector.select(pause and min(pause, _LONGEST_SLEEP)):
                 if events & selectors.EVENT_READ and (reader := key.data[0]):
                     run_callback(reader)

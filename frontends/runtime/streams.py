@@ -106,7 +106,7 @@ class _Buffered(ABC):
         except BlockingIOError:
             return
         except OSError as error:
-            self._read_error, data = error, b""
+            self._read_error, data = _without_frames(error), b""
         if not data:
             self._stop_reading()
             return
@@ -152,8 +152,8 @@ class _Buffered(ABC):
         except OSError as error:
             # The kernel reports a reset once, and a later read would look like a clean end.
             if isinstance(error, ConnectionResetError):
-                self._read_error = error
-            self._fail_writes(error)
+                self._read_error = _without_frames(error)
+            self._fail_writes(_without_frames(error))
 
     def _fail_writes(self, error: OSError) -> None:
         self._write_error = self._write_error or error
@@ -180,6 +180,11 @@ class _Buffered(ABC):
         self._release(reset)
         self._read_fd = self._write_fd = None
         self.closed.fire()
+
+
+def _without_frames(error: OSError) -> OSError:
+    """A stream that kept the error itself would lie in a cycle, with its callers' buffers."""
+    return OSError(error.errno, error.strerror)
 
 
 class SocketStream(_Buffered):

@@ -152,7 +152,8 @@ class Routed(Operation[R]):
 
     def unreachable(self, node: Node, error: NodeOffline) -> R:
         """The answer while the node is offline."""
-        raise error
+        # Raised again from here, the same error would lie in a cycle with this frame.
+        raise type(error)(error.code, error.message) from None
 
 
 class OnMachine(Routed[R]):

@@ -57,7 +57,7 @@ class Link:
     def close(self, cause: str) -> None:
         """Reset every stream, and the pipe."""
         if not self.closed.fired:
-            self.cause = cause
+            self.cause, self._accept = cause, None
             self._pipe.abort()
             self.closed.fire()
             self.multiplexer.cut()
@@ -69,7 +69,7 @@ class Link:
             stream = self._streams.get(lane)
             if stream is None:
                 stream = self._streams[lane] = LinkStream(self, lane)
-                if self._accept and not self.closed.fired:
+                if self._accept:
                     self._accept(stream)
             if lane.gone:
                 del self._streams[lane]

@@ -116,6 +116,8 @@ class MemoryStream:
 
     def close(self) -> None:
         self._closed = True
+        # The two ends hold each other until the collector comes.
+        self._inbox.clear()
         for end in (self, self.peer):
             end.hung_up.fire()
             end._changed.fire()

@@ -3,40 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import ssl
-import weakref
 
 from .. import tasks
 from .stream import ByteStream
 
 _RECORD_BYTES = 16_384
-_SPARE_STREAMS = 8
+_SEALED_RECORD_BYTES = _RECORD_BYTES + 512
+# OpenSSL's buffers never shrink, so they are given no more than this at once.
+_SLICE_BYTES = 2 * _RECORD_BYTES
 
 
 class TlsError(ConnectionError):
     """The handshake failed, or a record was altered or cut."""
-
-
-class _Census:
-    """Dropped streams lie in cycles, and the collector cannot see how much OpenSSL holds for them.
-
-    So it is run whenever their number has grown by a quarter, which costs each stream little.
-    """
-
-    def __init__(self) -> None:
-        self._streams: weakref.WeakSet[TlsStream] = weakref.WeakSet()
-        self._survivors = 0
-
-    def add(self, stream: TlsStream) -> None:
-        self._survivors = min(self._survivors, len(self._streams))
-        if len(self._streams) >= self._survivors * 1.25 + _SPARE_STREAMS:
-            gc.collect()
-            self._survivors = len(self._streams)
-        self._streams.add(stream)
-
-
-_census = _Census()
 
 
 class TlsStream:
@@ -45,7 +24,6 @@ class TlsStream:
     def __init__(
         self, inner: ByteStream, context: ssl.SSLContext, *, server_hostname: str | None = None
     ) -> None:
-        _census.add(self)
         self._inner = inner
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self._ended = False
@@ -68,19 +46,19 @@ class TlsStream:
                 raise TlsError(f"TLS handshake failed: {error}") from error
             finally:
                 self._flush()
-            await self._fill()
+            self._incoming.write(await self._receive())
 
     async def read(self) -> bytes:
-        while not (data := self._decrypt()) and not self._ended:
-            await self._fill()
+        data = self._decrypt(b"") if self._incoming.pending else b""
+        while not data and not self._ended:
+            data = self._decrypt(await self._receive())
         return data
 
     def write(self, data: bytes) -> None:
         try:
-            self.tls.write(data)
+            self._inner.write(self._encrypt(data))
         except ssl.SSLError:
             self._inner.abort()
-        self._flush()
 
     async def drain(self) -> None:
         await self._inner.drain()
@@ -98,28 +76,37 @@ class TlsStream:
     def abort(self) -> None:
         self._inner.abort()
 
-    def _decrypt(self) -> bytes:
+    def _encrypt(self, data: bytes | memoryview) -> bytes:
+        if len(data) <= _SLICE_BYTES:
+            self.tls.write(data)
+            return self._outgoing.read()
+        whole, starts = memoryview(data), range(0, len(data), _SLICE_BYTES)
+        return b"".join([self._encrypt(whole[at : at + _SLICE_BYTES]) for at in starts])
+
+    def _decrypt(self, received: bytes) -> bytes:
         records = []
-        try:
-            while self._incoming.pending or self.tls.pending():
-                if not (record := self.tls.read(_RECORD_BYTES)):
-                    self._ended = True
+        incoming, unfed = self._incoming, memoryview(received)
+        while not self._ended and (unfed or incoming.pending):
+            if unfed and incoming.pending < _SEALED_RECORD_BYTES:
+                unfed = unfed[incoming.write(unfed[:_SLICE_BYTES]) :]
+            try:
+                records.append(record := self.tls.read(_RECORD_BYTES))
+                self._ended = not record
+            except ssl.SSLWantReadError:
+                if not unfed:
                     break
-                records.append(record)
-        except ssl.SSLWantReadError:
-            pass
-        except ssl.SSLZeroReturnError:
-            self._ended = True
-        except ssl.SSLError as error:
-            raise TlsError(f"TLS failed: {error}") from error
+            except ssl.SSLZeroReturnError:
+                self._ended = True
+            except ssl.SSLError as error:
+                raise TlsError(f"TLS failed: {error}") from error
         self._flush()
         return b"".join(records)
 
-    async def _fill(self) -> None:
+    async def _receive(self) -> bytes:
         data = await self._inner.read()
         if not data:
             raise TlsError("the connection was cut")
-        self._incoming.write(data)
+        return data
 
     def _flush(self) -> None:
         if self._outgoing.pending:

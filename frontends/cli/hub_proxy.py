@@ -104,4 +104,5 @@ def _request(operation: Operation[Any], caller: Caller) -> JsonObject:
         "args": operation.arguments(),
         "caller": caller.name,
         "door": caller.door.value,
+        "sshAgent": os.environ.get("SSH_AUTH_SOCK"),
     }

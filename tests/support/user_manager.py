@@ -6,7 +6,9 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from tests.support.conditions import eventually, missing, need
+import pytest
+
+from tests.support.conditions import eventually, need
 
 # systemd takes charge of the cgroup that it starts in, so it gets a new one and sees no other.
 _START = """
@@ -49,7 +51,7 @@ def user_manager(box):
         try:
             eventually(lambda: manager.poll() is not None or systemctl("show-environment"))
             if manager.poll() is not None:
-                missing("a machine on which `systemd --user` starts")
+                pytest.skip("needs a machine on which `systemd --user` starts")
             yield systemctl
         finally:
             manager.kill()
@@ -62,7 +64,7 @@ def _own_cgroup():
     root = next((mount[1] for mount in mounts if mount[2] == "cgroup2"), None)
     ours = Path("/proc/self/cgroup").read_text().rpartition("0::")[2].strip()
     if os.geteuid() != 0 or not root or not os.access(root + ours, os.W_OK):
-        missing("root, and a cgroup2 tree to write in")
+        pytest.skip("needs root, and a cgroup2 tree to write in")
     cgroup = Path(tempfile.mkdtemp(prefix="strix-test-", dir=root + ours))
     try:
         yield cgroup

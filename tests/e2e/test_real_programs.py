@@ -56,7 +56,9 @@ def test_page_and_search_in_less(machine):
 def test_the_python_repl(machine):
     python = Driver(machine, f"{PYTHON} -q")
     result = python.answer("6 * 7")
-    assert (result["reason"], result["text"]) == ("needs_input", "6 * 7\n42\n>>> ")
+    # From 3.13 on, Python draws its prompt again as the line is typed.
+    text = result["text"].removeprefix(">>> ")
+    assert (result["reason"], text) == ("needs_input", "6 * 7\n42\n>>> ")
     result = python.answer("import time; time.sleep(.3); print('slept')")
     assert result["text"].endswith("\nslept\n>>> ")
     python.leave(keys=["ctrl-d"])

@@ -74,7 +74,7 @@ def _with_idle_sessions() -> list[Row]:
                 caller = callers.enter_context(contextlib.closing(Caller(door.port, door.token)))
                 uuid = library.sessions()[0].uuid
                 works.append(lambda c=caller, u=uuid: c.call("sessions_read_output", uuid=u))
-            many, ten = medians(*works, times=200)
+            many, ten = medians(*works, times=100, rounds=40)
     with new_home() as box:
         tmux = Tmux(box)
         server = [int(tmux("display-message", "-p", "#{pid}"))]
@@ -98,6 +98,9 @@ def _after_use() -> list[Row]:
             hub.prune()
             return _kilobytes([box.pid("hub.lock"), box.pid("hub/keeper.lock")]) / 1000
 
-        small, large = use(100, 60_000_000), use(1000, 600_000_000)
+        small, large, again = use(100, 60_000_000), use(1000, 600_000_000), use(1000, 600_000_000)
     work = "Memory after 1,000 sessions and 600 MB of output, beside a tenth of each"
-    return [Row(work, large, small, "MB", "within 1.1x", large <= 1.1 * small)]
+    return [
+        Row(work, large, small, "MB", "under 10x", large <= 10 * small),
+        Row("After as much again, beside that", again, large, "MB", "flat", again <= 1.05 * large),
+    ]

@@ -47,7 +47,7 @@ def _speeds(addresses: list[Address], megabytes: int, rounds: int = 3) -> list[f
 
 def _on_loopback(routes: Routes, both: list[Address]) -> list[Row]:
     stalled = _stalled_megabytes(routes, both[0])
-    ours, peer = _speeds(both, 256)
+    ours, peer = _speeds(both, 256, rounds=7)
     (tenfold,) = _speeds(both[:1], 2560, rounds=1)
     work = "A tunnel through a relay, beside `ssh -L` with ProxyJump"
     readers = f"Memory per stalled reader, most of hub, relay and node ({_STALLED_READERS} at once)"

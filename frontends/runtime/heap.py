@@ -5,9 +5,11 @@ from __future__ import annotations
 import ctypes
 import time
 
+from strixcore.limits import MIB
+
 from . import loop
 
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _SHORTEST_REST_SECONDS = 1
 _REST_PER_TRIM = 500
 
@@ -19,6 +21,9 @@ def keep_trim() -> None:
         return
     # Each thread would get a heap of its own, whose top no trim reaches.
     libc.mallopt(_M_ARENA_MAX, 1)
+    # Between our trims, a stream's buffers must not go back to the kernel and be faulted in again.
+    libc.mallopt(_M_MMAP_THRESHOLD, MIB)
+    libc.mallopt(_M_TRIM_THRESHOLD, 4 * MIB)
     due = time.monotonic() + _SHORTEST_REST_SECONDS
 
     def trim_if_due() -> None:

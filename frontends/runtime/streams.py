@@ -18,6 +18,8 @@ from . import loop
 _BUFFER_BYTES = 256 * KIB
 # Below malloc's threshold for mapping pages, which would cost more than the read.
 _READ_BYTES = 120 * KIB
+# After a full read more is waiting, and fewer turns are worth more than the mapping.
+_BULK_READ_BYTES = 512 * KIB
 # A peer that takes none of its last bytes for this long is cut off.
 _STALLED_CLOSE_SECONDS = 60
 
@@ -33,6 +35,7 @@ class _Buffered(ABC):
         self._readable, self._drained = tasks.Signal(), tasks.Signal()
         self._inbox: list[bytes] = []
         self._unread = 0
+        self._read_size = _READ_BYTES
         self._outbox: deque[memoryview] = deque()
         self.unsent = 0
         self._read_error: OSError | None = None
@@ -102,7 +105,7 @@ class _Buffered(ABC):
     def _receive(self) -> None:
         assert self._read_fd is not None
         try:
-            data = os.read(self._read_fd, _READ_BYTES)
+            data = os.read(self._read_fd, self._read_size)
         except BlockingIOError:
             return
         except OSError as error:
@@ -110,6 +113,7 @@ class _Buffered(ABC):
         if not data:
             self._stop_reading()
             return
+        self._read_size = _BULK_READ_BYTES if len(data) >= _READ_BYTES else _READ_BYTES
         self._inbox.append(data)
         self._unread += len(data)
         if self._unread >= _BUFFER_BYTES:

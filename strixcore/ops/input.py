@@ -56,6 +56,7 @@ class SendInput(OnSession[Sent]):
             is_text=bool(self.text),
             submit=self.submit,
             paste=self.paste,
+            awaited=self._timeout_ms is not None,
         )
         if self._timeout_ms is None:
             return sent

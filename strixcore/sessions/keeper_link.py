@@ -2,6 +2,7 @@
 
 Requests are `{do, id?, ...}`, followed by a data frame if `withData` is set. A request with an id
 gets `{id, result}` or `{id, failure}`. News is `{grown: {uuid: end}, ended: [uuid]}`.
+An input with `thenProbe` may have a probe's result under `seen`; an older keeper gives none.
 """
 
 from __future__ import annotations
@@ -29,26 +30,18 @@ class KeeperLink:
         self._channel = channel
         self._news = news
         self._ids = itertools.count()
-        self._replies: dict[int, Callable[[JsonObject], None]] = {}
+        self._replies: dict[int, tuple[JsonObject, tasks.Signal]] = {}
         tasks.Task(self._listen())
 
     def tell(self, do: str, data: bytes | None = None, /, **request: object) -> None:
         """Send a request whose outcome nobody awaits."""
-        if data is None:
-            self._channel.send({"do": do, **request})
-        else:
-            self._channel.send_with_data({"do": do, "withData": True, **request}, data)
+        self._send(do, data, request)
 
     async def ask(self, do: str, data: bytes | None = None, /, **request: object) -> JsonObject:
-        number, reply, answered = next(self._ids), {}, tasks.Latch()
-
-        def receive(message: JsonObject) -> None:
-            reply.update(message)
-            answered.fire()
-
-        self._replies[number] = receive
+        request["id"] = number = next(self._ids)
+        reply, answered = self._replies[number] = {}, tasks.Signal()
         try:
-            self.tell(do, data, id=number, **request)
+            self._send(do, data, request)
             await tasks.wait(answered, self.closed, deadline=tasks.now() + _ANSWER_SECONDS)
         finally:
             del self._replies[number]
@@ -59,6 +52,12 @@ class KeeperLink:
         result: JsonObject = reply["result"]
         return result
 
+    def _send(self, do: str, data: bytes | None, request: JsonObject) -> None:
+        if data is None:
+            self._channel.send({"do": do, **request})
+        else:
+            self._channel.send_with_data({"do": do, "withData": True, **request}, data)
+
     async def _listen(self) -> None:
         try:
             with contextlib.suppress(ConnectionError):
@@ -66,8 +65,9 @@ class KeeperLink:
                     message = await self._channel.receive()
                     if "grown" in message:
                         self._news(message["grown"], message["ended"])
-                    elif receive := self._replies.get(message["id"]):
-                        receive(message)
+                    elif awaited := self._replies.get(message["id"]):
+                        awaited[0].update(message)
+                        awaited[1].fire()
         finally:
             self._channel.stream.close()
             self.closed.fire()

@@ -32,6 +32,7 @@ async def type_into(
     is_text: bool,
     submit: bool,
     paste: bool,
+    awaited: bool = False,
 ) -> Sent:
     async with session.turn:
         session.input.check(caller)
@@ -52,7 +53,8 @@ async def type_into(
             data = bracket_paste(data)
         if not separately:
             data += ENTER * submit
-            return Sent(sent=len(data), cursor=await session.input.send(data, caller))
+            cursor = await session.input.send(data, caller, awaited=awaited)
+            return Sent(sent=len(data), cursor=cursor)
         return await tasks.shield(_text_then_enter(session, caller, data))
 
 

@@ -23,6 +23,18 @@ if TYPE_CHECKING:
     from ..dispatch.caller import Caller
 
 
+# A probe that came with an input is for the wait that follows at once, unless its caller has left.
+_FRESH_SECONDS = 0.005
+_UNTOLD = Probe()
+
+
+class Standing(NamedTuple):
+    """How far input had got as a probe was asked for."""
+
+    inputs: int
+    answered: int
+
+
 class Sighting(NamedTuple):
     """What a session was doing when its output ended at `end`."""
 
@@ -55,6 +67,7 @@ class Session:
     __slots__ = (
         "_answered",
         "_checkpoint",
+        "_kept_probe",
         "_last_look",
         "_scanning",
         "_terminal",
@@ -98,6 +111,7 @@ class Session:
         self._checkpoint: dict[str, Any] | None = None
         self._scanning = False
         self._last_look: Sighting | None = None
+        self._kept_probe: tuple[float, Standing, dict[str, Any]] | None = None
 
     @property
     def name(self) -> str | None:
@@ -204,19 +218,36 @@ class Session:
         unchanged = (last.end, last.inputs) == (self.end, self.input.count) and not self.ended
         return last if unchanged else None
 
+    def standing(self) -> Standing:
+        return Standing(self.input.count, self._answered)
+
+    def keep_probe(self, began: Standing, seen: dict[str, Any]) -> None:
+        """Take in a probe that came with an input's reply. The next look need not ask again."""
+        self._kept_probe = tasks.now() + _FRESH_SECONDS, began, seen
+        self.grown(seen["end"])
+
     async def look(self) -> Sighting:
         """Ask the kernel what it is doing."""
-        inputs, known, answered = self.input.count, self.still_waiting(), self._answered
+        kept, self._kept_probe = self._kept_probe, None
+        if kept and tasks.now() < kept[0] and kept[1].inputs == self.input.count and not self.ended:
+            return await self._make_out(*kept[1:])
+        began, known = self.standing(), self.still_waiting()
         if known and known.settled:
             return known
         try:
             seen = await self.ask("probe")
         except SessionEnded:
-            return Sighting("exited", self.end, inputs)
+            return Sighting("exited", self.end, began.inputs)
         self.grown(seen["end"])
+        return await self._make_out(began, seen)
+
+    async def _make_out(self, began: Standing, seen: dict[str, Any]) -> Sighting:
+        inputs, answered = began
         await self.scanned()
-        probe = Probe(**{key: seen["probe"][key] for key in Probe._fields if key in seen["probe"]})
-        last = self.terminal.marks[-1] if self.terminal.marks else None
+        # A keeper of another version may tell of less, or of more.
+        probe = Probe._make(map(seen["probe"].get, Probe._fields, _UNTOLD))
+        marks = self.terminal.marks
+        last = marks[-1] if marks else None
         facts = Facts(
             interactive=self.record.interactive,
             marked=self.record.marked,
@@ -284,9 +315,10 @@ class Session:
     def _scan(self) -> bool:
         """Take in one slice of new output. True if there is more."""
         terminal = self.terminal
-        before = terminal.marks[-1] if terminal.marks else None
-        more = terminal.catch_up()
-        if terminal.marks and terminal.marks[-1] is not before:
+        marks = terminal.marks
+        before = marks[-1] if marks else None
+        more = terminal.catch_up(self.end)
+        if marks and marks[-1] is not before:
             self.marked_at, self.prompt_end = tasks.now(), None
             self.input.hear_mark()
         self.changed.fire()

@@ -90,8 +90,8 @@ class Terminal:
     def owes_answer(self) -> bool:
         return bool(self._waiting)
 
-    def catch_up(self) -> bool:
-        """Scan new output for about a millisecond. True if more is left."""
+    def catch_up(self, end: int | None = None) -> bool:
+        """Scan new output for about a millisecond. True if more is left, up to `end` if given."""
         scanner = self._scanner
         before, until = scanner.state(), tasks.now() + TURN_SECONDS
         start, data, dropped = self._ring.read(self.scanned, _READ_BYTES)
@@ -107,7 +107,7 @@ class Terminal:
         if self.scanned < start + len(data) or len(data) == _READ_BYTES:
             return True
         # A read also stops short at a gap, and the ring may have grown since.
-        return bool(data) and self.scanned < self._ring.extent().end
+        return bool(data) and self.scanned < (self._ring.extent().end if end is None else end)
 
     def resized(self, cols: int, rows: int) -> None:
         self.size = cols, rows

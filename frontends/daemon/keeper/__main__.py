@@ -10,7 +10,7 @@ from typing import Any
 
 from strixcore import tasks
 from strixcore.errors import NotFound, StrixError, Unavailable
-from strixcore.shells.kernel import probe
+from strixcore.shells.kernel import Probe, probe
 from strixcore.wire import frames
 from strixcore.wire.channel import Channel
 
@@ -18,11 +18,13 @@ from ...runtime import loop
 from ..process import Process, run_detached
 from .killing import end_processes
 from .pty import Pty
+from .reaction import Reaction
 
 Message = dict[str, Any]
 
 _FIRST_DAEMON_SECONDS = 30
 _FLOOD_NEWS_SECONDS = 0.01
+_USUAL = Probe()
 
 
 class Keeper:
@@ -36,6 +38,7 @@ class Keeper:
         self._ended: list[str] = []
         self._news = tasks.Signal()
         self._news_is_due = False
+        self._reaction: Reaction | None = None
         self._requests: dict[str, Callable[[Message], Message | None]] = {
             "list": self._list,
             "spawn": self._spawn,
@@ -66,6 +69,7 @@ class Keeper:
                     if frame is None or frame[0] != frames.DATA:
                         return
                     request["data"] = frame[1]
+                self._send_held_reply()
                 if request["do"] == "kill":
                     self._kills += 1
                     tasks.Task(self._kill(request, channel))
@@ -87,8 +91,26 @@ class Keeper:
             reply = {"failure": error.to_json()}
         except Exception as error:
             reply = {"failure": Unavailable("keeper_failed", str(error)).to_json()}
-        if "id" in request:
+        if request.get("thenProbe") and "result" in reply:
+            self._hold_reply(request, reply["result"], channel)
+        elif "id" in request:
             channel.send({"id": request["id"], **reply})
+
+    def _hold_reply(self, request: Message, result: Message, channel: Channel) -> None:
+        pty = self._pty(request)
+
+        def conclude() -> None:
+            # What the probe stores is in its result, and needs no news.
+            seen = _look_at(pty, pty.ring.extent.end)
+            self._reaction = None
+            channel.send({"id": request["id"], "result": {**result, "seen": seen}})
+
+        self._reaction = Reaction(pty, request["data"], conclude)
+
+    def _send_held_reply(self) -> None:
+        """Replies keep their order, and a terminal that has gone cannot be probed."""
+        if self._reaction:
+            self._reaction.hurry()
 
     async def _announce(self, channel: Channel) -> None:
         """News piles up in place while the daemon is slow, so nothing queues without bound."""
@@ -105,6 +127,9 @@ class Keeper:
 
     def _note_growth(self, pty: Pty) -> None:
         if self._daemon is None:
+            return
+        if self._reaction and self._reaction.pty is pty:
+            self._reaction.note_growth()
             return
         self._grown[pty.uuid] = pty.ring.extent.end
         if not pty.flooding:
@@ -151,10 +176,7 @@ class Keeper:
 
     def _probe(self, request: Message) -> Message:
         pty = self._pty(request)
-        before = pty.catch_up()
-        seen = probe(pty.master, pty.pid)._asdict()
-        end = pty.catch_up()
-        return {"probe": seen, "end": end, "grew": end > before, "unwritten": pty.input.unwritten}
+        return _look_at(pty, pty.catch_up())
 
     async def _kill(self, request: Message, channel: Channel) -> None:
         try:
@@ -166,6 +188,7 @@ class Keeper:
             self._stop_if_unused()
 
     def _reap(self) -> None:
+        self._send_held_reply()
         while True:
             try:
                 pid, status = os.waitpid(-1, os.WNOHANG)
@@ -184,6 +207,18 @@ class Keeper:
     def _stop_if_unused(self) -> None:
         if not (self._ptys or self._daemon or self._kills):
             self._process.stopping.fire()
+
+
+def _look_at(pty: Pty, before: int) -> Message:
+    """`before` is where the output ended when it was last read."""
+    seen = probe(pty.master, pty.pid)
+    end = pty.catch_up()
+    told = {
+        key: value
+        for key, value, usual in zip(Probe._fields, seen, _USUAL, strict=True)
+        if value != usual
+    }
+    return {"probe": told, "end": end, "grew": end > before, "unwritten": pty.input.unwritten}
 
 
 def _unknown(request: Message) -> None:

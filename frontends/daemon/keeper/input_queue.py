@@ -72,7 +72,7 @@ class InputQueue:
     def _write(self) -> None:
         try:
             for _ in range(_PIECES_PER_TURN):
-                if not self.unwritten:
+                if not (self._piece or self._waiting):
                     break
                 self._piece = self._piece or self._next_piece()
                 self._piece = self._piece[os.write(self._master, self._piece) :]

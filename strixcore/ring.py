@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import binascii
 import contextlib
+import functools
 import os
 import struct
 from typing import NamedTuple
@@ -175,15 +176,11 @@ class Ring:
     def _extent(self, fd: int) -> Extent:
         # A read that overlaps the writer's update fails the checksum, and the next one passes.
         for _ in range(100):
-            raw = os.pread(fd, _HEADER.size + _CHECKSUM.size, 0)
-            header = raw[: _HEADER.size]
-            if raw.startswith(_MAGIC) and raw == header + _CHECKSUM.pack(binascii.crc32(header)):
-                _, version, *fields = _HEADER.unpack(header)
+            if found := _unpack(os.pread(fd, _HEADER.size + _CHECKSUM.size, 0)):
+                version, extent = found
                 if version != _VERSION:
                     raise self._damaged(f"its format, {version}, needs a newer Strix")
-                edges = fields[6:]
-                gaps = zip(edges[::2], edges[1::2], strict=True) if edges[1] else ()
-                return Extent._make((*fields[:6], tuple(gap for gap in gaps if gap[1])))
+                return extent
             os.sched_yield()
         raise self._damaged("its header is not valid")
 
@@ -201,6 +198,18 @@ def resolve_cursor(cursor: int, end: int) -> int:
             "cursor_past_end", f"cursor {cursor} is past the end, {end}; pass back nextCursor"
         )
     return cursor if cursor >= 0 else max(0, end + cursor)
+
+
+@functools.lru_cache(maxsize=1)
+def _unpack(raw: bytes) -> tuple[int, Extent] | None:
+    """A valid header's version and extent. One call reads the same header several times."""
+    header = raw[: _HEADER.size]
+    if not raw.startswith(_MAGIC) or raw != header + _CHECKSUM.pack(binascii.crc32(header)):
+        return None
+    _, version, *fields = _HEADER.unpack(header)
+    edges = fields[6:]
+    gaps = zip(edges[::2], edges[1::2], strict=True) if edges[1] else ()
+    return version, Extent._make((*fields[:6], tuple(gap for gap in gaps if gap[1])))
 
 
 def _pack(extent: Extent) -> bytes:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import operator
 import types
 import typing
 from collections.abc import Callable
@@ -63,14 +64,27 @@ def without_none(hint: Any) -> Any:
 
 def to_json(value: Any) -> Any:
     """A dataclass, or any nesting of them in lists and dicts, as plain JSON values."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind in _PLAIN:
         return value
     if kind is list or kind is tuple:
         return [to_json(item) for item in value]
     if kind is dict:
         return {key: to_json(item) for key, item in value.items()}
-    return {key: to_json(getattr(value, member.name)) for key, member in members(kind).items()}
+    keys, get_values = _layout(kind)
+    return {
+        key: item if type(item) in _PLAIN else to_json(item)
+        for key, item in zip(keys, get_values(value), strict=False)
+    }
+
+
+@cache
+def _layout(shape: Any) -> tuple[tuple[str, ...], Callable[[object], tuple[object, ...]]]:
+    """A dataclass's keys, and what gives its values in that order."""
+    known = members(shape)
+    # With fewer than two names, attrgetter would give no tuple.
+    names = [*(member.name for member in known.values()), "__class__", "__class__"]
+    return tuple(known), operator.attrgetter(*names)
 
 
 def from_json(shape: type[T], data: object) -> T:

@@ -200,25 +200,35 @@ async def sleep(seconds: float) -> None:
     await wait(deadline=now() + seconds)
 
 
-@contextlib.contextmanager
-def unless(signal: Signal, error: type[Exception] = ConnectionResetError) -> Iterator[None]:
+def unless(
+    signal: Signal, error: type[Exception] = ConnectionResetError
+) -> contextlib.AbstractContextManager[None]:
     """Cancel the block and raise `error` if the signal fires while it is suspended."""
-    task, reason = current().running, Cancelled()
+    return _Unless(signal, error)
 
-    def interrupt() -> None:
-        task.cancel(reason)
 
-    signal.listen(interrupt)
-    try:
-        yield
-    except Cancelled as cancelled:
-        if cancelled is not reason:
-            raise
-        _drop_frames(reason)
-        raise error() from None
-    finally:
-        signal.ignore(interrupt)
-        task.withdraw(reason)
+class _Unless:
+    __slots__ = ("_error", "_reason", "_signal", "_task")
+
+    def __init__(self, signal: Signal, error: type[Exception]) -> None:
+        self._signal, self._error = signal, error
+        self._reason: Cancelled | None = None
+
+    def __enter__(self) -> None:
+        self._task: Task[Any] = current().running
+        self._signal.listen(self._interrupt)
+
+    def __exit__(self, kind: object, raised: BaseException | None, frames: object) -> None:
+        self._signal.ignore(self._interrupt)
+        if reason := self._reason:
+            self._task.withdraw(reason)
+            if raised is reason:
+                _drop_frames(reason)
+                raise self._error() from None
+
+    def _interrupt(self) -> None:
+        self._reason = Cancelled()
+        self._task.cancel(self._reason)
 
 
 @contextlib.contextmanager

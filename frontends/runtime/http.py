@@ -51,29 +51,39 @@ class Refused(Exception):
         self.response = refusal(status, error, headers)
 
 
+class _Head:
+    """What h11 has parsed, in the form that handlers ask for."""
+
+    __slots__ = ("fields", "method", "path", "query", "values")
+
+    def __init__(self, parsed: h11.Request) -> None:
+        self.method = parsed.method.decode()
+        self.path, _, self.query = parsed.target.decode("latin-1").partition("?")
+        self.fields = [(name.lower(), value) for name, value in parsed.headers.raw_items()]
+        repeats: dict[str, list[bytes]] = {}
+        for name, value in self.fields:
+            repeats.setdefault(name.decode(), []).append(value)
+        self.values = {name: b", ".join(each).decode("latin-1") for name, each in repeats.items()}
+
+
 class Request:
     """A request whose head has arrived."""
 
     __slots__ = ("_body", "_connection", "_values", "headers", "method", "path", "query", "stream")
 
-    def __init__(self, connection: _Connection, head: h11.Request, body: bytes | None) -> None:
+    def __init__(self, connection: _Connection, head: _Head, body: bytes | None) -> None:
         """With a `body`, the head is an earlier request's, and its length does not count."""
         self._body = body
         self.stream = connection.stream
-        self.method = head.method.decode()
-        self.path, _, self.query = head.target.decode("latin-1").partition("?")
-        self.headers = [(name.lower(), value) for name, value in head.headers.raw_items()]
+        self.method, self.path, self.query = head.method, head.path, head.query
+        self.headers = head.fields
         """In order, with lower-case names, as wsproto takes them."""
         self._connection = connection
-        self._values = dict(self.headers)
+        self._values = head.values
 
     def header(self, name: str) -> str | None:
         """The header of this lower-case name. The values of a repeated one are joined by commas."""
-        key = name.encode()
-        value = self._values.get(key)
-        if value is not None and len(self._values) < len(self.headers):
-            value = b", ".join(each for its_name, each in self.headers if its_name == key)
-        return None if value is None else value.decode("latin-1")
+        return self._values.get(name)
 
     async def body(self, limit: int = MESSAGE_BYTES) -> bytes:
         """The whole body. One that declares itself too long is refused before it is read."""
@@ -118,7 +128,7 @@ class _Connection:
     def __init__(self, stream: ByteStream) -> None:
         self.stream = stream
         self.parser = _new_parser()
-        self._known: dict[tuple[bytes, bytes], h11.Request] = {}
+        self._known: dict[tuple[bytes, bytes], _Head] = {}
         self._ahead = b""
         self._parsed = False
 
@@ -140,6 +150,7 @@ class _Connection:
             > HTTP_HEAD_BYTES
         ):
             raise _bad_http(431)
+        head = _Head(event)
         once = key and b"".join(key).lower().count(b"content-length") == 1
         if (
             key
@@ -147,8 +158,8 @@ class _Connection:
             and len(self._known) < _KNOWN_HEADS
             and _is_plain_post(event, body, self.parser)
         ):
-            self._known[key] = event
-        return Request(self, event, None)
+            self._known[key] = head
+        return Request(self, head, None)
 
     async def read_body(self, limit: int) -> bytes:
         if self.parser.they_are_waiting_for_100_continue:

@@ -20,9 +20,12 @@ T = TypeVar("T")
 _MOST_THREADS = 16
 # epoll takes its timeout in milliseconds, as a 32-bit number.
 _LONGEST_SLEEP = 86_400.0
+_UNWATCHED = (None, None)
 
 
 class Loop(scheduler.Scheduler):
+    now = staticmethod(time.monotonic)
+
     def __init__(self) -> None:
         super().__init__()
         self.before_sleep: Callback | None = None
@@ -39,9 +42,6 @@ class Loop(scheduler.Scheduler):
         os.set_blocking(self._wake_read, False)
         os.set_blocking(self._wake_write, False)
         self.on_readable(self._wake_read, self._woken)
-
-    def now(self) -> float:
-        return time.monotonic()
 
     def run(self, work: tasks.Work[T]) -> T:
         """Turn until `work` is done."""
@@ -75,7 +75,9 @@ class Loop(scheduler.Scheduler):
         self._watch(fd, 0, callback)
 
     def on_writable(self, fd: int, callback: Callback | None) -> None:
-        self._watch(fd, 1, callback)
+        # Every write that the kernel takes whole ends here.
+        if callback or self._watched.get(fd, _UNWATCHED)[1]:
+            self._watch(fd, 1, callback)
 
     def forget(self, fd: int) -> None:
         """Stop watching `fd`. Call this before closing it."""

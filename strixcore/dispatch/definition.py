@@ -10,7 +10,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, dataclass_transform
 
 from ..errors import BadRequest
-from ..shapes import JsonObject, ShapeError, from_arguments, members, to_json
+from ..shapes import JsonObject, Member, ShapeError, from_arguments, members, to_json, without_none
 
 if TYPE_CHECKING:
     from ..sessions.session import Session
@@ -179,12 +179,22 @@ def returned_by(shape: Any) -> Any:
 
 
 def _check_ranges(given: object) -> None:
-    for key, member in members(type(given)).items():
+    for key, member in _with_ranges(typing.cast(Any, type(given))):
         value, about = getattr(given, member.name), member.field.metadata
         if isinstance(value, (int, float)):
             if (low := about.get("low")) is not None and value < low:
                 raise BadRequest("bad_argument", f"{key} must be at least {low}, not {value}")
             if (high := about.get("high")) is not None and value > high:
                 raise BadRequest("bad_argument", f"{key} must be at most {high}, not {value}")
-        elif value is not None and dataclasses.is_dataclass(value):
+        elif value is not None:
             _check_ranges(value)
+
+
+@cache
+def _with_ranges(shape: Any) -> list[tuple[str, Member]]:
+    """The members that are numbers, or objects that may hold some."""
+    return [
+        (key, member)
+        for key, member in members(shape).items()
+        if (hint := without_none(member.hint)) in (int, float) or dataclasses.is_dataclass(hint)
+    ]

@@ -76,11 +76,13 @@ class Dispatcher:
     async def answer(self, operation: Operation[Any], caller: Caller) -> JsonObject:
         """A front end's way in. Every failure is a `StrixError`."""
         call = Call(self, caller)
-        with self._reporting(operation, caller):
+        try:
             node, operation = await call.route(operation)
-        self._observe(caller, operation, None)
-        with self._reporting(operation, caller):
+            self._observe(caller, operation, None)
             result = await call.carry_out(node, operation)
+        except BaseException:
+            with self._reporting(operation, caller):
+                raise
         self._observe(caller, operation, result)
         self.reported.note(caller, result)
         return cast(JsonObject, to_json(result))

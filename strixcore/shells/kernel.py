@@ -7,6 +7,7 @@ So it imports little and never raises.
 from __future__ import annotations
 
 import fcntl
+import functools
 import os
 import select
 import sys
@@ -163,11 +164,13 @@ def _family(shell: Process) -> list[Process]:
     """The shell and its descendants, parents first."""
     if not _LISTS_CHILDREN:
         return [each for each in procfs.everyone() if each.session == shell.pid]
-    pids = [shell.pid]
-    for pid in pids:
+    family, room = [shell], _MOST_PROCESSES - 1
+    for each in family:
         # The newest children are the likeliest to be in front.
-        pids += procfs.children(pid)[::-1][: _MOST_PROCESSES - len(pids)]
-    return [shell] * (shell.state not in "ZX") + procfs.processes(pids[1:])
+        if pids := procfs.children(each.pid, each.thread_count)[::-1][:room]:
+            family += procfs.processes(pids)
+            room -= len(pids)
+    return family[1:] if shell.state in "ZX" else family
 
 
 def _look_at(front: list[Process], shell: Process) -> Probe:
@@ -192,7 +195,7 @@ def _look_at_threads(process: Process) -> Probe:
         return Probe(waiting="no")
     if not procfs.CALLS or process.name in _CLIENTS:
         return Probe(busy=busy)
-    for thread in procfs.threads(process.pid)[:_MOST_THREADS]:
+    for thread in procfs.threads(process.pid, process.thread_count)[:_MOST_THREADS]:
         try:
             call = procfs.current_call(process.pid, thread)
             busy = busy or call is None
@@ -203,7 +206,8 @@ def _look_at_threads(process: Process) -> Probe:
             if any(procfs.device(process.pid, fd) in ours for fd in wait.descriptors):
                 alone = len(wait.descriptors) == 1 and not wait.timed
                 waiting, size = "read" if alone else "poll", wait.size
-                networked = any(procfs.is_tcp(process.pid, fd) for fd in wait.descriptors)
+                others = wait.descriptors if len(wait.descriptors) > 1 else ()
+                networked = any(procfs.is_tcp(process.pid, fd) for fd in others)
         except PermissionError:
             return Probe(busy=busy)
         except FileNotFoundError:
@@ -216,15 +220,24 @@ def _look_at_threads(process: Process) -> Probe:
 
 
 def _shell_role(process: Process, shell: Process) -> str | None:
+    is_first, is_shell = process.pid == shell.pid, process.name in SHELL_NAMES
+    if not (is_first or is_shell):
+        return None
+    # Another user's process does not show its image, so its `exec` would go unnoticed.
+    find_role = _role if b"0" not in process.image else _role.__wrapped__
     try:
-        program, *arguments = procfs.read(process.pid, "cmdline").rstrip(b"\0").split(b"\0")
-        if process.pid == shell.pid:
-            birthmark = b"%s=%s" % (BIRTHMARK.encode(), program)
-            if birthmark in procfs.read(process.pid, "environ").split(b"\0"):
-                return "own"
+        return find_role(process.pid, is_first, is_shell, (process.started, process.image))
     except OSError:
         return None
-    return "other" if process.name in SHELL_NAMES and _are_interactive(arguments) else None
+
+
+@functools.lru_cache(maxsize=64)
+def _role(pid: int, is_first: bool, is_shell: bool, _until_this_changes: object) -> str | None:
+    program, *arguments = procfs.read(pid, "cmdline").rstrip(b"\0").split(b"\0")
+    birthmark = b"%s=%s" % (BIRTHMARK.encode(), program)
+    if is_first and birthmark in procfs.read(pid, "environ").split(b"\0"):
+        return "own"
+    return "other" if is_shell and _are_interactive(arguments) else None
 
 
 def _are_interactive(arguments: list[bytes]) -> bool:

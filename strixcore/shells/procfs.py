@@ -29,6 +29,8 @@ CALLS = _CALLS_BY_MACHINE.get(os.uname().machine, {})
 
 _MOST_DESCRIPTORS = 1024
 _NO_TIMEOUT = 0xFFFFFFFF
+_TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
+_READ_BYTES = 16_384
 
 
 class Process(NamedTuple):
@@ -44,6 +46,9 @@ class Process(NamedTuple):
     """The foreground group of that terminal."""
     started: float
     """Seconds after boot."""
+    thread_count: int = 0
+    image: tuple[bytes, ...] = ()
+    """Where its arguments and environment lie, which an `exec` changes."""
 
 
 class Wait(NamedTuple):
@@ -59,9 +64,10 @@ def read(pid: int, name: str) -> bytes:
     """Without a file object, which would double the cost of a look."""
     fd = os.open(f"/proc/{pid}/{name}", os.O_RDONLY)
     try:
-        data = os.read(fd, 4096)
-        while more := data and not name.endswith(("stat", "syscall")) and os.read(fd, 65_536):
-            data += more
+        data = more = os.read(fd, _READ_BYTES)
+        # A list comes a page at a time, less the entry that would not fit.
+        while len(more) > 2048:
+            data += (more := os.read(fd, _READ_BYTES))
         return data
     finally:
         os.close(fd)
@@ -74,8 +80,9 @@ def process(pid: int) -> Process:
         raise ProcessLookupError(pid)
     name = head.partition(b"(")[2].decode(errors="replace")
     parent, group, session, terminal, front = map(int, fields[1:6])
-    started = int(fields[19]) / os.sysconf("SC_CLK_TCK")
-    return Process(pid, name, fields[0].decode(), parent, group, session, terminal, front, started)
+    state, started, count = fields[0].decode(), int(fields[19]) / _TICKS_A_SECOND, int(fields[17])
+    image = tuple(fields[45:49])
+    return Process(pid, name, state, parent, group, session, terminal, front, started, count, image)
 
 
 def processes(pids: list[int]) -> list[Process]:
@@ -93,16 +100,19 @@ def everyone() -> list[Process]:
     return processes([int(name) for name in os.listdir("/proc") if name.isdigit()])
 
 
-def threads(pid: int) -> list[int]:
+def threads(pid: int, count: int = 0) -> list[int]:
+    """`count` is their number, if that is known."""
+    if count == 1:
+        return [pid]
     try:
         return [int(name) for name in os.listdir(f"/proc/{pid}/task")]
     except OSError:
         return []
 
 
-def children(pid: int) -> list[int]:
+def children(pid: int, thread_count: int = 0) -> list[int]:
     found: list[int] = []
-    for thread in threads(pid):
+    for thread in threads(pid, thread_count):
         try:
             found += map(int, read(pid, f"task/{thread}/children").split())
         except OSError:

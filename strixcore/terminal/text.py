@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from collections import deque
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from ..results.text import Omitted
 from ..ring import Ring
+from .escapes import whole_length
 from .passage import Passage
-from .transcript import Transcript
+from .transcript import LOOK_BACK_BYTES, Transcript
 
 _BYTES_FOR_A_CHAR = 8
 _ELISION = "[...]\n"
 _SMALLEST_WITH_ELISION = 8 * len(_ELISION)
+_SHORT_BYTES = 8192
+_PLAIN_LINES = re.compile(rb"(?:[ -~]++|\r?\n)*+")
 
 
 class Text(NamedTuple):
@@ -30,6 +34,8 @@ async def read_text(
         return Text("", None, end)
     if max_chars == 0 and final:
         return Text("", Omitted(start, end - start), end)
+    if end - start <= min(max_chars, _SHORT_BYTES) and (plain := _plain_text(ring, start, end)):
+        return Text(plain, None, end)
     # The middle of a long output will be left out, so it need not be made. What follows it must
     # then fill the text's end, with a screenful to spare for a cursor that moves up.
     needed = max_chars + size[0] * size[1]
@@ -50,6 +56,15 @@ async def read_text(
     if transcript.lost and not omitted:
         omitted = Omitted(start, transcript.lost)
     return Text(text, omitted, transcript.cursor)
+
+
+def _plain_text(ring: Ring, start: int, end: int) -> str | None:
+    """Most answers are a few lines with nothing in them to act out."""
+    back = min(start, LOOK_BACK_BYTES)
+    _, data, dropped = ring.read(start - back, back + end - start)
+    if dropped or len(data) < back + end - start or not _PLAIN_LINES.fullmatch(data, back):
+        return None
+    return data[back:].replace(b"\r", b"").decode() if whole_length(data[:back]) == back else None
 
 
 class _Ends:

@@ -16,7 +16,7 @@ from .row import EARLIER, Row
 
 _STEP_BYTES = 8 * KIB
 _SKIP_BYTES = 96 * KIB
-_LOOK_BACK_BYTES = 2 * KIB
+LOOK_BACK_BYTES = 2 * KIB
 
 # What a `Row` cannot follow.
 _MOTION = re.compile(
@@ -217,7 +217,7 @@ class Transcript:
 def _output_before(ring: Ring, offset: int) -> bytes:
     if not offset:
         return b""
-    back = min(offset, _LOOK_BACK_BYTES)
+    back = min(offset, LOOK_BACK_BYTES)
     chunk = ring.read(offset - back, back)
     return chunk.data[: max(0, offset - chunk.cursor)]
 

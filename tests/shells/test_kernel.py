@@ -103,3 +103,11 @@ def test_a_probe_leaves_no_descriptor_open(start):
     before = os.listdir("/proc/self/fd")
     probe(shell.process.fd, shell.process.pid)
     assert os.listdir("/proc/self/fd") == before
+
+
+def test_a_shell_that_execs_itself_is_no_longer_taken_for_ours(start):
+    shell = start("bash")
+    shell.settle()
+    assert shell.probe.shell == "own"
+    shell.send("exec bash --norc\r")
+    shell.until(lambda: shell.verdict() and shell.probe.shell == "other")

@@ -183,3 +183,21 @@ def test_skipping_the_middle_changes_nothing(stretches, limit):
         skipping = tape.text(max_chars=limit)
         with mock.patch("strixcore.terminal.text._BYTES_FOR_A_CHAR", 10**9):
             assert skipping == tape.text(max_chars=limit)
+
+
+PLAIN = ["word ", " ", "x" * 11, "\r\n", "\n", "31m"]
+
+
+@given(
+    st.lists(st.sampled_from([*PLAIN, "\x1b[", "\x1b]0;", "\r", "界", "\t"]), max_size=4),
+    st.lists(st.sampled_from(PLAIN), max_size=12),
+    st.integers(0, 60),
+    st.sampled_from([16, 4096]),
+)
+def test_the_short_way_for_plain_lines_changes_nothing(before, lines, limit, capacity):
+    with Tape("".join(before), size=(9, 3), capacity=capacity) as tape:
+        start = tape.end
+        tape.write("".join(lines))
+        short = tape.text(start, max_chars=limit)
+        with mock.patch("strixcore.terminal.text._SHORT_BYTES", 0):
+            assert short == tape.text(start, max_chars=limit)

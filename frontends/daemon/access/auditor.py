@@ -82,14 +82,11 @@ class Auditor:
         # A run on one target names its session only in that target's result.
         targets = outcome.results if isinstance(outcome, RunResults) else []
         sources = (outcome, operation, *(targets if len(targets) == 1 else ()))
-        node_id, uuid = (
-            next((found[:_ID_CHARS] for each in sources if (found := getattr(each, key, ""))), None)
-            for key in ("node_id", "uuid")
-        )
+        node_id, uuid = _first_id(sources, "node_id"), _first_id(sources, "uuid")
         arguments = _arguments(operation)
         for shown_apart in ("nodeId", "uuid"):
             arguments.pop(shown_apart, None)
-        verdict = _verdict_on_targets(targets) or _verdict(outcome)
+        verdict = (targets and _verdict_on_targets(targets)) or _verdict(outcome)
         name, where = operation.spec.name, (caller, node_id, uuid)
         typed = caller.door is Door.PAGE and (name, verdict.outcome) == (_TYPING, "ok")
         typed = typed and arguments.keys() <= {"text", "keys"}
@@ -155,6 +152,13 @@ class Auditor:
         return skipped
 
 
+def _first_id(sources: Sequence[object], name: str) -> str | None:
+    for source in sources:
+        if found := getattr(source, name, ""):
+            return str(found[:_ID_CHARS])
+    return None
+
+
 def _verdict(outcome: object) -> _Verdict:
     if isinstance(outcome, StrixError):
         return _Verdict("refused" if isinstance(outcome, Forbidden) else "failed", outcome.code)
@@ -182,8 +186,14 @@ def _arguments(given: Any) -> JsonObject:
 
 
 def _bounded(value: Any, chars: int = AUDIT_TEXT_CHARS) -> Any:
-    if dataclasses.is_dataclass(value):
-        return _arguments(value)
+    if isinstance(value, str):
+        return (
+            value
+            if len(value) <= chars
+            else f"{value[:chars]}[{len(value) - chars} more characters]"
+        )
+    if isinstance(value, int):
+        return value
     if isinstance(value, dict):
         # A free-form object is an environment, where people keep their keys.
         return {"length": len(value)}
@@ -191,6 +201,4 @@ def _bounded(value: Any, chars: int = AUDIT_TEXT_CHARS) -> Any:
         kept = value[:_MOST_ITEMS]
         more = [f"[{len(value) - len(kept)} more]"] if len(kept) < len(value) else []
         return [_bounded(item, chars // len(kept)) for item in kept] + more
-    if isinstance(value, str) and len(value) > chars:
-        return f"{value[:chars]}[{len(value) - chars} more characters]"
-    return value
+    return _arguments(value) if dataclasses.is_dataclass(value) else value

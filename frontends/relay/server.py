@@ -122,6 +122,7 @@ class Server:
             self.switchboard.recheck(removed)
             return DeviceRemoved(device_id=removed)
         with self.switchboard.line(device, peer) as line:
+            line.sheds = ask.sheds
             if ask.verb == "listen":
                 await self.switchboard.listen(line)
             elif ask.verb == "offer":

@@ -19,6 +19,7 @@ from strixcore.trust.tokens import may_pair
 from strixcore.wire import relay
 from strixcore.wire.stream import splice
 
+from ..runtime.shedding import can_shed, relay_ends
 from ..runtime.websocket import WebSocket
 from .database import Database, Device
 
@@ -34,6 +35,7 @@ class Line:
     device: Device
     socket: WebSocket
     joined_to: Device | None = None
+    sheds: bool = False
 
 
 @dataclass(eq=False)
@@ -149,9 +151,14 @@ class Switchboard:
             with tasks.unless(line.socket.hung_up):
                 other = await self._ring(call, tasks.now() + wait)
             line.joined_to, other.joined_to = other.device, line.device
+            sheds = all(end.sheds and can_shed(end.socket) for end in (line, other))
             for end in (line, other):
-                end.socket.send_text(relay.pack(relay.Done()))
-            await splice(line.socket, other.socket)
+                end.socket.send_text(relay.pack(relay.Joined(sheds)))
+            if sheds:
+                with relay_ends(line.socket, other.socket) as ends:
+                    await splice(*ends)
+            else:
+                await splice(line.socket, other.socket)
         finally:
             call.over.fire()
 

@@ -36,7 +36,7 @@ class WebSocketError(ConnectionError):
 
 class WebSocket:
     def __init__(self, inner: ByteStream, received: bytes, *, client: bool) -> None:
-        self._inner = inner
+        self.inner = inner
         self._protocol = Connection(CLIENT if client else SERVER)
         self._client = client
         self._unparsed = received
@@ -51,7 +51,7 @@ class WebSocket:
 
     @property
     def hung_up(self) -> tasks.Latch:
-        return self._inner.hung_up
+        return self.inner.hung_up
 
     async def receive_message(self, limit: int = MESSAGE_BYTES) -> bytes | None:
         """The next message, text as UTF-8, or None once the peer has closed."""
@@ -86,7 +86,7 @@ class WebSocket:
     async def drain(self) -> None:
         if self._closed_by_peer:
             raise BrokenPipeError("the peer has closed the WebSocket")
-        await self._inner.drain()
+        await self.inner.drain()
 
     def write_eof(self) -> None:
         self._send_binary(b"")
@@ -94,14 +94,14 @@ class WebSocket:
 
     def close(self) -> None:
         self._send(events.CloseConnection(1000))
-        self._inner.close()
+        self.inner.close()
 
     def abort(self) -> None:
-        self._inner.abort()
+        self.inner.abort()
 
     def _send(self, event: events.Event) -> None:
         if self._protocol.state is ConnectionState.OPEN:
-            self._inner.write(self._protocol.send(event))
+            self.inner.write(self._protocol.send(event))
 
     def _send_binary(self, data: bytes) -> None:
         if self._write_ended or self._protocol.state is not ConnectionState.OPEN:
@@ -114,7 +114,7 @@ class WebSocket:
             header = struct.pack("!BBH", _WHOLE_BINARY, masked | 126, size)
         else:
             header = struct.pack("!BBQ", _WHOLE_BINARY, masked | 127, size)
-        self._inner.write(header + key + data)
+        self.inner.write(header + key + data)
 
     async def _have_pieces(self) -> bool:
         """Wait for some payload. False means that the peer has closed."""
@@ -124,8 +124,8 @@ class WebSocket:
             if self._ponged:
                 # Pongs must not pile up for a peer that pings and never reads.
                 self._ponged = False
-                await self._inner.drain()
-            if not (data := await self._inner.read()):
+                await self.inner.drain()
+            if not (data := await self.inner.read()):
                 raise WebSocketError("the connection was cut")
             self._parse(data)
         return bool(self._pieces)
@@ -177,12 +177,12 @@ class WebSocket:
                 if self._protocol.state is ConnectionState.OPEN:
                     raise self._fail(event.code, event.reason or "a frame is malformed")
                 if self._protocol.state is ConnectionState.REMOTE_CLOSING:
-                    self._inner.write(self._protocol.send(event.response()))
+                    self.inner.write(self._protocol.send(event.response()))
                 self._closed_by_peer = True
 
     def _fail(self, code: int, reason: str) -> WebSocketError:
         self._send(events.CloseConnection(code, reason))
-        self._inner.close()
+        self.inner.close()
         return WebSocketError(reason)
 
 

@@ -8,7 +8,8 @@ listened at or dialled, so a balancer that hashes the path brings both ends to o
     relay  -> device   the result, or {"error": ...}
 
 After `listen` or `offer` the relay sends a `Ring` for each caller, and echoes each `{}` that the
-device sends to keep the line alive. After `dial`, `redeem` or `accept` it passes bytes.
+device sends to keep the line alive. After `dial`, `redeem` or `accept` the result is `Joined`, and
+then it passes bytes.
 """
 
 from __future__ import annotations
@@ -71,6 +72,8 @@ class Ask:
     ticket: str = ""
     wait: float = 0
     """How long to hold a dial for a device that is not listening."""
+    sheds: bool = False
+    """The device's TLS ends at the relay itself, and it can drop that once it has TLS inside."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,6 +99,12 @@ class Ring:
 @dataclass(frozen=True)
 class Done:
     pass
+
+
+@dataclass(frozen=True)
+class Joined:
+    sheds: bool = False
+    """Both devices asked for that, and the relay knows how."""
 
 
 def pack(message: Any) -> str:

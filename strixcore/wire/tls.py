@@ -24,15 +24,16 @@ class TlsStream:
     def __init__(
         self, inner: ByteStream, context: ssl.SSLContext, *, server_hostname: str | None = None
     ) -> None:
-        self._inner = inner
+        self.inner = inner
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
-        self._ended = False
+        self._ended = self._write_ended = False
+        self._rest: bytes | None = None
         serving = context.protocol == ssl.PROTOCOL_TLS_SERVER
         self.tls = context.wrap_bio(self._incoming, self._outgoing, serving, server_hostname)
 
     @property
     def hung_up(self) -> tasks.Latch:
-        return self._inner.hung_up
+        return self.inner.hung_up
 
     async def handshake(self, received: bytes = b"") -> None:
         """`received` is whatever of the peer's handshake has been read already."""
@@ -56,14 +57,16 @@ class TlsStream:
 
     def write(self, data: bytes) -> None:
         try:
-            self._inner.write(self._encrypt(data))
+            if not self._write_ended:
+                self.inner.write(self._encrypt(data))
         except ssl.SSLError:
-            self._inner.abort()
+            self.inner.abort()
 
     async def drain(self) -> None:
-        await self._inner.drain()
+        await self.inner.drain()
 
     def write_eof(self) -> None:
+        self._write_ended = True
         # unwrap() sends our close_notify, then complains that the peer's has not come.
         with contextlib.suppress(ssl.SSLError):
             self.tls.unwrap()
@@ -71,10 +74,15 @@ class TlsStream:
 
     def close(self) -> None:
         self.write_eof()
-        self._inner.close()
+        self.inner.close()
 
     def abort(self) -> None:
-        self._inner.abort()
+        self.inner.abort()
+
+    def take_rest(self) -> bytes | None:
+        """What was read past the peer's `close_notify`, once. None if that has not come."""
+        rest, self._rest = self._rest, None
+        return rest
 
     def _encrypt(self, data: bytes | memoryview) -> bytes:
         if len(data) <= _SLICE_BYTES:
@@ -99,15 +107,17 @@ class TlsStream:
                 self._ended = True
             except ssl.SSLError as error:
                 raise TlsError(f"TLS failed: {error}") from error
+        if self._ended:
+            self._rest = incoming.read() + unfed
         self._flush()
         return b"".join(records)
 
     async def _receive(self) -> bytes:
-        data = await self._inner.read()
+        data = await self.inner.read()
         if not data:
             raise TlsError("the connection was cut")
         return data
 
     def _flush(self) -> None:
         if self._outgoing.pending:
-            self._inner.write(self._outgoing.read())
+            self.inner.write(self._outgoing.read())

@@ -79,14 +79,14 @@ def proxied(tmp_path, monkeypatch):
 @on_loop
 async def test_devices_meet_behind_haproxy_and_come_back_after_a_restart(proxied, tmp_path):
     hub, node = await proxied.devices(tmp_path, 2)
-    data = os.urandom(3_000_000)
+    data = b"\x17\x03\x03" + os.urandom(3_000_000)
 
     async def send_back(stream):
         stream.write(await read_all(stream))
 
     async with present(node, send_back):
         for _ in range(2):
-            stream = await meeting.dial(hub, node.identity.id, wait=25)
+            stream = await meeting.dial(hub, node.identity.id, wait=25, for_tls=True)
             stream.write(data)
             stream.write_eof()
             assert await read_all(stream) == data

@@ -23,8 +23,11 @@ from tests.support.relay import (
 )
 
 
+@pytest.mark.parametrize("for_tls", [False, True])
 @on_loop
-async def test_bulk_arrives_whole_under_end_to_end_tls_and_after_a_half_close(relay, tmp_path):
+async def test_bulk_arrives_whole_under_end_to_end_tls_and_after_a_half_close(
+    relay, tmp_path, for_tls
+):
     hub, node = await relay.devices(tmp_path, 2)
     data = random.Random(1).randbytes(5_000_000)
 
@@ -34,7 +37,7 @@ async def test_bulk_arrives_whole_under_end_to_end_tls_and_after_a_half_close(re
         secured.stream.close()
 
     async with present(node, digest):
-        raw = await meeting.dial(hub, node.identity.id)
+        raw = await meeting.dial(hub, node.identity.id, for_tls=for_tls)
         stream = (await pinning.connect(raw, hub.identity, node.identity.id)).stream
         stream.write(data)
         stream.write_eof()

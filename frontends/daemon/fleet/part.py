@@ -175,7 +175,7 @@ class Fleet:
             return await ssh.dial(record.ssh, self._ssh_agent)
         from ..relaying import meeting
 
-        return await meeting.dial(self._account, record.node_id, wait=hold)
+        return await meeting.dial(self._account, record.node_id, wait=hold, for_tls=True)
 
     def _open_invitations(self) -> Invitations:
         if self._invitations is None:

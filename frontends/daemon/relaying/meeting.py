@@ -11,9 +11,10 @@ from strixcore import tasks
 from strixcore.errors import StrixError
 from strixcore.limits import STRANGERS
 from strixcore.wire import relay, timing
-from strixcore.wire.relay import Ask, Done
+from strixcore.wire.relay import Ask, Joined
 from strixcore.wire.stream import ByteStream
 
+from ...runtime.shedding import DeviceEnd, can_shed
 from ...runtime.websocket import WebSocket
 from .account import Account
 
@@ -22,10 +23,26 @@ Serve = Callable[[ByteStream], tasks.Work[None]]
 _log = logging.getLogger(__name__)
 
 
-async def dial(account: Account, peer_id: str, wait: float = 0) -> ByteStream:
-    """The relay holds the call for up to `wait` seconds if the peer is not there yet."""
-    ask = Ask(verb="dial", device=peer_id, wait=min(wait, relay.LONGEST_HOLD_SECONDS))
-    return (await account.open(peer_id, ask, Done)).socket
+async def dial(
+    account: Account, peer_id: str, wait: float = 0, *, for_tls: bool = False
+) -> ByteStream:
+    """The relay holds the call for up to `wait` seconds if the peer is not there yet.
+
+    `for_tls` promises that `trust.pinning` goes on it, which makes the relay's own TLS needless.
+    """
+    wait, sheds = min(wait, relay.LONGEST_HOLD_SECONDS), for_tls and _reaches_relay_itself(account)
+    return await _join(account, peer_id, Ask(verb="dial", device=peer_id, wait=wait, sheds=sheds))
+
+
+async def _join(account: Account, route: str, ask: Ask) -> ByteStream:
+    answer = await account.open(route, ask, Joined)
+    sheds = ask.sheds and answer.result.sheds and can_shed(answer.socket)
+    return DeviceEnd(answer.socket) if sheds else answer.socket
+
+
+def _reaches_relay_itself(account: Account) -> bool:
+    """Without a pin, TLS ends at a proxy, which takes nothing after it."""
+    return bool(account.require().pin)
 
 
 class Receiver:
@@ -65,10 +82,8 @@ class Receiver:
 
     async def _take(self, ticket: str) -> None:
         try:
-            answer = await self._account.open(
-                self._address, Ask(verb="accept", ticket=ticket), Done
-            )
-            with contextlib.closing(answer.socket) as stream:
+            ask = Ask(verb="accept", ticket=ticket, sheds=_reaches_relay_itself(self._account))
+            with contextlib.closing(await _join(self._account, self._address, ask)) as stream:
                 await self._serve(stream)
         except (StrixError, ConnectionError, TimeoutError) as error:
             _log.info("a call through the relay ended: %s", error)

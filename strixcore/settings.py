@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from .errors import Unavailable, did_you_mean
 from .limits import GIB, KIB, RETAINED_BYTES
 
+_FILE = "settings.toml"
 _SMALLEST_RING = 4 * KIB
 
 
@@ -16,12 +18,16 @@ class Settings:
     retained_bytes: int = RETAINED_BYTES
 
 
+_DEFAULTS = Settings()
+
+
 def load_settings(home: Path) -> Settings:
-    path = home / "settings.toml"
-    if not path.exists():
-        return Settings()
+    # Every spawn asks, and most homes have no such file.
+    if not os.path.exists(f"{home}/{_FILE}"):
+        return _DEFAULTS
     import tomllib
 
+    path = home / _FILE
     try:
         values = tomllib.loads(path.read_bytes().decode("utf-8-sig"))
     except (OSError, ValueError) as error:

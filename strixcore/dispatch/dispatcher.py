@@ -218,7 +218,9 @@ class Call:
             operation = operation.cut_to(_LONGEST_MCP_WAIT_MS)
         if (reference := operation.named_session()) is None:
             node = self.machine(operation.node_id)
-            return node, dataclasses.replace(operation, node_id=node.node_id) if node else operation
+            if node is None or node.node_id == operation.node_id:
+                return node, operation
+            return node, dataclasses.replace(operation, node_id=node.node_id)
         if operation.node_id is None and reference in self.sessions:
             self.caller.check_machine(None)
             return None, operation

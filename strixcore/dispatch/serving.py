@@ -24,7 +24,7 @@ def parse_request(
             "unknown_protocol",
             f"this daemon speaks protocol {frames.VERSION}; update it, or `strix hub restart`",
         )
-    name, client, agent = (request.get(key) for key in ("caller", "client", "sshAgent"))
+    name, client, agent = map(request.get, ("caller", "client", "sshAgent"))
     # `strix mcp` comes by the socket, and asks for no more than MCP's rights and limits.
     bridged = caller.door is Door.SOCKET and request.get("door") == Door.MCP.value
     described = dataclasses.replace(

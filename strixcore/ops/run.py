@@ -183,7 +183,7 @@ class Run(OnHub[RunResults]):
             if self._in_shells
             else Begin(node_id=target or None, name=self.name, what=what)
         )
-        result = await call.invoke(begin)
+        result = await call.carry_out(node, begin)
         if result.state == "running" and tasks.now() < deadline:
             result = await _collected(call, node, result, deadline, most)
         return _with_hint(result, began)

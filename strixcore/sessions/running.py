@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 # Most commands are over by then, and a look at the kernel would only slow them.
 _FIRST_LOOK_SECONDS = 0.02
+# One that has printed nothing is unlikely to be asking anything.
+_SILENT_FIRST_LOOK_SECONDS = 0.1
 _BUSY_GRACE_SECONDS = 0.3
 _PROMPT_GRACE_SECONDS = 10
 
@@ -56,9 +58,7 @@ async def collect(session: Session, since: int | None, timeout_ms: int, most: in
     """Wait for the command that was entered at `since`, or that is the whole session."""
     deadline = tasks.now() + timeout_ms / 1000
     if since is None:
-        first_look = min(deadline, tasks.now() + _FIRST_LOOK_SECONDS)
-        while not session.ended and await tasks.wait(session.changed, deadline=first_look):
-            pass
+        await _give_time_to_end(session, deadline)
     sampler = Sampler(session)
     while True:
         sighting = await session.look()
@@ -104,6 +104,14 @@ _NO_END = (
     "no exit code: the command has started another shell, where sessions_run works too; or, in a "
     "shell with no marks, it was interrupted or is reading a line"
 )
+
+
+async def _give_time_to_end(session: Session, deadline: float) -> None:
+    began = tasks.now()
+    while not session.ended:
+        patience = _FIRST_LOOK_SECONDS if session.end else _SILENT_FIRST_LOOK_SECONDS
+        if not await tasks.wait(session.changed, deadline=min(deadline, began + patience)):
+            return
 
 
 async def _bounds(session: Session, since: int | None) -> tuple[Mark | None, Mark | None]:

@@ -73,8 +73,13 @@ async def existing_folder(cwd: str) -> str:
     path = expanded(cwd)
     if not os.path.isabs(path):
         raise cwd_required(f"{cwd[:200]!r} is not an absolute path")
-    # A folder on a dead network mount must not stop the loop, or the keeper's.
-    if not await tasks.offload(lambda: os.path.isdir(path) and os.access(path, os.X_OK)):
+
+    def can_enter() -> bool:
+        return os.path.isdir(path) and os.access(path, os.X_OK)
+
+    # A folder on a dead network mount must not stop the loop, or the keeper's. The home is
+    # looked at for its start-up files anyway, and most commands run there.
+    if not (can_enter() if cwd == "~" else await tasks.offload(can_enter)):
         raise cwd_required(f"{cwd[:200]!r} is not a folder that can be entered")
     return path.rstrip("/") or "/"
 

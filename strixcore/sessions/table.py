@@ -135,10 +135,10 @@ class SessionTable:
             try:
                 session.folder.mkdir(mode=0o700, parents=True)
                 launch = prepare(session.folder)
+                record.marked, record.created_at = launch.marked, time.time()
+                record.create(session.folder)
             except OSError as error:
                 raise stored.cannot_write(session.folder, error) from None
-            record.marked, record.created_at = launch.marked, time.time()
-            record.save(session.folder)
             notes = {"starting": record.interactive or record.marked, "owed": launch.owes_command}
             keeper = await self._running_keeper()
             started = await keeper.ask(
@@ -158,10 +158,9 @@ class SessionTable:
             del self._starting[session.uuid]
             remove_folder(session.folder)
             raise
-        record.shell_pid = started["pid"]
+        record.fill_in_pid(session.folder, started["pid"])
         session.join(keeper, notes, held=False)
         self._admit(session, keeper)
-        session.save_record()
         return session
 
     async def _take_over(self, keeper: KeeperLink) -> None:

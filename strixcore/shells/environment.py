@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import logging
 import os
 import pwd
@@ -77,14 +78,19 @@ _STARTUP_FILES = {
 _log = logging.getLogger(__name__)
 
 Stamp = tuple[tuple[str, int, int, int], ...]
+_Stamps = dict[tuple[str, ...], Stamp]
+"""Those that one call has taken, by the files' paths."""
 
 
 def user_shell() -> str:
-    for shell in (os.environ.get("SHELL", ""), _account()["SHELL"], "/bin/bash"):
-        refuses = os.path.basename(shell) in ("nologin", "false")
-        if os.path.isabs(shell) and os.access(shell, os.X_OK) and not refuses:
-            return shell
-    return "/bin/sh"
+    # The account is looked up last, since that may ask a directory server.
+    shell = _if_usable(os.environ.get("SHELL", "")) or _if_usable(_account()["SHELL"])
+    return shell or _if_usable("/bin/bash") or "/bin/sh"
+
+
+def _if_usable(shell: str) -> str | None:
+    refuses = shell.endswith(("/nologin", "/false"))
+    return shell if shell.startswith("/") and os.access(shell, os.X_OK) and not refuses else None
 
 
 @dataclass
@@ -107,17 +113,23 @@ class LoginEnvironment:
 
     async def get(self, shell: str) -> dict[str, str]:
         """What a command typed in a new terminal would see. This is for `$SHELL -c`."""
-        return await self._after(shell, "-i", await self.at_login(shell))
+        stamps: _Stamps = {}
+        return await self._after(shell, "-i", await self._at_login(shell, stamps), stamps)
 
     async def at_login(self, shell: str) -> dict[str, str]:
         """What a new terminal would start with. This is for a shell that reads its own rc file."""
-        return await self._after(shell, "-l", {**self._inherited, "SHELL": shell})
+        return await self._at_login(shell, {})
 
-    async def _after(self, shell: str, flag: str, start: dict[str, str]) -> dict[str, str]:
+    async def _at_login(self, shell: str, stamps: _Stamps) -> dict[str, str]:
+        return await self._after(shell, "-l", {**self._inherited, "SHELL": shell}, stamps)
+
+    async def _after(
+        self, shell: str, flag: str, start: dict[str, str], stamps: _Stamps
+    ) -> dict[str, str]:
         capture = self._captures.get((shell, flag))
         if capture is None or (
             capture.done.fired
-            and (capture.start != start or capture.stamp != _stamp(shell, capture.env))
+            and (capture.start != start or capture.stamp != _stamp_once(shell, capture.env, stamps))
         ):
             known = capture.env if capture else start
             deadline = tasks.now() + PATIENCE_S
@@ -126,6 +138,7 @@ class LoginEnvironment:
             tasks.Task(_complete(capture, shell, flag))
         if not capture.done.fired:
             await tasks.wait(capture.done, deadline=capture.deadline)
+            stamps.clear()
         return dict(capture.env)
 
 
@@ -215,20 +228,32 @@ def _inherited() -> dict[str, str]:
     return env
 
 
-def _startup_paths(shell: str, env: dict[str, str]) -> list[str]:
-    home = env.get("HOME", "/")
-    zsh = env.get("ZDOTDIR") or home
-    fish = f"{env.get('XDG_CONFIG_HOME') or home + '/.config'}/fish"
+def _startup_paths(shell: str, env: dict[str, str]) -> tuple[str, ...]:
+    places = env.get("ZDOTDIR"), env.get("XDG_CONFIG_HOME"), env.get("ENV", "")
+    return _paths_under(shell, env.get("HOME", "/"), *places)
+
+
+@functools.lru_cache(maxsize=16)
+def _paths_under(
+    shell: str, home: str, zsh: str | None, config: str | None, rc: str
+) -> tuple[str, ...]:
     patterns = _STARTUP_FILES.get(dialect_of(shell).name)
     if patterns is None:
-        return [*_POSIX_PROFILES[:-1], f"{home}/.profile", env.get("ENV", "")]
-    return [each.replace("~", "{home}").format(home=home, zsh=zsh, fish=fish) for each in patterns]
+        return (*_POSIX_PROFILES[:-1], f"{home}/.profile", rc)
+    folders = {"home": home, "zsh": zsh or home, "fish": f"{config or home + '/.config'}/fish"}
+    return tuple(each.replace("~", "{home}").format_map(folders) for each in patterns)
+
+
+def _stamp_once(shell: str, env: dict[str, str], taken: _Stamps) -> Stamp:
+    if (paths := _startup_paths(shell, env)) not in taken:
+        taken[paths] = _stamp(shell, env)
+    return taken[paths]
 
 
 def _stamp(shell: str, env: dict[str, str]) -> Stamp:
     """Differs whenever a start-up file is made, changed or removed."""
     stamps = []
-    paths = _startup_paths(shell, env)
+    paths = list(_startup_paths(shell, env))
     for path in paths[:]:
         if path.endswith((".d", "/etc/zsh")):
             with contextlib.suppress(OSError):

@@ -59,7 +59,7 @@ async def collect(session: Session, since: int | None, timeout_ms: int, most: in
     deadline = tasks.now() + timeout_ms / 1000
     if since is None:
         await _give_time_to_end(session, deadline)
-    sampler = Sampler(session)
+    sampler = Sampler(session, follows_text=False)
     while True:
         sighting = await session.look()
         start, end = await _bounds(session, since)

@@ -14,13 +14,17 @@ _LONGEST_PAUSE = 0.5
 # After this many changes in a row it is a stream of output, and each look would say "running".
 _EAGER_LOOKS = 8
 _BUSY_PAUSE = 0.02
+# Whatever prints this much in one such pause is not waiting, and looks would only slow it.
+_FLOOD_BYTES = 64 * 1024
 
 
 class Sampler:
     """Backs off while nothing happens, and starts over when something does."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, *, follows_text: bool = True) -> None:
+        """Unless the caller reads the output as it comes, it sleeps through a flood."""
         self._session = session
+        self._follows_text = follows_text
         self._seen = self._version()
         self._pause = _FIRST_PAUSE
         self._changes_in_a_row = 0
@@ -38,12 +42,21 @@ class Sampler:
         self._changes_in_a_row += 1
         if self._changes_in_a_row > _EAGER_LOOKS:
             self._pause = _BUSY_PAUSE / 2
-            wake, marked_at = earliest(tasks.now() + _BUSY_PAUSE, deadline), session.marked_at
-            while not session.ended and await tasks.wait(session.changed, deadline=wake):
-                if session.marked_at != marked_at:
-                    self._pause, self._changes_in_a_row = _FIRST_PAUSE, 0
-                    break
+            await self._let_output_pass(deadline)
         self._seen = self._version()
+
+    async def _let_output_pass(self, deadline: float | None) -> None:
+        session = self._session
+        latest = earliest(tasks.now() + _LONGEST_PAUSE, deadline)
+        wake, end, marked_at = tasks.now() + _BUSY_PAUSE, session.end, session.marked_at
+        while not session.ended and await tasks.wait(
+            session.changed, deadline=earliest(wake, latest)
+        ):
+            if session.marked_at != marked_at:
+                self._pause, self._changes_in_a_row = _FIRST_PAUSE, 0
+                return
+            if not self._follows_text and session.end - end >= _FLOOD_BYTES:
+                wake, end = tasks.now() + _BUSY_PAUSE, session.end
 
     def _version(self) -> tuple[object, ...]:
         session = self._session

@@ -100,7 +100,7 @@ class Wait:
 
     async def _first_event(self) -> tuple[Event, Sighting]:
         session = self._session
-        sampler = Sampler(session)
+        sampler = Sampler(session, follows_text=self._pattern is not None)
         while True:
             sighting = await session.look()
             await session.scanned()

@@ -19,6 +19,7 @@ from ..process import Process, run_detached
 from .killing import end_processes
 from .pty import Pty
 from .reaction import Reaction
+from .turns import Turns
 
 Message = dict[str, Any]
 
@@ -34,6 +35,7 @@ class Keeper:
         self._by_pid: dict[int, Pty] = {}
         self._daemon: Channel | None = None
         self._kills = 0
+        self._turns = Turns()
         self._grown: dict[str, int] = {}
         self._ended: list[str] = []
         self._news = tasks.Signal()
@@ -155,7 +157,7 @@ class Keeper:
         return {"sessions": sessions}
 
     def _spawn(self, request: Message) -> Message:
-        pty = Pty(request, self._note_growth)
+        pty = Pty(request, self._note_growth, self._turns)
         self._ptys[pty.uuid] = self._by_pid[pty.pid] = pty
         return {"pid": pty.pid}
 
@@ -171,7 +173,7 @@ class Keeper:
         pty.notes.update(dict.fromkeys(request.get("noteCursorAs", ()), cursor))
         if hidden and "echo" in request.get("notes", {}):
             pty.notes["echo"] = ""
-        pty.reads_in_a_row = 0
+        pty.end_flood()
         return {"cursor": cursor, "hidden": hidden}
 
     def _probe(self, request: Message) -> Message:

@@ -18,6 +18,7 @@ from strixcore.timeline import SIZES_FILE, TIMES_FILE, Moment, TimelineWriter
 from ...runtime import loop
 from .input_queue import InputQueue
 from .spawning import Program, spawn
+from .turns import Turns
 
 _BYTES_PER_TURN = 64 * KIB
 # More than a terminal buffers, so this much holds all that was written before it was read.
@@ -25,15 +26,20 @@ _BUFFERED_BYTES = 256 * KIB
 _MOMENT_SECONDS = 0.02
 _FLOOD_GAP_SECONDS = 0.005
 _FLOOD_READS = 16
+# A read of this much found the program well ahead. On a busy machine such reads are far apart.
+_BACKLOG_BYTES = 2 * KIB
+_BACKLOG_GAP_SECONDS = 0.1
 
 
 class Pty:
     __slots__ = (
         "_grown",
         "_last_moment",
+        "_last_read",
         "_sizes",
         "_slave",
         "_times",
+        "_turns",
         "input",
         "master",
         "notes",
@@ -45,7 +51,9 @@ class Pty:
         "uuid",
     )
 
-    def __init__(self, request: dict[str, Any], grown: Callable[[Pty], None]) -> None:
+    def __init__(
+        self, request: dict[str, Any], grown: Callable[[Pty], None], turns: Turns | None = None
+    ) -> None:
         self.uuid: str = request["uuid"]
         self.size: tuple[int, int] = request["cols"], request["rows"]
         self.notes: dict[str, object] = request["notes"]
@@ -54,7 +62,8 @@ class Pty:
         self.reads_in_a_row = 0
         self._grown = grown
         self._slave: int | None = None
-        self._last_moment = 0.0
+        self._last_moment = self._last_read = 0.0
+        self._turns = turns or Turns()
         folder = request["folder"]
         try:
             self.ring = RingWriter(f"{folder}/{RING_FILE}", request["capacity"])
@@ -93,6 +102,19 @@ class Pty:
         if pieces:
             self._store(b"".join(pieces))
 
+    def pause(self) -> None:
+        loop.current().on_readable(self.master, None)
+
+    def resume(self) -> None:
+        # The pause was ours, and is no gap in the flood.
+        self._last_read = time.time()
+        loop.current().on_readable(self.master, self.read)
+
+    def end_flood(self) -> None:
+        """What comes next is read, and told of, at once."""
+        self.reads_in_a_row = 0
+        self._turns.excuse(self)
+
     def catch_up(self) -> int:
         """Store all that has been written so far, and give its end."""
         self.read(_BUFFERED_BYTES)
@@ -116,6 +138,7 @@ class Pty:
 
     def finish(self, status: int) -> None:
         self.catch_up()
+        self._turns.excuse(self)
         # A shell reports its command's death as an exit code.
         by_our_signal = self.signalled and status == 128 + self.signalled
         self.ring.finish(-self.signalled if by_our_signal else status, time.time())
@@ -126,12 +149,16 @@ class Pty:
 
     def _store(self, data: bytes) -> None:
         now = time.time()
-        steady = now - self.ring.extent.last_output_at < _FLOOD_GAP_SECONDS
+        gap, self._last_read = now - self._last_read, now
+        behind = len(data) >= _BACKLOG_BYTES
+        steady = gap < (_BACKLOG_GAP_SECONDS if behind else _FLOOD_GAP_SECONDS)
         self.reads_in_a_row = self.reads_in_a_row + 1 if steady else 0
         if abs(now - self._last_moment) > _MOMENT_SECONDS:
             self._last_moment = now
             self._record(self._times, now)
         self.ring.append(data, now)
+        if behind and self.flooding:
+            self._turns.claim(self)
         self._grown(self)
 
     def _record(self, timeline: TimelineWriter, now: float) -> None:

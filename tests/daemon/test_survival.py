@@ -116,3 +116,12 @@ def test_after_the_keeper_is_killed_sessions_are_lost_but_readable(sandbox):
         assert (view.liveness, view.exit_code, view.process_alive) == ("lost", None, False)
         assert session.text() == "before\n"
         assert session.read().exited
+
+
+def test_an_ended_sessions_record_is_whole_for_the_next_hub(sandbox):
+    (ran,) = sandbox.call("sessions_run", command="echo $$", name='a "name" 界')["results"]
+    sandbox.kill()
+    view = sandbox.call("sessions_get", uuid='a "name" 界')
+    assert (view["shellPid"], view["execCmd"]) == (int(ran["text"]), "echo $$")
+    record = sandbox.strix_home / "hub/sessions" / ran["uuid"] / "session.json"
+    assert record.stat().st_mode & 0o777 == 0o600

@@ -8,6 +8,7 @@ import socket
 import statistics
 import subprocess
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from strixcore import Hub
@@ -18,6 +19,7 @@ from .rows import Row, medians, milliseconds, percentile
 from .tmux import Tmux, new_home
 
 _LINE = b"The quick brown fox jumps over the lazy dog, and then does it all over once more.\n"
+_WIDE_LINE = "Größe, 日本語のテキスト, и немного текста: ✓ done\n".encode()
 _LINES = 64_000_000 // len(_LINE)
 _SHOWN = _LINES * (len(_LINE) + 1)
 
@@ -30,13 +32,16 @@ def _cat() -> list[Row]:
     with new_home() as box, box.library() as hub:
         (file := box.home / "text").write_bytes(_LINE * _LINES)
         tmux = Tmux(box)
-
-        def in_tmux() -> None:
-            tmux("new-session", "-d", f"cat {file}; tmux wait-for -S done", ";", "wait-for", "done")
-
-        works = (lambda: _in_strix(hub, file, 1), lambda: _in_a_bare_pty(file), in_tmux)
-        ours, bare, by_tmux = (64_000 / ms for ms in medians(*works, times=1))
+        works: tuple[Callable[[], None], ...] = (
+            lambda: _in_strix(hub, file, 1),
+            lambda: _in_a_bare_pty(file),
+            lambda: tmux.run_to_its_end(f"cat {file}"),
+        )
+        ours, bare, by_tmux = (64_000 / ms for ms in medians(*works, times=1, rounds=15))
         tenfold = 640_000 / min(milliseconds(lambda: _in_strix(hub, file, 10), 2))
+        (wide := box.home / "wide").write_bytes(_WIDE_LINE * (16_000_000 // len(_WIDE_LINE)))
+        works = (lambda: _wide_in_strix(hub, wide), lambda: tmux.run_to_its_end(f"cat {wide}"))
+        ours_wide, wide_by_tmux = (16_000 / ms for ms in medians(*works, times=1))
     return [
         Row(
             "`cat` of 64 MB in a session, beside a detached tmux pane",
@@ -44,6 +49,8 @@ def _cat() -> list[Row]:
         ),
         Row("The same, beside a bare PTY reader", ours, bare, "MB/s", "0.9x", ours >= 0.9 * bare),
         Row("640 MB, beside our own 64 MB", tenfold, ours, "MB/s", "0.8x", tenfold >= 0.8 * ours),
+        Row("The bare reader, beside tmux", bare, by_tmux, "MB/s", "", True),
+        Row("16 MB that is not ASCII, beside tmux", ours_wide, wide_by_tmux, "MB/s", "", True),
     ]
 
 
@@ -51,6 +58,10 @@ def _in_strix(hub: Hub, file: Path, times: int) -> None:
     result = hub.run("cat" + f" {file}" * times, max_chars=200, check=True)
     assert result.next_cursor == times * _SHOWN
     assert result.text.endswith(_LINE.decode())
+
+
+def _wide_in_strix(hub: Hub, file: Path) -> None:
+    assert hub.run(f"cat {file}", max_chars=200, check=True).text.endswith(_WIDE_LINE.decode())
 
 
 def _in_a_bare_pty(file: Path) -> None:

@@ -11,6 +11,8 @@ from pathlib import Path
 from tests.support.conditions import need
 from tests.support.sandbox import Sandbox
 
+_OUR_SIZE = ("-x", "120", "-y", "40")
+
 
 class Tmux:
     def __init__(self, box: Sandbox) -> None:
@@ -22,7 +24,11 @@ class Tmux:
         return subprocess.check_output([*self._command, *arguments], env=self._env, text=True)
 
     def spawn(self, name: str, command: str) -> None:
-        self("new-session", "-d", "-x", "120", "-y", "40", "-s", name, command)
+        self("new-session", "-d", *_OUR_SIZE, "-s", name, command)
+
+    def run_to_its_end(self, command: str) -> None:
+        then_tell = f"{command}; tmux wait-for -S done"
+        self("new-session", "-d", *_OUR_SIZE, then_tell, ";", "wait-for", "done")
 
 
 @contextlib.contextmanager

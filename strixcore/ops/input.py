@@ -47,7 +47,9 @@ class SendInput(OnSession[Sent]):
             raise BadRequest("bad_input", "give one of text, keys and dataBase64, or submit alone")
         if self.pattern:
             compile_pattern(self.pattern)
-        data = codec.decode(self.data_base64 or "") + keys.encode_text(self.text or "")
+        raw = self.data_base64
+        data = codec.decode(raw) if raw else keys.encode_text(self.text or "")
+        timeout_ms = self._timeout_ms
         sent = await type_into(
             session,
             call.caller,
@@ -56,15 +58,15 @@ class SendInput(OnSession[Sent]):
             is_text=bool(self.text),
             submit=self.submit,
             paste=self.paste,
-            awaited=self._timeout_ms is not None,
+            awaited=timeout_ms is not None,
         )
-        if self._timeout_ms is None:
+        if timeout_ms is None:
             return sent
         awaited = Awaited(
             pattern=self.pattern,
             idle_ms=self.idle_ms,
             screen=self.screen,
-            timeout_ms=self._timeout_ms,
+            timeout_ms=timeout_ms,
             max_chars=self.max_chars,
         )
         waited = await Wait(session, awaited).result()

@@ -38,7 +38,8 @@ async def type_into(
         session.input.check(caller)
         await session.scanned()
         modes = session.terminal.modes
-        data += encode_input(keys=keys or (), application_cursor=modes.application_cursor)
+        if keys:
+            data += encode_input(keys=keys, application_cursor=modes.application_cursor)
         separately = False
         if is_text and data and submit and not session.input.starting:
             sighting = session.still_waiting() or await session.look()

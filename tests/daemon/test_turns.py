@@ -10,7 +10,10 @@ from tests.support.virtual import run_virtually
 
 class Flood:
     def __init__(self):
-        self.paused_at, self.longest_pause = None, 0.0
+        self.paused_at, self.longest_pause, self.ebbed = None, 0.0, False
+
+    def has_ebbed(self):
+        return self.ebbed
 
     def pause(self):
         assert self.paused_at is None
@@ -29,6 +32,8 @@ def test_no_flood_is_paused_for_long_or_left_paused(at_once, steps):
             (turns.claim if claims else turns.excuse)(floods[number])
             assert claims or floods[number].paused_at is None
             await tasks.sleep(0.002)
+        for flood in floods:
+            flood.ebbed = True
         await tasks.sleep(1)
         assert all(flood.paused_at is None and flood.longest_pause < 0.25 for flood in floods)
 
@@ -49,6 +54,19 @@ def test_only_so_many_go_at_once_and_each_gets_its_share(at_once, count):
             reads.update({flood: reads[flood] + 1 for flood in going})
             await tasks.sleep(0.002)
         assert min(reads.values()) > 0.7 * max(reads.values())
+
+    run_virtually(scenario())
+
+
+def test_a_burst_that_is_over_gives_its_turn_back():
+    async def scenario():
+        turns, burst, flood = Turns(1), Flood(), Flood()
+        turns.claim(burst)
+        turns.claim(flood)
+        assert flood.paused_at is not None
+        burst.ebbed = True
+        await tasks.sleep(0.006)
+        assert flood.paused_at is burst.paused_at is None
 
     run_virtually(scenario())
 

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from strixcore import clock, tasks
+from strixcore import clock, scheduler, tasks
 from strixcore.dispatch.caller import Caller, Door
 from strixcore.dispatch.definition import Operation
 from strixcore.errors import Forbidden, StrixError
@@ -72,7 +72,8 @@ class Auditor:
                 _SLOW_CALL_SECONDS, lambda: self._record_call(caller, operation, None)
             )
         else:
-            self._record_call(caller, operation, outcome)
+            # Still in this turn of the loop, but once the reply is on its way.
+            scheduler.current().soon(lambda: self._record_call(caller, operation, outcome))
 
     def turned_away(self, caller: Caller, error: Forbidden) -> None:
         """Record a request that was refused before it named an operation."""

@@ -10,7 +10,7 @@ from typing import Any
 
 from strixcore import tasks
 from strixcore.errors import NotFound, StrixError, Unavailable
-from strixcore.shells.kernel import Probe, probe
+from strixcore.shells.kernel import probe
 from strixcore.wire import frames
 from strixcore.wire.channel import Channel
 
@@ -25,7 +25,6 @@ Message = dict[str, Any]
 
 _FIRST_DAEMON_SECONDS = 30
 _FLOOD_NEWS_SECONDS = 0.01
-_USUAL = Probe()
 
 
 class Keeper:
@@ -215,11 +214,7 @@ def _look_at(pty: Pty, before: int) -> Message:
     """`before` is where the output ended when it was last read."""
     seen = probe(pty.master, pty.pid)
     end = pty.catch_up()
-    told = {
-        key: value
-        for key, value, usual in zip(Probe._fields, seen, _USUAL, strict=True)
-        if value != usual
-    }
+    told = seen._asdict()
     return {"probe": told, "end": end, "grew": end > before, "unwritten": pty.input.unwritten}
 
 

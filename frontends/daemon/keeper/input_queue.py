@@ -51,9 +51,10 @@ class InputQueue:
             self._write()
 
     def release(self) -> None:
-        self._waiting += self._held
-        self._held.clear()
-        self._write()
+        if self._held:
+            self._waiting += self._held
+            self._held.clear()
+            self._write()
 
     def _interrupts(self, data: bytes) -> bool:
         _, _, _, local, _, _, characters = termios.tcgetattr(self._master)

@@ -29,10 +29,13 @@ _FLOOD_READS = 16
 # A read of this much found the program well ahead. On a busy machine such reads are far apart.
 _BACKLOG_BYTES = 2 * KIB
 _BACKLOG_GAP_SECONDS = 0.1
+# More than a burst, such as the frame of a full-screen program.
+_BYTES_BEFORE_TURNS = 128 * KIB
 
 
 class Pty:
     __slots__ = (
+        "_flood_bytes",
         "_grown",
         "_last_moment",
         "_last_read",
@@ -59,7 +62,7 @@ class Pty:
         self.notes: dict[str, object] = request["notes"]
         """What a daemon wants the next one to know."""
         self.signalled = 0
-        self.reads_in_a_row = 0
+        self.reads_in_a_row = self._flood_bytes = 0
         self._grown = grown
         self._slave: int | None = None
         self._last_moment = self._last_read = 0.0
@@ -110,9 +113,15 @@ class Pty:
         self._last_read = time.time()
         loop.current().on_readable(self.master, self.read)
 
+    def has_ebbed(self) -> bool:
+        if ebbed := time.time() - self._last_read > _FLOOD_GAP_SECONDS:
+            # On a busy machine a real flood falters too, and should be back in line at once.
+            self._flood_bytes = min(self._flood_bytes // 2, 2 * _BYTES_BEFORE_TURNS)
+        return ebbed
+
     def end_flood(self) -> None:
         """What comes next is read, and told of, at once."""
-        self.reads_in_a_row = 0
+        self.reads_in_a_row = self._flood_bytes = 0
         self._turns.excuse(self)
 
     def catch_up(self) -> int:
@@ -153,11 +162,12 @@ class Pty:
         behind = len(data) >= _BACKLOG_BYTES
         steady = gap < (_BACKLOG_GAP_SECONDS if behind else _FLOOD_GAP_SECONDS)
         self.reads_in_a_row = self.reads_in_a_row + 1 if steady else 0
+        self._flood_bytes = self._flood_bytes + len(data) if gap < _BACKLOG_GAP_SECONDS else 0
         if abs(now - self._last_moment) > _MOMENT_SECONDS:
             self._last_moment = now
             self._record(self._times, now)
         self.ring.append(data, now)
-        if behind and self.flooding:
+        if behind and self._flood_bytes >= _BYTES_BEFORE_TURNS:
             self._turns.claim(self)
         self._grown(self)
 

@@ -72,9 +72,12 @@ def probe(master_fd: int, shell_pid: int) -> Probe:
         else:
             found = Probe(_darwin_name(group), shell="own" if group == shell_pid else None)
             found = _with_modes(found, master_fd)
+        unread_output = _is_readable(master_fd)
+        if unread is False and not unread_output:
+            return found
         return found._replace(
             unread_input=found.unread_input or bool(unread),
-            unread_output=_is_readable(master_fd),
+            unread_output=unread_output,
             in_transit=found.in_transit or unread is None,
         )
     except Exception:
@@ -277,7 +280,8 @@ def _is_readable(fd: int) -> bool:
     # Unlike FIONREAD, a poll first delivers the bytes that are on their way through the PTY.
     poller = select.poll()
     poller.register(fd, select.POLLIN)
-    return any(events & select.POLLIN for _, events in poller.poll(0))
+    ready = poller.poll(0)
+    return bool(ready and ready[0][1] & select.POLLIN)
 
 
 def _darwin_name(pid: int) -> str | None:

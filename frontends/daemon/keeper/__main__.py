@@ -214,8 +214,12 @@ def _look_at(pty: Pty, before: int) -> Message:
     """`before` is where the output ended when it was last read."""
     seen = probe(pty.master, pty.pid)
     end = pty.catch_up()
-    told = seen._asdict()
-    return {"probe": told, "end": end, "grew": end > before, "unwritten": pty.input.unwritten}
+    return {
+        "probe": seen._asdict(),
+        "end": end,
+        "grew": end > before,
+        "unwritten": pty.input.unwritten,
+    }
 
 
 def _unknown(request: Message) -> None:

@@ -22,6 +22,12 @@ def _line(row: Row) -> str:
     return f"| {' | '.join(cells)} | {verdict} |"
 
 
+def _ticks() -> tuple[int, int]:
+    """The time that a virtual machine's cores have waited for their host, and all their time."""
+    ticks = [int(word) for word in Path("/proc/stat").read_text().split(maxsplit=9)[1:9]]
+    return ticks[-1], sum(ticks)
+
+
 def main() -> int:
     files = sorted(Path(__file__).parent.glob("[a-z]*.py"))
     known = [file.stem for file in files if "\ndef run(" in file.read_text()]
@@ -33,9 +39,12 @@ def main() -> int:
     print("| Work | Strix | Peer | Target | Met |\n|---|---|---|---|---|")
     missed = False
     for name in names:
+        before = _ticks()
         for row in importlib.import_module(f"{__package__}.{name}").run():
             print(_line(row), flush=True)
             missed = missed or not row.met
+        stolen, total = (now - then for now, then in zip(_ticks(), before, strict=True))
+        print(f"{name}: the host kept back {stolen / total:.1%} of the time", file=sys.stderr)
     return int(missed)
 
 

@@ -47,6 +47,7 @@ class Archive:
             self._warm.pop(session.uuid, None)
             self._bytes -= stored_bytes(session)
             session.put_away()
+            session.input.let_go()
             remove_folder(session.folder)
 
     def _trim(self) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import weakref
 from typing import TYPE_CHECKING, Any
 
 from .. import tasks
@@ -76,6 +77,10 @@ class Input:
         self._held, self._owed = held, notes.get("owed", False)
         if self._held or self._owed:
             self._watch()
+
+    def let_go(self) -> None:
+        """Its session is removed. In a cycle, both would wait for a full collection."""
+        self._session = weakref.proxy(self._session)
 
     @property
     def owes_command(self) -> bool:

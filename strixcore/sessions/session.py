@@ -65,6 +65,7 @@ class Sighting(NamedTuple):
 
 class Session:
     __slots__ = (
+        "__weakref__",
         "_answered",
         "_checkpoint",
         "_kept_probe",

@@ -130,3 +130,10 @@ def test_the_command_follows_the_log_and_keeps_escapes_as_text(box):
     assert "sessions_run" in line
     assert line[:-1].isprintable()
     assert box.json("audit", "-n", 1)["entries"][0]["operation"] == "sessions_run"
+
+
+def test_the_call_that_stops_the_hub_is_recorded(sandbox):
+    sandbox.call("hub_status")
+    sandbox.strix("hub", "stop")
+    entries = sandbox.call("audit_read")["entries"]
+    assert [(entry["operation"], entry["outcome"]) for entry in entries] == [("hub_stop", "ok")]

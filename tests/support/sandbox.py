@@ -29,7 +29,7 @@ class Sandbox:
             "LANG": "C.UTF-8",
             "STRIX_MCP_PORT": "0",
             "STRIX_DEBUG": "1",
-            "SANDBOX_TAG": self._tag,
+            "STRIX_TEST_SANDBOX": self._tag,
         }
 
     def __enter__(self):
@@ -93,7 +93,7 @@ class Sandbox:
         eventually(lambda: not is_running(pid))
 
     def _kill_all(self):
-        mark = f"SANDBOX_TAG={self._tag}".encode()
+        mark = f"STRIX_TEST_SANDBOX={self._tag}".encode()
         ours = []
         for process in Path("/proc").glob("[0-9]*"):
             with contextlib.suppress(OSError):

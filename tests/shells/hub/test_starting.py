@@ -232,7 +232,7 @@ def test_a_services_bare_environment_is_filled_in(sandbox, tmp_path, name, profi
     (sandbox.home / profile).parent.mkdir(exist_ok=True)
     path = spelled(name, "PATH=/my/bin:$PATH", "status is-login; and set -p PATH /my/bin")
     (sandbox.home / profile).write_text(path + "\n")
-    bare = {key: sandbox.env[key] for key in ("HOME", "STRIX_MCP_PORT", "SANDBOX_TAG")}
+    bare = {key: sandbox.env[key] for key in ("HOME", "STRIX_MCP_PORT", "STRIX_TEST_SANDBOX")}
     sandbox.strix("hub", "start", env={**bare, "SHELL": shell_path(name)})
     show = "printenv TERM; locale charmap; printenv PATH"
     with Machine(sandbox, tmp_path) as own:

@@ -7,7 +7,7 @@ These are the public names, with the result types in `strixcore.results`. Each i
 is first used, because the CLI loads this file on every run.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

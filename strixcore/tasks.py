@@ -6,8 +6,10 @@ A task gives way only at an `await`, and may be cancelled at any of them.
 from __future__ import annotations
 
 import contextlib
+import functools
 import logging
 import types
+from collections import OrderedDict, deque
 from collections.abc import Callable, Coroutine, Generator, Iterable, Iterator
 from typing import Any, Generic, TypeVar, cast
 
@@ -275,14 +277,16 @@ async def offload(work: Callable[[], T]) -> T:
 async def gather(works: Iterable[Work[T]]) -> list[T]:
     """Run all at once and give their results in order. The first failure cancels the rest."""
     tasks = [Task(work, watched=True) for work in works]
+    ended: deque[Task[T]] = deque()
+    one_ended = Signal()
+    for task in tasks:
+        task.done.listen(functools.partial(ended.append, task))
+        task.done.listen(one_ended.fire)
     try:
-        pending = tasks
-        while pending:
-            await wait(*(task.done for task in pending))
-            for task in pending:
-                if task.done.fired:
-                    task.result()
-            pending = [task for task in pending if not task.done.fired]
+        for _ in tasks:
+            while not ended:
+                await wait(one_ended)
+            ended.popleft().result()
         return [task.result() for task in tasks]
     finally:
         for task in tasks:
@@ -306,22 +310,23 @@ class Lock:
     __slots__ = ("_queue",)
 
     def __init__(self) -> None:
-        self._queue: list[Latch] = []
+        # The holder is first. A plain dict would search past every entry that has left its front.
+        self._queue: OrderedDict[Latch, None] = OrderedDict()
 
     async def __aenter__(self) -> None:
-        turn = Latch()
-        self._queue.append(turn)
+        admitted = Latch()
+        self._queue[admitted] = None
         if len(self._queue) > 1:
             try:
-                await wait(turn)
+                await wait(admitted)
             except Cancelled:
-                self._leave(turn)
+                self._leave(admitted)
                 raise
 
     async def __aexit__(self, *exception: object) -> None:
-        self._leave(self._queue[0])
+        self._leave(next(iter(self._queue)))
 
-    def _leave(self, turn: Latch) -> None:
-        self._queue.remove(turn)
+    def _leave(self, place: Latch) -> None:
+        del self._queue[place]
         if self._queue:
-            self._queue[0].fire()
+            next(iter(self._queue)).fire()

@@ -50,7 +50,8 @@ class Search(OnMachine[Matches]):
     async def run(self, call: Call) -> Matches:
         pattern, deadline = compile_pattern(self.pattern), call.deadline(self.timeout_ms)
         found: list[Found] = []
-        chars = 0
+        chars = lost = 0
+        truncated = False
         for session in self._sessions(call):
             try:
                 end = session.ring.extent().end
@@ -63,20 +64,23 @@ class Search(OnMachine[Matches]):
                     size=session.size,
                     context=self.context,
                 )
-                while not lines.done:
+                while not (lines.done or truncated):
                     if deadline is not None and tasks.now() > deadline:
-                        return Matches(matches=found, truncated=True)
-                    if match := await lines.advance():
+                        truncated = True
+                    elif match := await lines.advance():
                         chars += sum(map(len, [match.line, *match.before, *match.after]))
-                        if len(found) == self.max_matches or chars > SEARCH_RESULT_CHARS:
-                            return Matches(matches=found, truncated=True)
-                        found.append(match)
+                        truncated = len(found) == self.max_matches or chars > SEARCH_RESULT_CHARS
+                        if not truncated:
+                            found.append(match)
+                lost += lines.lost
             except Unavailable:
                 # Output that is damaged, or was pruned meanwhile, must not hide the others'.
                 if self.uuid:
                     raise
+            if truncated:
+                break
             await tasks.sleep(0)
-        return Matches(matches=found, truncated=False)
+        return Matches(matches=found, truncated=truncated, dropped_before=lost)
 
     def _sessions(self, call: Call) -> list[Session]:
         if self.uuid:

@@ -55,3 +55,5 @@ class Matches:
     matches: list[Found]
     truncated: bool
     """There are more matches, or time ran out before all output was searched."""
+    dropped_before: int = 0
+    """Bytes that were to be searched, and that the rings no longer had."""

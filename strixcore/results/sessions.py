@@ -109,6 +109,8 @@ class Waited:
     match: str | None = None
     text: str = ""
     omitted: Omitted | None = None
+    dropped_before: int = 0
+    """Bytes of the text's range that the ring no longer had."""
     next_cursor: int
     cursors: dict[str, int] = field(default_factory=dict)
     state: State | None = None
@@ -165,6 +167,8 @@ class RunResult:
     exit_code: int | None = None
     text: str = ""
     omitted: Omitted | None = None
+    dropped_before: int = 0
+    """Bytes of the text's range that the ring no longer had."""
     next_cursor: int = 0
     duration_ms: int = 0
     error: str | None = None

@@ -76,6 +76,7 @@ async def collect(session: Session, since: int | None, timeout_ms: int, most: in
         size=session.size,
         max_chars=most,
         final=session.ended or bool(end),
+        deadline=deadline,
     )
     at_rest = stopped and sighting.state == "prompt" and since is not None
     refused = at_rest and not (start or end)
@@ -86,6 +87,7 @@ async def collect(session: Session, since: int | None, timeout_ms: int, most: in
         exit_code=end.status if end else session.exit_code,
         text=text.text,
         omitted=text.omitted,
+        dropped_before=text.dropped_before,
         next_cursor=sighting.end if stopped else text.next_cursor,
         since=since,
         event=sighting.event_name("needs_input") if asks else None,

@@ -73,7 +73,13 @@ class Wait:
         final = session.ended and event.end == session.end
         shown = 0 if awaited.screen else awaited.max_chars
         text = await read_text(
-            session.ring, self._start, event.end, size=session.size, max_chars=shown, final=final
+            session.ring,
+            self._start,
+            event.end,
+            size=session.size,
+            max_chars=shown,
+            final=final,
+            deadline=self._deadline,
         )
         # A whole event must not be heard of twice, so only a read in mid-flow stops short.
         next_cursor = text.next_cursor if event.reason in ("timeout", "idle") else event.end
@@ -83,6 +89,7 @@ class Wait:
             match=event.match,
             text=(await self._screen())[: awaited.max_chars] if awaited.screen else text.text,
             omitted=None if awaited.screen else text.omitted,
+            dropped_before=text.dropped_before,
             next_cursor=next_cursor,
             cursors={session.uuid: next_cursor},
             state=sighting.state,
@@ -136,7 +143,10 @@ class Wait:
                 echo=last.echo,
                 echo_at=last.cursor,
             )
-        found = await self._watch.advance(max(sighting.end, self._start))
+        found = await self._watch.advance(max(sighting.end, self._start), self._deadline)
+        if not found and self._watch.stopped_at is not None:
+            # The rest may hold a match, so no later event may take the cursor past it.
+            return Event("timeout", self._watch.stopped_at)
         return found and Event("matched", found.end, match=found.text)
 
     def _event(self, sighting: Sighting) -> Event | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_right
 from collections import deque
 from typing import TYPE_CHECKING, NamedTuple
@@ -10,7 +11,7 @@ from ..limits import MATCH_CHARS
 from ..ring import Ring
 from .echo import Echo, Span
 from .expressions import search
-from .pacing import Pace
+from .pacing import Pace, TimeLimit
 from .passage import Passage
 from .text import locate
 from .transcript import Transcript
@@ -43,6 +44,8 @@ class PatternWatch:
         echo_at: int = 0,
     ) -> None:
         near = bool(echo) and start - echo_at <= _LOOK_BACK_BYTES
+        self.stopped_at: int | None = None
+        """How far the last `advance` had searched, if its time ran out."""
         self._pattern = pattern
         # A wait may begin halfway through the echo, which is known only from its beginning.
         self._transcript = Transcript(ring, min(start, echo_at) if near else start, size)
@@ -59,10 +62,14 @@ class PatternWatch:
     def _echo_place(self) -> int | None:
         return self._places.get(self._echo_at)
 
-    async def advance(self, end: int) -> Match | None:
+    async def advance(self, end: int, deadline: float = math.inf) -> Match | None:
         """The first match in the output up to `end`."""
-        transcript = self._transcript
+        transcript, limit, self.stopped_at = self._transcript, TimeLimit(deadline), None
+        first = transcript.position
         while transcript.position < end:
+            if limit.is_over(transcript.position - first) and transcript.cursor > self._start:
+                self.stopped_at = transcript.cursor
+                break
             stop = end
             for offset in {self._start, self._echo_at}.difference(self._places):
                 if offset > transcript.position:

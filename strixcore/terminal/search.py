@@ -46,6 +46,11 @@ class Search:
         self._place = 0
         self._pace = Pace()
 
+    @property
+    def lost(self) -> int:
+        """Bytes so far that the ring no longer had."""
+        return self._transcript.lost
+
     async def advance(self) -> Found | None:
         """The next match, or None if this batch has no more."""
         text, last = self._text, self._transcript.position >= self._end

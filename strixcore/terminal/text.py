@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections import deque
 from collections.abc import Iterable
@@ -10,6 +11,7 @@ from typing import NamedTuple
 from ..results.text import Omitted
 from ..ring import Ring
 from .escapes import whole_length
+from .pacing import TimeLimit
 from .passage import Passage
 from .transcript import LOOK_BACK_BYTES, Transcript
 
@@ -24,24 +26,39 @@ class Text(NamedTuple):
     text: str
     omitted: Omitted | None
     next_cursor: int
+    dropped_before: int = 0
+    """Bytes of the range that the ring no longer had."""
 
 
 async def read_text(
-    ring: Ring, start: int, end: int, *, size: tuple[int, int], max_chars: int, final: bool
+    ring: Ring,
+    start: int,
+    end: int,
+    *,
+    size: tuple[int, int],
+    max_chars: int,
+    final: bool,
+    deadline: float = math.inf,
 ) -> Text:
     """The text from `start` to `end`. Unless `final`, it stops before what `end` splits."""
     if start >= end:
         return Text("", None, end)
     if max_chars == 0 and final:
-        return Text("", Omitted(start, end - start), end)
+        return Text("", Omitted(start, end - start), end, _missing(ring, start, end))
     if end - start <= min(max_chars, _SHORT_BYTES) and (plain := _plain_text(ring, start, end)):
         return Text(plain, None, end)
     # The middle of a long output will be left out, so it need not be made. What follows it must
     # then fill the text's end, with a screenful to spare for a cursor that moves up.
     needed = max_chars + size[0] * size[1]
+    limit = TimeLimit(deadline)
     for skip_until in (end - _BYTES_FOR_A_CHAR * needed, start):
         transcript, ends, skipped_at = Transcript(ring, start, size), _Ends(max_chars), None
         while transcript.position < end:
+            if limit.is_too_slow(transcript.position - start - transcript.lost):
+                ends.extend([*transcript.take_settled(), *transcript.unsettled()])
+                text, cut = ends.cut(start, transcript.cursor)
+                first = cut.cursor if cut else transcript.cursor
+                return Text(text, Omitted(first, end - first), end, _missing(ring, start, end))
             await transcript.step(end)
             ends.extend(transcript.take_settled())
             if ends.chars > max_chars and skip_until > transcript.position:
@@ -55,7 +72,13 @@ async def read_text(
     text, omitted = ends.cut(start, transcript.cursor)
     if transcript.lost and not omitted:
         omitted = Omitted(start, transcript.lost)
-    return Text(text, omitted, transcript.cursor)
+    return Text(text, omitted, transcript.cursor, transcript.lost)
+
+
+def _missing(ring: Ring, start: int, end: int) -> int:
+    extent = ring.extent()
+    gaps = [(0, extent.start), *((max(first, extent.start), stop) for first, stop in extent.gaps)]
+    return sum(max(0, min(stop, end) - max(first, start)) for first, stop in gaps)
 
 
 def _plain_text(ring: Ring, start: int, end: int) -> str | None:

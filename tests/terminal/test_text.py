@@ -51,7 +51,7 @@ CLEAN_LINES = LINES.replace("\r", "")
 )
 def test_text_is_what_a_person_would_have_read(output, text):
     with Tape(output) as tape:
-        assert tape.text() == (text, None, tape.end)
+        assert tape.text() == (text, None, tape.end, 0)
 
 
 @pytest.mark.parametrize(
@@ -60,7 +60,7 @@ def test_text_is_what_a_person_would_have_read(output, text):
 def test_a_read_stops_before_a_split_character_or_escape(whole):
     for cut in range(1, len(whole.encode())):
         with Tape(b"a" + whole.encode()[:cut]) as tape:
-            assert tape.text(final=False) == ("a", None, 1)
+            assert tape.text(final=False) == ("a", None, 1, 0)
             tape.write(whole.encode()[cut:] + b"b")
             assert tape.text(1).text == ("b" if whole[0] == "\x1b" else whole + "b")
 
@@ -74,7 +74,7 @@ def test_a_typed_line_that_wraps_is_whole_when_read_from_after_the_prompt():
 @pytest.mark.parametrize("limit", [1, 10, 100, 30_000])
 def test_omitted_names_exactly_the_middle(line, limit):
     with Tape("".join(line.format(n) for n in range(10_000))) as tape:
-        text, omitted, _ = tape.text(max_chars=limit)
+        text, omitted, *_ = tape.text(max_chars=limit)
         stop = omitted.cursor + omitted.bytes
         head, middle, tail = (
             tape.text(0, omitted.cursor),
@@ -91,7 +91,7 @@ def test_omitted_names_exactly_the_middle(line, limit):
 def test_omitted_covers_the_middle_of_redrawn_output():
     frames = "".join(f"..\r\n\x1b[Astep {n}\r\n" for n in range(5_000))
     with Tape(frames) as tape:
-        text, omitted, _ = tape.text(max_chars=200)
+        text, omitted, *_ = tape.text(max_chars=200)
         middle = tape.text(omitted.cursor, omitted.cursor + omitted.bytes).text
         assert {*text.splitlines(), *middle.splitlines()} >= {f"step {n}" for n in range(5_000)}
 
@@ -99,13 +99,13 @@ def test_omitted_covers_the_middle_of_redrawn_output():
 def test_no_characters_asked_gives_no_text():
     with Tape("hello") as tape:
         for final in (True, False):
-            text, omitted, cursor = tape.text(max_chars=0, final=final)
+            text, omitted, cursor, _ = tape.text(max_chars=0, final=final)
             assert (text, omitted.cursor, omitted.bytes, cursor) == ("", 0, 5, 5)
 
 
 def test_output_that_the_ring_has_lost_is_counted_as_omitted():
     with Tape("€" * 100, capacity=100) as tape:
-        text, omitted, _ = tape.text()
+        text, omitted, *_ = tape.text()
         assert (text, omitted.cursor, omitted.bytes) == ("€" * 33, 0, 200)
 
 
@@ -156,7 +156,7 @@ NOISE = [
 @given(st.lists(st.sampled_from(NOISE) | st.binary(max_size=3), max_size=60), st.integers(0, 20))
 def test_any_bytes_give_bounded_text_without_controls(pieces, limit):
     with Tape(b"".join(pieces), size=(9, 3)) as tape:
-        text, omitted, cursor = tape.text(max_chars=limit)
+        text, omitted, cursor, _ = tape.text(max_chars=limit)
         assert len(text) <= limit
         assert cursor == tape.end
         assert not omitted or 0 <= omitted.cursor <= omitted.cursor + omitted.bytes <= tape.end

@@ -27,7 +27,7 @@ def check(data):
         assert not _CONTROL.search(whole.text)
         whole.text.encode()
 
-        text, omitted, _ = tape.text(max_chars=limit + 1)
+        text, omitted, *_ = tape.text(max_chars=limit + 1)
         assert len(text) <= limit + 1
         assert (text == whole.text) == (omitted is None)
         assert not omitted or 0 <= omitted.cursor <= omitted.cursor + omitted.bytes <= tape.end

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.fleet import Fleet
 from tests.support.machine import Machine
+from tests.support.released import Released
 from tests.support.sandbox import Sandbox
 
 hypothesis.settings.register_profile(
@@ -70,4 +71,24 @@ def machine(request, tmp_path):
 def local(shared, tmp_path):
     """As `machine`, for a test that a link would add nothing to."""
     with Machine(shared, tmp_path) as place:
+        yield place
+
+
+@pytest.fixture(scope="session")
+def released(pytestconfig):
+    """Strix 0.1.0, for a node (`add_node`) or a keeper (`hub_in`) beside the present hub."""
+    return Released.cached(pytestconfig)
+
+
+@pytest.fixture(scope="session")
+def shared_old_fleet(released, tmp_path_factory):
+    with Fleet(tmp_path_factory.mktemp("old-fleet")) as fleet:
+        released.add_node(fleet, "old")
+        yield fleet
+
+
+@pytest.fixture
+def old_node(shared_old_fleet, tmp_path):
+    """As `machine`: a node of 0.1.0, called `old`, on a hub of the present code."""
+    with Machine(shared_old_fleet.hub, tmp_path, shared_old_fleet.nodes["old"]) as place:
         yield place

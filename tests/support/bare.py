@@ -62,11 +62,14 @@ class Releases:
         """A bundle of another version, whose daemon first runs the code `fault`."""
         scratch = folder / f"wheels-{version}"
         shutil.copytree(self.wheels, scratch, ignore=shutil.ignore_patterns("strix-*"))
+        # An editable installation keeps the version that it was made with.
+        packed = self.wheel.name.split("-")[1]
         with zipfile.ZipFile(self.wheel) as wheel:
             names = [name for name in wheel.namelist() if not name.endswith("/RECORD")]
-            files = {name.replace(__version__, version): wheel.read(name) for name in names}
-        for name in ("strixcore/__init__.py", f"strix-{version}.dist-info/METADATA"):
-            files[name] = files[name].replace(__version__.encode(), version.encode(), 1)
+            files = {name.replace(packed, version): wheel.read(name) for name in names}
+        about = f"strix-{version}.dist-info/METADATA"
+        for name, stated in (("strixcore/__init__.py", __version__), (about, packed)):
+            files[name] = files[name].replace(stated.encode(), version.encode(), 1)
         future = b"from __future__ import annotations\n"
         daemon = "strix_frontends/daemon/node.py"
         files[daemon] = files[daemon].replace(future, future + fault.encode())

@@ -24,13 +24,18 @@ class Sandbox:
         self._tag = uuid.uuid4().hex
         self.env = {
             "HOME": str(self.home),
-            "PATH": f"{BIN}:{os.environ['PATH']}",
             "SHELL": "/bin/bash",
             "LANG": "C.UTF-8",
             "STRIX_MCP_PORT": "0",
             "STRIX_DEBUG": "1",
             "STRIX_TEST_SANDBOX": self._tag,
         }
+        self.use(BIN)
+
+    def use(self, folder):
+        """From now on, run the programs of the installation whose `bin` this is."""
+        self.bin = folder
+        self.env["PATH"] = f"{folder}:{os.environ['PATH']}"
 
     def __enter__(self):
         return self
@@ -43,7 +48,7 @@ class Sandbox:
                 raise AssertionError(f"{log} has a traceback:\n{text[-4000:]}")
 
     def command(self, program, *arguments):
-        return [BIN / program, *map(str, arguments)]
+        return [self.bin / program, *map(str, arguments)]
 
     def popen(self, program, *arguments, **options):
         """Start `strix`, `strixd` or `strix-relay`."""

@@ -1,17 +1,13 @@
 """The server's side of HTTP/1.1, on any byte stream. It knows no paths and no credentials.
 
-A handler sees a request's head first, so it can refuse one without reading its body. Each request
-has an h11 parser of its own, unless h11 has just passed the same head on that connection: parsing
-is half of a small call. Responses bypass it, since its sending took another quarter.
+A handler sees a request's head first, so it can refuse one without reading its body.
 """
 
 from __future__ import annotations
 
 import contextlib
-import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from http import HTTPStatus
 
 import h11
@@ -24,9 +20,8 @@ from strixcore.wire.stream import ByteStream
 Headers = Sequence[tuple[str, str]]
 
 _LINGER_SECONDS = 5
+_HEAD_TOO_LARGE = 431
 _LAST_REQUEST = (h11.SEND_BODY, h11.MUST_CLOSE, h11.ERROR)
-_LENGTH = re.compile(rb"(?i)\r\ncontent-length: (\d{1,7})(?=\r\n)")
-_KNOWN_HEADS = 8
 
 
 @dataclass(slots=True)
@@ -51,53 +46,35 @@ class Refused(Exception):
         self.response = refusal(status, error, headers)
 
 
-class _Head:
-    """What h11 has parsed, in the form that handlers ask for."""
-
-    __slots__ = ("fields", "method", "path", "query", "values")
-
-    def __init__(self, parsed: h11.Request) -> None:
-        self.method = parsed.method.decode()
-        self.path, _, self.query = parsed.target.decode("latin-1").partition("?")
-        self.fields = [(name.lower(), value) for name, value in parsed.headers.raw_items()]
-        repeats: dict[str, list[bytes]] = {}
-        for name, value in self.fields:
-            repeats.setdefault(name.decode(), []).append(value)
-        self.values = {name: b", ".join(each).decode("latin-1") for name, each in repeats.items()}
-
-
 class Request:
     """A request whose head has arrived."""
 
-    __slots__ = ("_body", "_connection", "_values", "headers", "method", "path", "query", "stream")
-
-    def __init__(self, connection: _Connection, head: _Head, body: bytes | None) -> None:
-        """With a `body`, the head is an earlier request's, and its length does not count."""
-        self._body = body
+    def __init__(self, connection: _Connection, head: h11.Request) -> None:
         self.stream = connection.stream
-        self.method, self.path, self.query = head.method, head.path, head.query
-        self.headers = head.fields
+        self.method = head.method.decode()
+        self.path, _, self.query = head.target.decode("latin-1").partition("?")
+        self.headers = list(head.headers)
         """In order, with lower-case names, as wsproto takes them."""
         self._connection = connection
-        self._values = head.values
 
     def header(self, name: str) -> str | None:
         """The header of this lower-case name. The values of a repeated one are joined by commas."""
-        return self._values.get(name)
+        wanted = name.encode()
+        values = [value for key, value in self.headers if key == wanted]
+        return b", ".join(values).decode("latin-1") if values else None
 
     async def body(self, limit: int = MESSAGE_BYTES) -> bytes:
         """The whole body. One that declares itself too long is refused before it is read."""
-        body = self._body
-        if (int(self.header("content-length") or 0) if body is None else len(body)) > limit:
+        if int(self.header("content-length") or 0) > limit:
             raise _too_large(limit)
-        return body if body is not None else await self._connection.read_body(limit)
+        return await self._connection.read_body(limit)
 
     def hand_over(self) -> bytes:
         """Take `stream` for another protocol, with the bytes that came after the head.
 
         The handler writes the reply to the upgrade itself, and returns None when it is done.
         """
-        return self._connection.parser.trailing_data[0]
+        return self._connection.protocol.trailing_data[0]
 
 
 Handler = Callable[[Request], Awaitable[Response | None]]
@@ -107,7 +84,6 @@ async def serve_http(stream: ByteStream, handle: Handler) -> None:
     """Answer requests until the peer leaves or a handler takes the stream. The caller closes it."""
     connection = _Connection(stream)
     while True:
-        request = None
         try:
             request = await connection.read_head()
             response = await handle(request) if request else None
@@ -115,7 +91,7 @@ async def serve_http(stream: ByteStream, handle: Handler) -> None:
             response = refused.response
         if response is None:
             return
-        if not connection.respond(response, request):
+        if not connection.respond(response):
             await _linger(stream)
             return
         await stream.drain()
@@ -127,43 +103,26 @@ async def serve_http(stream: ByteStream, handle: Handler) -> None:
 class _Connection:
     def __init__(self, stream: ByteStream) -> None:
         self.stream = stream
-        self.parser = _new_parser()
-        self._known: dict[tuple[bytes, bytes], _Head] = {}
-        self._ahead = b""
-        self._parsed = False
+        self.protocol = h11.Connection(h11.SERVER, HTTP_HEAD_BYTES)
+        self._wants_body = True
 
     async def read_head(self) -> Request | None:
-        data = self._ahead or await self.stream.read()
-        key, body = _whole_request(data)
-        if key in self._known:
-            return Request(self, self._known[key], body)
-        self._parsed = True
-        self.parser.receive_data(data)
         while (event := self._next_event()) is h11.NEED_DATA:
-            self.parser.receive_data(await self.stream.read())
+            self.protocol.receive_data(await self.stream.read())
         if type(event) is not h11.Request:
             return None
+        self._wants_body = event.method != b"HEAD"
+        request = Request(self, event)
         # h11 bounds only a head that has not all arrived.
-        fields = event.headers.raw_items()
-        if (
-            len(event.target) + sum(len(name) + len(value) for name, value in fields)
-            > HTTP_HEAD_BYTES
-        ):
-            raise _bad_http(431)
-        head = _Head(event)
-        once = key and b"".join(key).lower().count(b"content-length") == 1
-        if (
-            key
-            and once
-            and len(self._known) < _KNOWN_HEADS
-            and _is_plain_post(event, body, self.parser)
-        ):
-            self._known[key] = head
-        return Request(self, head, None)
+        size = len(event.target) + sum(len(name) + len(value) for name, value in request.headers)
+        if size > HTTP_HEAD_BYTES:
+            raise _bad_http(_HEAD_TOO_LARGE)
+        return request
 
     async def read_body(self, limit: int) -> bytes:
-        if self.parser.they_are_waiting_for_100_continue:
-            self.stream.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        if self.protocol.they_are_waiting_for_100_continue:
+            go_on = h11.InformationalResponse(status_code=100, headers=[], reason="Continue")
+            self.stream.write(self.protocol.send(go_on))
         body = bytearray()
         while type(event := self._next_event()) is not h11.EndOfMessage:
             if type(event) is h11.Data:
@@ -171,32 +130,40 @@ class _Connection:
                 if len(body) > limit:
                     raise _too_large(limit)
             else:
-                self.parser.receive_data(await self._rest_of_body())
+                self.protocol.receive_data(await self._rest_of_body())
         return bytes(body)
 
-    def respond(self, response: Response, request: Request | None) -> bool:
+    def respond(self, response: Response) -> bool:
         """Send a response. Returns whether the connection can take another request."""
-        parser = self.parser
-        if parser.their_state is h11.SEND_BODY:
+        protocol = self.protocol
+        if protocol.their_state is h11.SEND_BODY:
             self._skip_arrived_body()
-        reusable = request is not None and parser.their_state not in _LAST_REQUEST
-        headers = (*response.headers, *[("Connection", "close")] * (not reusable))
-        head = _head(response.status, response.content_type if response.body else None, headers)
-        body = b"" if request is not None and request.method == "HEAD" else response.body
-        self.stream.write(b"%bContent-Length: %d\r\n\r\n%b" % (head, len(response.body), body))
-        return reusable
+        headers = [*response.headers, ("Content-Length", str(len(response.body)))]
+        if response.body:
+            headers.append(("Content-Type", response.content_type))
+        if protocol.their_state in _LAST_REQUEST or response.status == _HEAD_TOO_LARGE:
+            headers.append(("Connection", "close"))
+        reason = HTTPStatus(response.status).phrase
+        data = protocol.send(
+            h11.Response(status_code=response.status, headers=headers, reason=reason)
+        )
+        # After a 2xx to CONNECT, HTTP is over.
+        if protocol.our_state is h11.SEND_BODY:
+            if self._wants_body:
+                data += protocol.send(h11.Data(response.body))
+            data += protocol.send(h11.EndOfMessage())
+        self.stream.write(data)
+        return protocol.our_state is protocol.their_state is h11.DONE
 
     def start_next(self) -> bool:
         """Get ready for another request. Returns whether some of it is here already."""
-        self._ahead = b""
-        if self._parsed:
-            self._ahead, self.parser = self.parser.trailing_data[0], _new_parser()
-        self._parsed = False
-        return bool(self._ahead)
+        self.protocol.start_next_cycle()
+        self._wants_body = True
+        return bool(self.protocol.trailing_data[0])
 
     def _next_event(self) -> object:
         try:
-            return self.parser.next_event()
+            return self.protocol.next_event()
         except h11.RemoteProtocolError as error:
             # h11's own words quote the line, which may hold a token.
             raise _bad_http(error.error_status_hint) from None
@@ -211,41 +178,12 @@ class _Connection:
 
     def _skip_arrived_body(self) -> None:
         with contextlib.suppress(h11.RemoteProtocolError):
-            while type(self.parser.next_event()) is h11.Data:
+            while type(self.protocol.next_event()) is h11.Data:
                 pass
 
 
-def _whole_request(data: bytes) -> tuple[tuple[bytes, bytes] | None, bytes]:
-    """If `data` looks like exactly one request: its head around the length, and its body."""
-    end = data.find(b"\r\n\r\n", 0, HTTP_HEAD_BYTES) + 4
-    length = _LENGTH.search(data, 0, end)
-    if length is None or end + int(length[1]) != len(data):
-        return None, b""
-    return (data[: length.start(1)], data[length.end(1) : end]), data[end:]
-
-
-def _is_plain_post(head: h11.Request, body: bytes, parser: h11.Connection) -> bool:
-    """Whether h11 cut it at the same place, and that one length is all that frames it."""
-    names = [name.lower() for name, _ in head.headers.raw_items()]
-    unusual = {b"transfer-encoding", b"expect", b"upgrade"}.intersection(names)
-    return head.method == b"POST" and not unusual and parser.trailing_data[0] == body
-
-
-def _new_parser() -> h11.Connection:
-    return h11.Connection(h11.SERVER, HTTP_HEAD_BYTES)
-
-
-@lru_cache(maxsize=64)
-def _head(status: int, content_type: str | None, headers: tuple[tuple[str, str], ...]) -> bytes:
-    """A response's head but for its length, as h11 has checked it."""
-    typed = [("Content-Type", content_type)] if content_type else []
-    fields = h11.Response(status_code=status, headers=[*headers, *typed]).headers.raw_items()
-    first = f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\n".encode()
-    return first + b"".join(b"%b: %b\r\n" % field for field in fields)
-
-
 def _bad_http(status: int) -> Refused:
-    if status == HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE:
+    if status == _HEAD_TOO_LARGE:
         fault = f"has over {HTTP_HEAD_BYTES} bytes of headers; send fewer"
     else:
         fault = "is cut short or is not HTTP/1.1; check its first line, Host and Content-Length"

@@ -1,16 +1,10 @@
 """A WebSocket over any byte stream: whole messages, or a byte stream of its own.
 
 As a stream, bytes travel in binary messages and an empty one means "no more from me".
-
-wsproto does the handshake and judges every frame but one kind. It copies a payload five times
-and masks at a tenth of the speed of TLS, so whole binary frames with nothing to unmask go round
-it. Ours are such: their masking key is zero. Masking stops a web page from choosing the bytes
-that a cache sees, and our client speaks only inside TLS or on loopback.
 """
 
 from __future__ import annotations
 
-import struct
 from collections import deque
 
 from wsproto import WSConnection, events
@@ -24,11 +18,6 @@ from strixcore.wire.stream import ByteStream
 
 from .http import Refused, Request
 
-_WHOLE_BINARY = 0x82
-_MASKED = 0x80
-_ZERO_KEY = bytes(4)
-_LONGEST_HEADER = 14
-
 
 class WebSocketError(ConnectionError):
     """The peer broke the protocol, or the connection ended without a close."""
@@ -38,12 +27,8 @@ class WebSocket:
     def __init__(self, inner: ByteStream, received: bytes, *, client: bool) -> None:
         self.inner = inner
         self._protocol = Connection(CLIENT if client else SERVER)
-        self._client = client
-        self._unparsed = received
-        self._frame_left = 0
-        self._bypassing = False
-        self._in_message = False
-        self._pieces: deque[tuple[bytes | memoryview, bool]] = deque()
+        self._early = received
+        self._pieces: deque[tuple[bytes, bool]] = deque()
         """Payloads, each with whether it ends its message."""
         self._read_some = False
         self._ponged = False
@@ -69,7 +54,7 @@ class WebSocket:
         self._send(events.TextMessage(text))
 
     async def read(self) -> bytes:
-        found: list[bytes | memoryview] = []
+        found: list[bytes] = []
         while not found and not self._read_ended and await self._have_pieces():
             while self._pieces and not self._read_ended:
                 piece, last = self._pieces.popleft()
@@ -104,22 +89,14 @@ class WebSocket:
             self.inner.write(self._protocol.send(event))
 
     def _send_binary(self, data: bytes) -> None:
-        if self._write_ended or self._protocol.state is not ConnectionState.OPEN:
-            return
-        size = len(data)
-        masked, key = (_MASKED, _ZERO_KEY) if self._client else (0, b"")
-        if size < 126:
-            header = struct.pack("!BB", _WHOLE_BINARY, masked | size)
-        elif size < 65_536:
-            header = struct.pack("!BBH", _WHOLE_BINARY, masked | 126, size)
-        else:
-            header = struct.pack("!BBQ", _WHOLE_BINARY, masked | 127, size)
-        self.inner.write(header + key + data)
+        if not self._write_ended:
+            self._send(events.BytesMessage(data))
 
     async def _have_pieces(self) -> bool:
         """Wait for some payload. False means that the peer has closed."""
-        if self._unparsed and not self._pieces:
-            self._parse(b"")
+        if early := self._early:
+            self._early = b""
+            self._parse(early)
         while not self._pieces and not self._closed_by_peer:
             if self._ponged:
                 # Pongs must not pile up for a peer that pings and never reads.
@@ -131,43 +108,10 @@ class WebSocket:
         return bool(self._pieces)
 
     def _parse(self, data: bytes) -> None:
-        rest = memoryview(self._unparsed + data)
-        while rest and not self._closed_by_peer:
-            if self._frame_left:
-                piece, rest = rest[: self._frame_left], rest[self._frame_left :]
-                self._frame_left -= len(piece)
-                if self._bypassing:
-                    self._pieces.append((piece, not self._frame_left))
-                else:
-                    self._interpret(bytes(piece))
-            elif (used := self._start_frame(bytes(rest[:_LONGEST_HEADER]))) is not None:
-                rest = rest[used:]
-            else:
-                break
-        self._unparsed = bytes(rest)
-
-    def _start_frame(self, head: bytes) -> int | None:
-        """Choose a frame's way. Returns how many bytes that used up, or None if it needs more."""
-        if len(head) < 2:
-            return None
-        masked, size = bool(head[1] & _MASKED), head[1] & ~_MASKED
-        key_at = {126: 4, 127: 10}.get(size, 2)
-        length = key_at + 4 * masked
-        if len(head) < length:
-            return None
-        if key_at > 2:
-            size = int.from_bytes(head[2:key_at], "big")
-        plain = head[key_at:length] == (b"" if self._client else _ZERO_KEY)
-        self._bypassing = plain and head[0] == _WHOLE_BINARY and size > 0 and not self._in_message
-        self._frame_left = size if self._bypassing else length + size
-        return length if self._bypassing else 0
-
-    def _interpret(self, data: bytes) -> None:
         self._protocol.receive_data(data)
         for event in self._protocol.events():
             if isinstance(event, events.Message):
                 payload = event.data.encode() if isinstance(event.data, str) else event.data
-                self._in_message = not event.message_finished
                 self._pieces.append((bytes(payload), event.message_finished))
             elif isinstance(event, events.Ping):
                 self._ponged = True

@@ -1,6 +1,4 @@
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from strix_frontends.runtime import http, loop
 from strix_frontends.runtime.lobby import Lobby
@@ -135,34 +133,20 @@ def test_a_stranger_is_turned_out_in_time_while_an_admitted_client_may_idle():
     loop.run(main())
 
 
-REPEATED = [
-    post(b"Content-Length: 5", b"hello"),
-    post(b"Content-Length: 2", b"hi"),
-    post(b"Content-Length: 0"),
-    post(b"Content-Length: 11", b"over a limit"[:11]),
-    post(b"Content-Length: 2", b"hi") * 2,
-    post(b"Content-Length: 2\r\nContent-Length: 2", b"hi"),
-    post(b"Content-Length: 12\r\nTransfer-Encoding: chunked", b"2\r\nhi\r\n0\r\n\r\n"),
-    GET,
-]
+@pytest.mark.parametrize(
+    "sent",
+    [
+        b"CONNECT h:1 HTTP/1.1\r\nHost: h\r\n\r\n",
+        b"HEAD / HTTP/1.1\r\nHost: h\r\nX: " + b"x" * HTTP_HEAD_BYTES + b"\r\n\r\n",
+        b"HEAD /echo HTTP/1.1\r\nHost: h\r\nTransfer-Encoding: chunked\r\n\r\nnonsense\r\n",
+    ],
+    ids=["connect", "long head", "bad chunk"],
+)
+def test_an_answer_that_can_have_no_body_has_none_and_may_end_the_connection(sent):
+    received = exchange(sent + GET, half_close=False)
+    assert received.count(b"HTTP/1.1") == 1
+    assert received.endswith(b"\r\n\r\n")
 
 
-@given(st.lists(st.sampled_from(range(len(REPEATED))), max_size=8))
-def test_a_head_that_was_seen_before_is_answered_as_a_new_one_would_be(choices):
-    async def answers(requests):
-        client = MemoryStream()
-        server = tasks.Task(http.serve_http(client.peer, handle))
-        received = []
-        for request in requests:
-            client.write(request)
-            for _ in range(10):
-                await tasks.sleep(0)
-            client.peer.write(b".")
-            received.append(await client.read())
-            while not received[-1].endswith(b"."):
-                received[-1] += await client.read()
-        server.cancel()
-        return received
-
-    requests = [REPEATED[choice] for choice in choices]
-    assert loop.run(answers(requests)) == [loop.run(answers([each]))[0] for each in requests]
+def test_a_refusal_after_a_head_request_has_its_body():
+    assert b"bad_http" in exchange(b"HEAD / HTTP/1.1\r\nHost: h\r\n\r\nnonsense\r\n\r\n")

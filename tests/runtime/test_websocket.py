@@ -74,6 +74,23 @@ def test_masked_fragmented_and_text_messages_arrive_with_pings_between(messages,
     run_virtually(scenario())
 
 
+def test_a_client_masks_each_frame_with_a_key_of_its_own():
+    async def scenario():
+        ours = WebSocket(wire := Wire(), b"", client=True)
+        for _ in range(8):
+            ours.write(b"same")
+        return {bytes(wire.written[at + 2 : at + 6]) for at in range(0, 80, 10)}
+
+    assert len(run_virtually(scenario())) > 1
+
+
+def test_the_zero_key_of_older_devices_is_still_taken():
+    async def scenario():
+        return await WebSocket(MemoryStream(), b"\x82\x83\0\0\0\0old", client=False).read()
+
+    assert run_virtually(scenario()) == b"old"
+
+
 async def receive_from(data, limit=1000):
     stream = MemoryStream()
     stream.write(data)

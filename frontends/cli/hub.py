@@ -54,7 +54,7 @@ def start(cli: Invocation) -> None:
     if not cli.args.foreground:
         return status(cli)
     from ..daemon.hub import run_hub
-    from ..daemon.process import Process
+    from ..runtime.process import Process
 
     home = locate()
     process = Process(home, "hub", detach=False)

@@ -14,7 +14,6 @@ from strixcore.errors import Unavailable
 from strixcore.trust.identity import Identity
 from strixcore.trust.tokens import DEVICE_LIMITS
 
-from ..daemon.process import Process
 from ..daemon.relaying.address import RelayAddress
 from ..relay import mail
 from ..relay.accounts import Accounts
@@ -23,6 +22,7 @@ from ..relay.folder import DATABASE, KEY, listen_for_changes
 from ..relay.server import Server
 from ..runtime import heap, sockets
 from ..runtime.dialling import is_loopback
+from ..runtime.process import Process
 from .invocation import Invocation
 from .parser import Parser, UsageError
 from .relay_accounts import add_data_flag, data_folder

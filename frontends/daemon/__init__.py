@@ -1,1 +1,1 @@
-"""The long-lived processes: the hub, strixd and the keeper."""
+"""The long-lived processes: the hub and strixd."""

@@ -12,18 +12,15 @@ from strixcore.dispatch.definition import OnDaemon
 from strixcore.dispatch.directory import Directory
 from strixcore.dispatch.dispatcher import Dispatcher
 from strixcore.dispatch.serving import serve_requests
-from strixcore.errors import Unavailable
 from strixcore.ops.pipe import Pipes
 from strixcore.ops.tunnels import Dialler
 from strixcore.sessions.table import SessionTable
-from strixcore.wire.channel import Channel
 
-from ..runtime import heap, sockets
+from ..runtime import heap
+from ..runtime.process import Process
+from .keepers import KeeperProcesses
 from .pipes import ChildPipes
-from .process import Process
 from .tunnels.dialler import SocketDialler
-
-_KEEPER_GREETING_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -53,7 +50,7 @@ async def start_daemon(
     sessions = SessionTable(
         home,
         folder / "sessions",
-        lambda start: _reach_keeper(folder, start),
+        KeeperProcesses(folder),
         process.user_file_limit,
     )
     await sessions.open()
@@ -63,36 +60,3 @@ async def start_daemon(
     process.stopping.listen(pipes.hang_up)
     dispatcher.services[Dialler] = SocketDialler()
     return Daemon(home, folder, process, dispatcher)
-
-
-async def _reach_keeper(folder: Path, start: bool) -> Channel | None:
-    if (channel := await _connect_keeper(folder)) or not start:
-        return channel
-    from strixcore.client.launch import launch
-
-    said = await tasks.offload(lambda: launch(f"{__package__}.keeper", [str(folder)]))
-    if channel := await _connect_keeper(folder):
-        return channel
-    cause = said.splitlines()[-1] if said else f"see {folder}/keeper.log"
-    raise Unavailable("no_keeper", f"the process that holds terminals did not start: {cause}")
-
-
-async def _connect_keeper(folder: Path) -> Channel | None:
-    try:
-        stream = await sockets.connect_unix(str(folder / "keeper.sock"))
-    except (FileNotFoundError, ConnectionError):
-        return None
-    channel = Channel(stream, replies=True)
-    try:
-        with tasks.timeout(_KEEPER_GREETING_SECONDS):
-            await channel.receive()
-    except ConnectionError:
-        stream.close()
-        return None
-    except TimeoutError:
-        stream.close()
-        raise Unavailable(
-            "keeper_stalled",
-            f"the keeper does not answer; continue or end the pid in {folder}/keeper.lock",
-        ) from None
-    return channel

@@ -10,8 +10,8 @@ from strixcore import tasks
 from strixcore.dispatch.definition import OnHub
 from strixcore.ops.hub import HubProcess
 
+from ..runtime.process import Process, run_detached
 from .daemon import start_daemon
-from .process import Process, run_detached
 
 # Modules of this package with an `async def start(daemon)`, in the order that they start.
 _PARTS = ["access", "endpoint", "relaying.part", "fleet.part", "transfer", "page"]

@@ -16,10 +16,10 @@ from strixcore.trust.identity import Identity
 from strixcore.wire import timing
 from strixcore.wire.stream import ByteStream
 
+from ..runtime.process import Process, run_detached
 from .daemon import Daemon, start_daemon
 from .fleet.host import Host
 from .fleet.peers import Peers
-from .process import Process, run_detached
 from .relaying.account import Account
 from .relaying.presence import Presence
 

@@ -50,7 +50,7 @@ class SendInput(OnSession[Sent]):
         raw = self.data_base64
         data = codec.decode(raw) if raw else keys.encode_text(self.text or "")
         timeout_ms = self._timeout_ms
-        sent = await type_into(
+        typing = type_into(
             session,
             call.caller,
             data,
@@ -58,8 +58,11 @@ class SendInput(OnSession[Sent]):
             is_text=bool(self.text),
             submit=self.submit,
             paste=self.paste,
-            awaited=timeout_ms is not None,
         )
+        if timeout_ms is None or session.keeper is None:
+            sent = await typing
+        else:
+            sent = await session.keeper.unless_stalled(typing, timeout_ms / 1000)
         if timeout_ms is None:
             return sent
         awaited = Awaited(

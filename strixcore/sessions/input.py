@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from .. import tasks
 from ..errors import BadRequest, Forbidden, Unavailable
+from ..keeper_protocol import SHELL_NAMES, Notes, WriteInput
 from ..keys import ENTER, PASTE_END, PASTE_START
 from ..limits import MIB, QUEUED_INPUT_BYTES
-from ..shells.kernel import SHELL_NAMES
 from ..shells.launch import prepare_owed_line
 from .sampling import Sampler
 
@@ -104,13 +104,10 @@ class Input:
                 f"`strix sessions release {session.uuid[:8]}`",
             )
 
-    async def send(
-        self, data: bytes, caller: Caller | None, *, goes_on: bool = False, awaited: bool = False
-    ) -> int:
+    async def send(self, data: bytes, caller: Caller | None, *, goes_on: bool = False) -> int:
         """Queue input as it is, and give the output's end just before it.
 
         `goes_on` makes it part of the last input, as with an Enter that follows its text.
-        `awaited` says that a look comes next, which the keeper can take in the same step.
         """
         self.check(caller)
         if len(data) > QUEUED_INPUT_BYTES:
@@ -118,7 +115,7 @@ class Input:
                 "input_full",
                 f"input is limited to {QUEUED_INPUT_BYTES // MIB} MiB; none of it was sent",
             )
-        return await tasks.shield(self._send(data, goes_on, awaited))
+        return await tasks.shield(self._send(data, goes_on))
 
     async def prefill(self, data: bytes) -> None:
         """Type at the first prompt, whatever start-up files ask before it."""
@@ -169,11 +166,11 @@ class Input:
             self._in_flight += 1
             tasks.Task(self._release())
 
-    async def _send(self, data: bytes, goes_on: bool, awaited: bool) -> int:
+    async def _send(self, data: bytes, goes_on: bool) -> int:
         hold = False
         if self.starting and data != _INTERRUPT:
             hold = (await self._look()).state == "running" and self.starting
-        return await self._deliver(data, hold=hold, goes_on=goes_on, awaited=awaited and not hold)
+        return await self._deliver(data, hold=hold, goes_on=goes_on)
 
     async def _look(self) -> Sighting:
         """No prompt is coming once start-up files have handed the terminal to tmux or ssh."""
@@ -184,9 +181,7 @@ class Input:
             self.release()
         return sighting
 
-    async def _deliver(
-        self, data: bytes, *, hold: bool, goes_on: bool = False, awaited: bool = False
-    ) -> int:
+    async def _deliver(self, data: bytes, *, hold: bool, goes_on: bool = False) -> int:
         is_paste = data.startswith(PASTE_START) and data.endswith(PASTE_END)
         # A held line is submitted when it is released. Until then the prompt must still count.
         submits = (b"\r" in data or b"\n" in data) and not (is_paste or hold)
@@ -205,9 +200,7 @@ class Input:
             self._held, self.unsubmitted = True, unsubmitted
             self._watch()
         self._in_flight += 1
-        cursor, hidden = await self._ask(
-            data, not goes_on, submits, hold=hold, notes=notes, thenProbe=awaited
-        )
+        cursor, hidden = await self._ask(data, not goes_on, submits, hold=hold, notes=notes)
         self.echo, self.unsubmitted = b"" if hidden else echo, unsubmitted
         return cursor
 
@@ -224,28 +217,24 @@ class Input:
             await self._ask(b"", held, submits, notes=notes)
 
     async def _ask(
-        self, data: bytes, starts: bool, submits: bool, **request: object
+        self, data: bytes, starts: bool, submits: bool, *, notes: Notes, hold: bool = False
     ) -> tuple[int, bool]:
         """Where the input was sent, and whether it will leave no echo."""
         names = ["cursor"] * starts + ["submitCursor"] * submits
-        began = self._session.standing()
+        request = WriteInput(self._session.uuid, data, notes, names, hold, not self.starting)
         try:
-            accepted = await self._session.ask(
-                "input", data, noteCursorAs=names, release=not self.starting, **request
-            )
+            written = await self._session.ask(request)
         finally:
             self._in_flight -= 1
-        cursor: int = accepted["cursor"]
+        cursor = written.cursor
         self.at = tasks.now()
         if starts:
             self.cursor = cursor
         if submits:
             self.submit_cursor = cursor
-        if seen := accepted.get("seen"):
-            self._session.keep_probe(began, seen)
         self._session.grown(cursor)
         self._session.changed.fire()
-        return cursor, accepted.get("hidden", False)
+        return cursor, written.hidden
 
     def _watch(self) -> None:
         if not self._watching:

@@ -1,22 +1,23 @@
-"""The daemon's end of the keeper's protocol.
-
-Requests are `{do, id?, ...}`, followed by a data frame if `withData` is set. A request with an id
-gets `{id, result}` or `{id, failure}`. News is `{grown: {uuid: end}, ended: [uuid]}`.
-An input with `thenProbe` may have a probe's result under `seen`; an older keeper gives none.
-"""
+"""The daemon's end of its connection to one keeper."""
 
 from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from typing import Any, Protocol, TypeVar, cast
 
 from .. import tasks
 from ..errors import Unavailable, error_from_json
+from ..keeper_protocol import News, OnTerminal, Request, decode, encode
+from ..limits import KEEPER_ANSWER_SECONDS
 from ..shapes import JsonObject
 from ..wire.channel import Channel
 
-_ANSWER_SECONDS = 20
+R = TypeVar("R")
+
+# A keeper on a busy machine answers well within this.
+_SHORTEST_STALL_SECONDS = 1.0
 
 
 class KeeperGone(Unavailable):
@@ -24,47 +25,102 @@ class KeeperGone(Unavailable):
         super().__init__("keeper_gone", "the keeper has stopped; start a new session")
 
 
+class KeeperStalled(Unavailable):
+    def __init__(self) -> None:
+        super().__init__(
+            "keeper_stalled",
+            "the keeper does not answer, and may yet act on this call; see whether the disk "
+            "hangs or the pid in a keeper*.lock is stopped",
+        )
+
+
+class Keepers(Protocol):
+    """How a daemon reaches its keepers. One takes new sessions, and older ones drain."""
+
+    async def connect(self, hear: Callable[[News], None]) -> list[KeeperLink]:
+        """Those that are running as the daemon starts. `hear` gets every keeper's news."""
+
+    async def current(self) -> KeeperLink:
+        """The one for new sessions, which is started if need be."""
+
+
 class KeeperLink:
-    def __init__(self, channel: Channel, news: Callable[[dict[str, int], list[str]], None]):
+    def __init__(self, channel: Channel, hear: Callable[[News], None], *, outdated: bool):
         self.closed = tasks.Latch()
+        self.outdated = outdated
+        """It runs other code than a new keeper would, and gets no new session."""
         self._channel = channel
-        self._news = news
+        self._hear = hear
         self._ids = itertools.count()
         self._replies: dict[int, tuple[JsonObject, tasks.Signal]] = {}
-        tasks.Task(self._listen())
+        self._silent_since: float | None = None
+        """When it was first asked something that takes no time, if it has said nothing since."""
+        self._draining: set[str] | None = None
+        self._listener = tasks.Task(self._listen())
 
-    def tell(self, do: str, data: bytes | None = None, /, **request: object) -> None:
+    def tell(self, request: OnTerminal[Any]) -> None:
         """Send a request whose outcome nobody awaits."""
-        self._send(do, data, request)
+        self._send(request, {})
 
-    async def ask(self, do: str, data: bytes | None = None, /, **request: object) -> JsonObject:
-        request["id"] = number = next(self._ids)
+    async def ask(self, request: Request[R]) -> R:
+        """All who ask a silent keeper give up together, so no caller waits out another's time."""
+        now = tasks.now()
+        deadline = (self._silent_since or now) + KEEPER_ANSWER_SECONDS
+        if deadline <= now and not self.closed.fired:
+            raise KeeperStalled
+        if isinstance(request, OnTerminal):
+            self._silent_since = self._silent_since or now
+        number = next(self._ids)
         reply, answered = self._replies[number] = {}, tasks.Signal()
         try:
-            self._send(do, data, request)
-            await tasks.wait(answered, self.closed, deadline=tasks.now() + _ANSWER_SECONDS)
+            self._send(request, {"id": number})
+            await tasks.wait(answered, self.closed, deadline=deadline)
         finally:
             del self._replies[number]
+            self._leave_if_drained()
         if "failure" in reply:
             raise error_from_json(reply["failure"])
         if not reply:
-            raise KeeperGone if self.closed.fired else _stalled()
-        result: JsonObject = reply["result"]
-        return result
+            raise KeeperGone if self.closed.fired else KeeperStalled
+        return cast(R, decode(request.answer, reply["result"]))
 
-    def _send(self, do: str, data: bytes | None, request: JsonObject) -> None:
-        if data is None:
-            self._channel.send({"do": do, **request})
+    async def unless_stalled(self, work: tasks.Work[R], seconds: float) -> R:
+        """Await work that needs the keeper. Past `seconds`, give up if the keeper is silent."""
+
+        async def stall() -> R:
+            await tasks.sleep(seconds)
+            while (silence := tasks.now() - (self._silent_since or tasks.now())) < (
+                _SHORTEST_STALL_SECONDS
+            ):
+                await tasks.sleep(_SHORTEST_STALL_SECONDS - silence)
+            raise KeeperStalled
+
+        return await tasks.race(work, stall())
+
+    def drain(self, uuids: Iterable[str]) -> None:
+        """Leave once these sessions have ended. A keeper with no session and no daemon exits."""
+        self._draining = set(uuids)
+        self._leave_if_drained()
+
+    def _leave_if_drained(self) -> None:
+        if self._draining is not None and not (self._draining or self._replies):
+            self._listener.cancel()
+
+    def _send(self, request: Request[Any], head: JsonObject) -> None:
+        message = {"do": request.do, **head, **encode(request)}
+        if (data := message.pop("data", None)) is None:
+            self._channel.send(message)
         else:
-            self._channel.send_with_data({"do": do, "withData": True, **request}, data)
+            self._channel.send_with_data({**message, "withData": True}, data)
 
     async def _listen(self) -> None:
         try:
             with contextlib.suppress(ConnectionError):
                 while True:
                     message = await self._channel.receive()
-                    if "grown" in message:
-                        self._news(message["grown"], message["ended"])
+                    self._silent_since = None
+                    if "id" not in message:
+                        self._take_news(decode(News, message))
                     elif awaited := self._replies.get(message["id"]):
                         awaited[0].update(message)
                         awaited[1].fire()
@@ -72,10 +128,8 @@ class KeeperLink:
             self._channel.stream.close()
             self.closed.fire()
 
-
-def _stalled() -> Unavailable:
-    return Unavailable(
-        "keeper_stalled",
-        f"the keeper has not answered in {_ANSWER_SECONDS} s, and may yet act on this call; "
-        "see whether the disk hangs or the pid in keeper.lock is stopped",
-    )
+    def _take_news(self, news: News) -> None:
+        self._hear(news)
+        if self._draining:
+            self._draining.difference_update(news.ended)
+            self._leave_if_drained()

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from .. import tasks
 from ..dispatch.caller import Caller
+from ..keeper_protocol import SHELL_NAMES
 from ..keys import ENTER, bracket_paste, encode_input
 from ..results.sessions import Sent
-from ..shells.kernel import SHELL_NAMES
 from .session import Session
 
 # Agents' interfaces take a burst for a paste, and an Enter inside it for a new line.
@@ -32,7 +32,6 @@ async def type_into(
     is_text: bool,
     submit: bool,
     paste: bool,
-    awaited: bool = False,
 ) -> Sent:
     async with session.turn:
         session.input.check(caller)
@@ -54,7 +53,7 @@ async def type_into(
             data = bracket_paste(data)
         if not separately:
             data += ENTER * submit
-            cursor = await session.input.send(data, caller, awaited=awaited)
+            cursor = await session.input.send(data, caller)
             return Sent(sent=len(data), cursor=cursor)
         return await tasks.shield(_text_then_enter(session, caller, data))
 

@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-import os
 from pathlib import Path
 
-from .. import jsontext, stored
-from ..shapes import to_json
+from .. import stored
 
 RECORD_FILE = "session.json"
 
 _LONGEST_COMMAND = 2_000
-# A new record has room for the pid, since ext4 writes a file out at once if it replaces another.
-_OPENING = b'{"version":1,"shellPid":%-10b,'
 
 
 @dataclasses.dataclass(slots=True, kw_only=True)
@@ -38,27 +33,10 @@ class Record:
     damaged: bool = False
     """It stands in for a file that could not be read, and must not replace that file."""
 
-    def create(self, folder: Path) -> None:
-        """Store it in a new folder, before there is a shell."""
-        fields = to_json(self)
-        del fields["shellPid"]
-        with open(f"{folder}/{RECORD_FILE}", "xb", opener=_private) as file:
-            file.write(_OPENING % b"null" + jsontext.dump(fields)[1:] + b"\n")
-
-    def fill_in_pid(self, folder: Path, pid: int) -> None:
-        """Straight after `create`. If it fails, the keeper still knows."""
-        self.shell_pid = pid
-        with contextlib.suppress(OSError), open(f"{folder}/{RECORD_FILE}", "r+b", 0) as file:
-            file.write(_OPENING % str(pid).encode())
-
     def save(self, folder: Path) -> None:
         # A power cut ends the session anyway, and a sync would cost more than the spawn.
         if not self.damaged:
             stored.save(folder / RECORD_FILE, self, sync=False)
-
-
-def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
 
 
 def abridged(command: str | None) -> str | None:

@@ -4,13 +4,21 @@ from __future__ import annotations
 
 import contextlib
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from .. import tasks
 from ..errors import NotFound, StrixError
+from ..keeper_protocol import (
+    SHELL_NAMES,
+    OnTerminal,
+    ProbeTerminal,
+    Resize,
+    SendSignal,
+    StoreNotes,
+    WriteInput,
+)
 from ..results.sessions import Liveness, SessionView, State
 from ..ring import RING_FILE, Extent, Ring
-from ..shells.kernel import SHELL_NAMES, Probe
 from ..shells.state import Facts, Verdict, judge
 from ..terminal.terminal import Terminal
 from ..timeline import SIZES_FILE
@@ -22,17 +30,7 @@ from .view import describe
 if TYPE_CHECKING:
     from ..dispatch.caller import Caller
 
-
-# A probe that came with an input is for the wait that follows at once, unless its caller has left.
-_FRESH_SECONDS = 0.005
-_UNTOLD = Probe()
-
-
-class Standing(NamedTuple):
-    """How far input had got as a probe was asked for."""
-
-    inputs: int
-    answered: int
+R = TypeVar("R")
 
 
 class Sighting(NamedTuple):
@@ -68,7 +66,6 @@ class Session:
         "__weakref__",
         "_answered",
         "_checkpoint",
-        "_kept_probe",
         "_last_look",
         "_scanning",
         "_terminal",
@@ -112,7 +109,6 @@ class Session:
         self._checkpoint: dict[str, Any] | None = None
         self._scanning = False
         self._last_look: Sighting | None = None
-        self._kept_probe: tuple[float, Standing, dict[str, Any]] | None = None
 
     @property
     def name(self) -> str | None:
@@ -219,34 +215,18 @@ class Session:
         unchanged = (last.end, last.inputs) == (self.end, self.input.count) and not self.ended
         return last if unchanged else None
 
-    def standing(self) -> Standing:
-        return Standing(self.input.count, self._answered)
-
-    def keep_probe(self, began: Standing, seen: dict[str, Any]) -> None:
-        """Take in a probe that came with an input's reply. The next look need not ask again."""
-        self._kept_probe = tasks.now() + _FRESH_SECONDS, began, seen
-        self.grown(seen["end"])
-
     async def look(self) -> Sighting:
         """Ask the kernel what it is doing."""
-        kept, self._kept_probe = self._kept_probe, None
-        if kept and tasks.now() < kept[0] and kept[1].inputs == self.input.count and not self.ended:
-            return await self._make_out(*kept[1:])
-        began, known = self.standing(), self.still_waiting()
+        inputs, answered, known = self.input.count, self._answered, self.still_waiting()
         if known and known.settled:
             return known
         try:
-            seen = await self.ask("probe")
+            seen = await self.ask(ProbeTerminal(self.uuid))
         except SessionEnded:
-            return Sighting("exited", self.end, began.inputs)
-        self.grown(seen["end"])
-        return await self._make_out(began, seen)
-
-    async def _make_out(self, began: Standing, seen: dict[str, Any]) -> Sighting:
-        inputs, answered = began
+            return Sighting("exited", self.end, inputs)
+        self.grown(seen.end)
         await self.scanned()
-        # A keeper of another version may tell of less, or of more.
-        probe = Probe._make(map(seen["probe"].get, Probe._fields, _UNTOLD))
+        probe = seen.probe
         marks = self.terminal.marks
         last = marks[-1] if marks else None
         facts = Facts(
@@ -262,15 +242,15 @@ class Session:
         at_prompt = verdict.state == "prompt"
         if asked_us or (at_prompt and self.input.reach_prompt(probe.foreground, inputs)):
             verdict = Verdict("running")
-        overtaken = seen["grew"] or self.end > seen["end"] or self.input.overtakes(inputs)
+        overtaken = seen.grew or self.end > seen.end or self.input.overtakes(inputs)
         sighting = Sighting(
             verdict.state,
-            seen["end"],
+            seen.end,
             inputs,
             foreground=probe.foreground,
             guessed=verdict.guessed,
             canonical=probe.canonical,
-            all_read=not (seen["unwritten"] or probe.unread_input),
+            all_read=not (seen.unwritten or probe.unread_input),
             overtaken=overtaken,
         )
         if sighting.settled and self.prompt_end is None:
@@ -289,7 +269,7 @@ class Session:
 
     async def signal(self, number: int) -> None:
         with contextlib.suppress(SessionEnded):
-            await self.ask("signal", signal=number)
+            await self.ask(SendSignal(self.uuid, number))
 
     def save_record(self) -> None:
         # On a full disk the session goes on, and the keeper knows what the record lacks.
@@ -297,17 +277,17 @@ class Session:
             self.record.save(self.folder)
 
     async def _resize(self, cols: int, rows: int) -> None:
-        await self.ask("resize", cols=cols, rows=rows)
+        await self.ask(Resize(self.uuid, cols, rows))
         self.record.cols, self.record.rows = cols, rows
         self.terminal.resized(cols, rows)
         self.save_record()
         self.changed.fire()
 
-    async def ask(self, do: str, data: bytes | None = None, /, **request: object) -> Any:
+    async def ask(self, request: OnTerminal[R]) -> R:
         """Have the keeper do something to this terminal."""
         try:
             if self.keeper is not None:
-                return await self.keeper.ask(do, data, uuid=self.uuid, **request)
+                return await self.keeper.ask(request)
         except (NotFound, KeeperGone):
             while not self.ended:
                 await tasks.wait(self.changed)
@@ -335,8 +315,8 @@ class Session:
     def _answer(self, reply: bytes, offset: int) -> None:
         self._answered = offset
         if self.keeper is not None:
-            self.keeper.tell("input", reply, uuid=self.uuid, notes={"answered": offset})
+            self.keeper.tell(WriteInput(self.uuid, reply, {"answered": offset}))
 
     def _save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if self.keeper is not None:
-            self.keeper.tell("note", uuid=self.uuid, notes={"checkpoint": checkpoint})
+            self.keeper.tell(StoreNotes(self.uuid, {"checkpoint": checkpoint}))

@@ -13,25 +13,22 @@ from pathlib import Path
 from .. import stored, tasks
 from ..dispatch.locating import ambiguous_session, no_such_session
 from ..errors import BadRequest, StrixError, Unavailable
+from ..keeper_protocol import Kill, ListTerminals, News, Spawn
 from ..limits import LIVE_SESSIONS
 from ..settings import load_settings
 from ..shells.environment import LoginEnvironment
 from ..shells.launch import Launch, forget_line
-from ..wire.channel import Channel
 from .archive import Archive, remove_folder
-from .keeper_link import KeeperGone, KeeperLink
+from .keeper_link import KeeperGone, KeeperLink, Keepers
 from .record import RECORD_FILE, Record
 from .session import Session
 from .view import extent_or_empty
-
-ReachKeeper = Callable[[bool], tasks.Work[Channel | None]]
-"""Connects to the keeper. Given True, it starts one if none runs."""
 
 _log = logging.getLogger(__name__)
 
 
 class SessionTable:
-    def __init__(self, home: Path, folder: Path, reach_keeper: ReachKeeper, file_limit: int):
+    def __init__(self, home: Path, folder: Path, keepers: Keepers, file_limit: int):
         self.live: dict[str, Session] = {}
         self.archive = Archive()
         self.login_environment = LoginEnvironment()
@@ -39,10 +36,9 @@ class SessionTable:
         """Fires when a session starts or ends."""
         self._home = home
         self._folder = folder
-        self._reach_keeper = reach_keeper
+        self._keepers = keepers
         self._file_limit = file_limit
-        self._keeper: KeeperLink | None = None
-        self._joining = tasks.Lock()
+        self._followed: set[KeeperLink] = set()
         self._starting: dict[str, Session] = {}
         self._early_news: dict[str, bool] = {}
 
@@ -80,9 +76,9 @@ class SessionTable:
         self._folder.mkdir(mode=0o700, exist_ok=True)
         found = (self._load(folder) for folder in self._folder.iterdir() if folder.is_dir())
         self._starting = {s.uuid: s for s in sorted(found, key=lambda s: s.record.created_at)}
-        if channel := await self._reach_keeper(False):
+        for keeper in await self._keepers.connect(self._hear):
             with contextlib.suppress(KeeperGone):
-                await self._take_over(self._link(channel))
+                await self._take_over(keeper)
         ended, self._starting = list(self._starting.values()), {}
         for session in ended:
             _conclude(session)
@@ -114,17 +110,15 @@ class SessionTable:
         final, started_before = session.final, None
         if final is not None:
             started_before = final.ended_at or max(final.last_output_at, session.record.created_at)
-        keeper = await self._running_keeper()
-        outcome = await keeper.ask(
-            "kill", pid=session.record.shell_pid, startedBefore=started_before
-        )
+        keeper = session.keeper or await self._keepers.current()
+        outcome = await keeper.ask(Kill(session.record.shell_pid, started_before))
         deadline = tasks.now() + 1
         while not session.ended and await tasks.wait(session.changed, deadline=deadline):
             pass
-        if outcome["left"] and not session.ended:
+        if outcome.left and not session.ended:
             raise Unavailable(
                 "not_killed",
-                f"{outcome['left']} of its processes survived SIGKILL: they are another user's, "
+                f"{outcome.left} of its processes survived SIGKILL: they are another user's, "
                 "or stuck on a disk; end them with sudo, or wait",
             )
 
@@ -136,42 +130,51 @@ class SessionTable:
                 session.folder.mkdir(mode=0o700, parents=True)
                 launch = prepare(session.folder)
                 record.marked, record.created_at = launch.marked, time.time()
-                record.create(session.folder)
+                record.save(session.folder)
             except OSError as error:
                 raise stored.cannot_write(session.folder, error) from None
             notes = {"starting": record.interactive or record.marked, "owed": launch.owes_command}
-            keeper = await self._running_keeper()
-            started = await keeper.ask(
-                "spawn",
+            request = Spawn(
                 uuid=session.uuid,
                 folder=str(session.folder),
-                argv=list(launch.argv),
+                argv=launch.argv,
                 env=launch.env,
                 cwd=record.cwd,
                 cols=record.cols,
                 rows=record.rows,
                 capacity=capacity,
-                fileLimit=self._file_limit,
                 notes=notes,
+                file_limit=self._file_limit,
+                umask=launch.umask,
+                limits=launch.limits,
             )
+            keeper = await self._keepers.current()
+            record.shell_pid = (await keeper.ask(request)).pid
         except BaseException:
             del self._starting[session.uuid]
+            self._early_news.pop(session.uuid, None)
             remove_folder(session.folder)
             raise
-        record.fill_in_pid(session.folder, started["pid"])
+        session.save_record()
         session.join(keeper, notes, held=False)
         self._admit(session, keeper)
         return session
 
     async def _take_over(self, keeper: KeeperLink) -> None:
-        running = (await keeper.ask("list"))["sessions"]
+        running = (await keeper.ask(ListTerminals())).sessions
         for uuid, about in running.items():
             session = self._starting.setdefault(uuid, Session(self._folder / uuid, Record()))
-            session.record.shell_pid = about["pid"]
-            session.record.cols, session.record.rows = about["size"]
-            session.join(keeper, about["notes"], held=bool(about["held"]))
+            session.record.shell_pid = about.pid
+            session.record.cols, session.record.rows = about.size
+            if session.record.lost_at is not None:
+                # An older daemon has run in between, and did not know of this keeper.
+                session.record.lost_at = None
+                session.save_record()
+            session.join(keeper, about.notes, held=bool(about.held))
             self._early_news.setdefault(uuid, False)
             self._admit(session, keeper)
+        if keeper.outdated:
+            keeper.drain(uuid for uuid in running if uuid in self.live)
 
     def _admit(self, session: Session, keeper: KeeperLink) -> None:
         self.live[session.uuid] = self._starting.pop(session.uuid)
@@ -180,37 +183,29 @@ class SessionTable:
             self._end(session)
         elif ended is not None:
             session.grown(extent_or_empty(session.ring).end)
+        if keeper not in self._followed:
+            self._followed.add(keeper)
+            keeper.closed.listen(lambda: self._lose(keeper))
         self.changed.fire()
 
-    async def _running_keeper(self) -> KeeperLink:
-        async with self._joining:
-            if self._keeper is not None:
-                return self._keeper
-            channel = await self._reach_keeper(True)
-            assert channel is not None
-            return self._link(channel)
-
-    def _link(self, channel: Channel) -> KeeperLink:
-        self._keeper = KeeperLink(channel, self._hear)
-        self._keeper.closed.listen(self._lose_keeper)
-        return self._keeper
-
-    def _hear(self, grown: dict[str, int], ended: list[str]) -> None:
-        for uuid, end in grown.items():
+    def _hear(self, news: News) -> None:
+        for uuid, end in news.grown.items():
             if session := self.live.get(uuid):
                 session.grown(end)
             elif uuid in self._starting:
                 self._early_news.setdefault(uuid, False)
-        for uuid in ended:
+        for uuid in news.ended:
             if session := self.live.get(uuid):
                 self._end(session)
             elif uuid in self._starting:
                 self._early_news[uuid] = True
 
-    def _lose_keeper(self) -> None:
-        _log.warning("the keeper has gone, with %d live sessions", len(self.live))
-        self._keeper = None
-        for session in list(self.live.values()):
+    def _lose(self, keeper: KeeperLink) -> None:
+        self._followed.remove(keeper)
+        lost = [session for session in self.live.values() if session.keeper is keeper]
+        if lost:
+            _log.warning("%d live sessions are lost with their keeper", len(lost))
+        for session in lost:
             self._end(session)
 
     def _end(self, session: Session) -> None:

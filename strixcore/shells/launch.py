@@ -19,9 +19,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import BadRequest
+from ..keeper_protocol import BIRTHMARK
 from ..keys import bracket_paste, encode_text
 from .dialects import Dialect, dialect_of
-from .kernel import BIRTHMARK
 
 _SCRIPTS = Path(__file__).parent / "scripts"
 # Linux takes 128 KiB in one argument, and macOS 256 KiB in all, the environment included.
@@ -42,6 +42,9 @@ class Launch(NamedTuple):
     """Whether marks will come."""
     owes_command: bool = False
     """Whether a prompt with no S before it calls for `prepare_owed_line`."""
+    umask: int | None = None
+    limits: dict[str, int] | None = None
+    """Soft limits, by their names in `resource`, such as `RLIMIT_CORE`."""
 
 
 def prepare_command(folder: Path, shell: str, env: dict[str, str], command: str) -> Launch:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-from .kernel import Probe
+from ..keeper_protocol import Probe
 
 # Long enough for a mark that is on its way to arrive.
 SETTLE_S = 0.05

@@ -6,8 +6,9 @@ import time
 
 import pytest
 
-from strixcore.shells import procfs
-from strixcore.shells.kernel import Probe, probe, session_processes
+from strix_frontends.keeper import procfs
+from strix_frontends.keeper.probe import probe, session_processes
+from strixcore.keeper_protocol import Probe
 from strixcore.shells.state import Facts, judge
 from tests.support.conditions import eventually, need
 

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from ptyprocess import PtyProcess
 
-from strixcore.shells import kernel, launch
+from strix_frontends.keeper.probe import probe, session_processes
+from strixcore.shells import launch
 from strixcore.shells.state import Facts, judge
 from tests.support.conditions import eventually, need
 
@@ -67,7 +68,7 @@ class BareShell:
 
     def close(self):
         def survivors():
-            pids = kernel.session_processes(self.process.pid)
+            pids = session_processes(self.process.pid)
             for pid in pids:
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)
@@ -103,7 +104,7 @@ class BareShell:
         self._stirred = time.monotonic()
 
     def verdict(self):
-        self.probe = kernel.probe(self.process.fd, self.process.pid)
+        self.probe = probe(self.process.fd, self.process.pid)
         seen = len(self.output)
         if len(self.drain()) > seen:
             self.probe = self.probe._replace(busy=True)

@@ -24,7 +24,7 @@ def detach() -> None:
 
 def run(cli: Invocation) -> None:
     from ...daemon.node import PROCESS_NAME, run_node
-    from ...daemon.process import Process
+    from ...runtime.process import Process
 
     home = locate()
     process = Process(home, PROCESS_NAME, detach=False)

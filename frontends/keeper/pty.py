@@ -7,20 +7,19 @@ import os
 import termios
 import time
 from collections.abc import Callable
-from typing import Any
 
 from strixcore.errors import Unavailable
+from strixcore.keeper_protocol import Spawn
 from strixcore.limits import KIB
 from strixcore.ring import RING_FILE, RingWriter
-from strixcore.shells.kernel import open_slave
 from strixcore.timeline import SIZES_FILE, TIMES_FILE, Moment, TimelineWriter
 
-from ...runtime import loop
+from ..runtime import loop
+from . import spawning
 from .input_queue import InputQueue
-from .spawning import Program, spawn
-from .turns import Turns
+from .probe import open_slave
 
-_BYTES_PER_TURN = 64 * KIB
+_READ_BYTES = 64 * KIB
 # More than a terminal buffers, so this much holds all that was written before it was read.
 _BUFFERED_BYTES = 256 * KIB
 _MOMENT_SECONDS = 0.02
@@ -29,20 +28,17 @@ _FLOOD_READS = 16
 # A read of this much found the program well ahead. On a busy machine such reads are far apart.
 _BACKLOG_BYTES = 2 * KIB
 _BACKLOG_GAP_SECONDS = 0.1
-# More than a burst, such as the frame of a full-screen program.
-_BYTES_BEFORE_TURNS = 128 * KIB
 
 
 class Pty:
     __slots__ = (
-        "_flood_bytes",
         "_grown",
         "_last_moment",
         "_last_read",
         "_sizes",
         "_slave",
         "_times",
-        "_turns",
+        "child",
         "input",
         "master",
         "notes",
@@ -54,32 +50,28 @@ class Pty:
         "uuid",
     )
 
-    def __init__(
-        self, request: dict[str, Any], grown: Callable[[Pty], None], turns: Turns | None = None
-    ) -> None:
-        self.uuid: str = request["uuid"]
-        self.size: tuple[int, int] = request["cols"], request["rows"]
-        self.notes: dict[str, object] = request["notes"]
-        """What a daemon wants the next one to know."""
+    def __init__(self, request: Spawn, open_files: int, grown: Callable[[Pty], None]) -> None:
+        self.uuid = request.uuid
+        self.size = request.cols, request.rows
+        self.notes = request.notes
         self.signalled = 0
-        self.reads_in_a_row = self._flood_bytes = 0
+        self.reads_in_a_row = 0
         self._grown = grown
         self._slave: int | None = None
         self._last_moment = self._last_read = 0.0
-        self._turns = turns or Turns()
-        folder = request["folder"]
+        folder = request.folder
         try:
-            self.ring = RingWriter(f"{folder}/{RING_FILE}", request["capacity"])
+            self.ring = RingWriter(f"{folder}/{RING_FILE}", request.capacity)
         except OSError as error:
             raise Unavailable(
                 "cannot_write", f"{folder}: {error.strerror}; free some disk space"
             ) from None
         try:
-            argv, env, cwd = request["argv"], request["env"], request["cwd"]
-            self.pid, self.master = spawn(Program(argv, env, cwd, self.size, request["fileLimit"]))
+            self.child = spawning.fork(request, open_files)
         except BaseException:
             self.ring.close()
             raise
+        self.pid, self.master = self.child.pid, self.child.master
         self.input = InputQueue(self.master)
         self._times = TimelineWriter(f"{folder}/{TIMES_FILE}")
         self._sizes = TimelineWriter(f"{folder}/{SIZES_FILE}")
@@ -90,11 +82,11 @@ class Pty:
     def flooding(self) -> bool:
         return self.reads_in_a_row > _FLOOD_READS
 
-    def read(self, most: int = _BYTES_PER_TURN) -> None:
+    def read(self, most: int = _READ_BYTES) -> None:
         pieces, count = [], 0
         try:
             while count < most:
-                if not (piece := os.read(self.master, _BYTES_PER_TURN)):
+                if not (piece := os.read(self.master, _READ_BYTES)):
                     raise EOFError
                 pieces.append(piece)
                 count += len(piece)
@@ -105,24 +97,9 @@ class Pty:
         if pieces:
             self._store(b"".join(pieces))
 
-    def pause(self) -> None:
-        loop.current().on_readable(self.master, None)
-
-    def resume(self) -> None:
-        # The pause was ours, and is no gap in the flood.
-        self._last_read = time.time()
-        loop.current().on_readable(self.master, self.read)
-
-    def has_ebbed(self) -> bool:
-        if ebbed := time.time() - self._last_read > _FLOOD_GAP_SECONDS:
-            # On a busy machine a real flood falters too, and should be back in line at once.
-            self._flood_bytes = min(self._flood_bytes // 2, 2 * _BYTES_BEFORE_TURNS)
-        return ebbed
-
     def end_flood(self) -> None:
-        """What comes next is read, and told of, at once."""
-        self.reads_in_a_row = self._flood_bytes = 0
-        self._turns.excuse(self)
+        """What comes next is told of at once."""
+        self.reads_in_a_row = 0
 
     def catch_up(self) -> int:
         """Store all that has been written so far, and give its end."""
@@ -147,7 +124,6 @@ class Pty:
 
     def finish(self, status: int) -> None:
         self.catch_up()
-        self._turns.excuse(self)
         # A shell reports its command's death as an exit code.
         by_our_signal = self.signalled and status == 128 + self.signalled
         self.ring.finish(-self.signalled if by_our_signal else status, time.time())
@@ -162,13 +138,10 @@ class Pty:
         behind = len(data) >= _BACKLOG_BYTES
         steady = gap < (_BACKLOG_GAP_SECONDS if behind else _FLOOD_GAP_SECONDS)
         self.reads_in_a_row = self.reads_in_a_row + 1 if steady else 0
-        self._flood_bytes = self._flood_bytes + len(data) if gap < _BACKLOG_GAP_SECONDS else 0
         if abs(now - self._last_moment) > _MOMENT_SECONDS:
             self._last_moment = now
             self._record(self._times, now)
         self.ring.append(data, now)
-        if behind and self._flood_bytes >= _BYTES_BEFORE_TURNS:
-            self._turns.claim(self)
         self._grown(self)
 
     def _record(self, timeline: TimelineWriter, now: float) -> None:

@@ -1,4 +1,4 @@
-"""What the kernel shows of the programs on a terminal. It reports; `state` judges.
+"""What the kernel shows of the programs on a terminal. It reports; the daemon judges.
 
 This runs in the keeper, because Yama shows a process's system call only to its ancestors.
 So it imports little and never raises.
@@ -13,16 +13,11 @@ import select
 import sys
 import termios
 import time
-from typing import NamedTuple
+
+from strixcore.keeper_protocol import BIRTHMARK, SHELL_NAMES, Probe
 
 from . import procfs
 from .procfs import Process
-
-SHELL_NAMES = frozenset(
-    {"ash", "bash", "csh", "dash", "fish", "ksh", "mksh", "nu", "sh", "tcsh", "yash", "zsh"}
-)
-BIRTHMARK = "STRIX_SHELL"
-"""Holds the shell's path as it starts. Our start-up script unsets it, so `exec` loses it."""
 
 # These pass the keyboard on to a terminal of their own, so what matters is the program in there.
 _RELAYS = frozenset({"doas", "runuser", "script", "su", "sudo"})
@@ -34,30 +29,6 @@ _TIOCGPTPEER = 0x5441
 _LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")
 _MOST_PROCESSES = 256
 _MOST_THREADS = 64
-
-
-class Probe(NamedTuple):
-    foreground: str | None = None
-    """The name of the program in front."""
-    canonical: bool = True
-    echo: bool = True
-    unread_input: bool = False
-    unread_output: bool = False
-    """The keeper has yet to store some output, which may hold a mark or a question."""
-    waiting: str = "unknown"
-    """`read`: for the terminal alone. `poll`: for it, among other events. `no`: not for it.
-    `unknown`: the kernel won't say. `hidden`: nor do the modes, which are a relay's."""
-    busy: bool = False
-    """Something in front is using the processor or the disk."""
-    line_editor: bool = False
-    """The terminal is set up as readline, zle and fish do it, and as `read -n 1` does not."""
-    read_size: int = 0
-    shell: str | None = None
-    """In front is the shell that we started (`own`), or an interactive one it led to (`other`)."""
-    in_transit: bool = False
-    """Input or output may be on its way through something that we cannot look into."""
-    networked: bool = False
-    """What waits for the terminal waits for a TCP socket too."""
 
 
 def probe(master_fd: int, shell_pid: int) -> Probe:

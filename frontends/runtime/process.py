@@ -20,8 +20,8 @@ from strixcore.limits import MIB
 from strixcore.wire import frames
 from strixcore.wire.channel import Channel
 
-from ..runtime import loop, sockets
-from ..runtime.streams import SocketStream
+from . import loop, sockets
+from .streams import SocketStream
 
 _LOG_BYTES = MIB
 _LOCK_WAIT_SECONDS = 3
@@ -56,13 +56,14 @@ class Process:
                 f"{error.filename or self._stem}: {error.strerror}; check the disk and permissions",
             ) from error
 
-    def listen(self, serve: Callable[[Channel], tasks.Work[None]]) -> None:
-        """Greet and serve this user's connections to the socket."""
+    def listen(self, serve: Callable[[Channel], tasks.Work[None]], **about: object) -> None:
+        """Greet and serve this user's connections to the socket. `about` joins the greeting."""
+        greeting = {"v": frames.VERSION, "version": __version__, "pid": os.getpid(), **about}
 
         async def admit(stream: SocketStream) -> None:
             if sockets.is_own_user(stream.socket):
                 channel = Channel(stream)
-                channel.send({"v": frames.VERSION, "version": __version__, "pid": os.getpid()})
+                channel.send(greeting)
                 await serve(channel)
 
         # Holding the lock proves that a socket left here is stale.

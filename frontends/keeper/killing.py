@@ -7,7 +7,8 @@ import os
 import signal
 
 from strixcore import tasks
-from strixcore.shells.kernel import session_processes
+
+from .probe import session_processes
 
 _STAGES = (
     (signal.SIGHUP, 1.0),

@@ -8,9 +8,9 @@ import termios
 
 from strixcore.errors import Unavailable
 from strixcore.limits import MIB, QUEUED_INPUT_BYTES
-from strixcore.shells.kernel import open_slave
 
-from ...runtime import loop
+from ..runtime import loop
+from .probe import open_slave
 
 # In canonical mode the kernel drops what a line holds past 4,095 bytes, or 1,024 on macOS.
 _LONGEST_LINE = 4000 if sys.platform == "linux" else 1000

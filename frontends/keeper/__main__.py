@@ -1,0 +1,235 @@
+"""The keeper's loop: requests from one daemon at a time, and news for it."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from strixcore import keeper_protocol as protocol
+from strixcore import tasks
+from strixcore.errors import NotFound, StrixError, Unavailable
+from strixcore.shapes import JsonObject
+from strixcore.wire import frames
+from strixcore.wire.channel import Channel
+
+from ..runtime import loop
+from ..runtime.process import Process, run_detached
+from . import fingerprint, loaded_files, spawning
+from .killing import end_processes
+from .probe import probe
+from .pty import Pty
+
+_FIRST_DAEMON_SECONDS = 30
+_FLOOD_NEWS_SECONDS = 0.01
+_OWN_FILES = 64
+# The master, the ring, and the slave or the pipe of a spawn.
+_FILES_PER_TERMINAL = 4
+
+
+class Keeper:
+    def __init__(self, process: Process) -> None:
+        self._process = process
+        self._ptys: dict[str, Pty] = {}
+        self._by_pid: dict[int, Pty] = {}
+        self._most_ptys = 0
+        self._daemon: Channel | None = None
+        self._slow_requests = 0
+        self._news = protocol.News()
+        self._has_news = tasks.Signal()
+        self._news_is_due = False
+        self._handlers: dict[type, Callable[[Any], object]] = {
+            protocol.ListTerminals: self._list,
+            protocol.WriteInput: self._write_input,
+            protocol.ProbeTerminal: self._probe,
+            protocol.Resize: lambda asked: self._pty(asked).resize(asked.cols, asked.rows),
+            protocol.SendSignal: lambda asked: self._pty(asked).signal_foreground(asked.signal),
+            protocol.StoreNotes: lambda asked: self._pty(asked).notes.update(asked.notes),
+        }
+
+    async def run(self) -> None:
+        loop.current().on_signal(signal.SIGCHLD, self._reap)
+        files = loaded_files()
+        self._process.listen(self._serve, files=files, fingerprint=fingerprint(files))
+        self._process.ready()
+        tasks.call_later(_FIRST_DAEMON_SECONDS, self._stop_if_unused)
+        await tasks.wait(self._process.stopping)
+
+    async def _serve(self, channel: Channel) -> None:
+        if self._daemon is not None:
+            self._daemon.stream.abort()
+        self._daemon = channel
+        announcer = tasks.Task(self._announce(channel))
+        try:
+            while True:
+                message = await channel.receive()
+                if message.get("withData"):
+                    frame = await channel.receive_frame()
+                    if frame is None or frame[0] != frames.DATA:
+                        return
+                    message["data"] = frame[1]
+                self._answer(message, channel)
+                if channel.has_unread():
+                    await tasks.sleep(0)
+        finally:
+            announcer.cancel()
+            if self._daemon is channel:
+                self._daemon = None
+                self._stop_if_unused()
+
+    def _answer(self, message: JsonObject, channel: Channel) -> None:
+        def reply(outcome: object) -> None:
+            if "id" in message:
+                channel.send({"id": message["id"], **_as_reply(outcome)})
+
+        try:
+            request = _decode(message)
+            if isinstance(request, protocol.Spawn):
+                self._answer_later(self._started(self._fork(request), request), reply)
+            elif isinstance(request, protocol.Kill):
+                self._answer_later(self._kill(request), reply)
+            else:
+                reply(self._handlers[type(request)](request))
+        except Exception as error:
+            reply(error)
+
+    def _answer_later(self, work: tasks.Work[object], reply: Callable[[object], None]) -> None:
+        async def answer() -> None:
+            try:
+                reply(await work)
+            except Exception as error:
+                reply(error)
+            finally:
+                self._slow_requests -= 1
+                self._stop_if_unused()
+
+        self._slow_requests += 1
+        tasks.Task(answer())
+
+    async def _announce(self, channel: Channel) -> None:
+        """News piles up in place while the daemon is slow, so nothing queues without bound."""
+        try:
+            while True:
+                if not (self._news.grown or self._news.ended):
+                    await tasks.wait(self._has_news)
+                    continue
+                channel.send(protocol.encode(self._news))
+                self._news = protocol.News()
+                await channel.stream.drain()
+        except ConnectionError:
+            return
+
+    def _note_growth(self, pty: Pty) -> None:
+        if self._daemon is None:
+            return
+        self._news.grown[pty.uuid] = pty.ring.extent.end
+        if not pty.flooding:
+            self._has_news.fire()
+        elif not self._news_is_due:
+            self._news_is_due = True
+            tasks.call_later(_FLOOD_NEWS_SECONDS, self._announce_floods)
+
+    def _announce_floods(self) -> None:
+        self._news_is_due = False
+        self._has_news.fire()
+
+    def _pty(self, request: protocol.OnTerminal[Any]) -> Pty:
+        if pty := self._ptys.get(request.uuid):
+            return pty
+        raise NotFound("ended")
+
+    def _list(self, request: protocol.ListTerminals) -> protocol.Listed:
+        return protocol.Listed(
+            {
+                uuid: protocol.LiveTerminal(pty.pid, pty.size, pty.input.held, pty.notes)
+                for uuid, pty in self._ptys.items()
+            }
+        )
+
+    def _fork(self, request: protocol.Spawn) -> spawning.Child:
+        # A new descriptor takes the lowest free number, so the most that were ever open bound all.
+        self._most_ptys = max(self._most_ptys, len(self._ptys) + 1)
+        open_files = _OWN_FILES + _FILES_PER_TERMINAL * self._most_ptys
+        pty = Pty(request, open_files, self._note_growth)
+        self._ptys[pty.uuid] = self._by_pid[pty.pid] = pty
+        return pty.child
+
+    async def _started(self, child: spawning.Child, request: protocol.Spawn) -> protocol.Spawned:
+        try:
+            await spawning.started(child, request)
+        except Unavailable:
+            # A child that is stuck on a mount may not die for a long time.
+            self._finish(child.pid, -signal.SIGKILL)
+            raise
+        return protocol.Spawned(child.pid)
+
+    def _write_input(self, request: protocol.WriteInput) -> protocol.Written:
+        pty = self._pty(request)
+        cursor = pty.catch_up()
+        if request.release:
+            pty.input.release()
+        hidden = bool(request.data) and not request.hold and pty.hides_input()
+        pty.input.add(request.data, hold=request.hold)
+        pty.notes.update(request.notes)
+        pty.notes.update(dict.fromkeys(request.note_cursor_as, cursor))
+        if hidden and "echo" in request.notes:
+            pty.notes["echo"] = ""
+        pty.end_flood()
+        return protocol.Written(cursor, hidden)
+
+    def _probe(self, request: protocol.ProbeTerminal) -> protocol.Probed:
+        pty = self._pty(request)
+        before = pty.catch_up()
+        seen = probe(pty.master, pty.pid)
+        end = pty.catch_up()
+        return protocol.Probed(seen, end, end > before, pty.input.unwritten)
+
+    async def _kill(self, request: protocol.Kill) -> protocol.Killed:
+        left = await end_processes(request.pid, request.started_before)
+        self._reap()
+        return protocol.Killed(left)
+
+    def _reap(self) -> None:
+        while True:
+            try:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+            except ChildProcessError:
+                break
+            if not pid:
+                break
+            self._finish(pid, os.waitstatus_to_exitcode(status))
+        self._stop_if_unused()
+
+    def _finish(self, pid: int, status: int) -> None:
+        if pty := self._by_pid.pop(pid, None):
+            del self._ptys[pty.uuid]
+            pty.finish(status)
+            if self._daemon is not None:
+                self._news.ended.append(pty.uuid)
+                self._has_news.fire()
+
+    def _stop_if_unused(self) -> None:
+        if not (self._ptys or self._daemon or self._slow_requests):
+            self._process.stopping.fire()
+
+
+def _decode(message: JsonObject) -> protocol.Request[Any]:
+    if shape := protocol.REQUESTS.get(message["do"]):
+        return protocol.decode(shape, message)
+    raise Unavailable(
+        "old_keeper", "this session's keeper is from an older Strix; start a new session"
+    )
+
+
+def _as_reply(outcome: object) -> JsonObject:
+    if isinstance(outcome, StrixError):
+        return {"failure": outcome.to_json()}
+    if isinstance(outcome, Exception):
+        return {"failure": Unavailable("keeper_failed", str(outcome)).to_json()}
+    return {"result": protocol.encode(outcome or protocol.Done())}
+
+
+if __name__ == "__main__":
+    run_detached(sys.argv[1], sys.argv[2], lambda process: Keeper(process).run())

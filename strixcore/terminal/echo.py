@@ -9,16 +9,16 @@ _KEYS = re.compile(r"\x1b(?:\[[ -?]*[@-~]|O.|.)?|[\x00-\x08\x0a-\x1f\x7f]")
 # Line editors wrap and indent what is typed, and some draw a box round it.
 _LAYOUT = r"\s\u2500-\u259f"
 _SPACING = re.compile(f"[{_LAYOUT}]+")
-_INK = re.compile(f"[^{_LAYOUT}]")
+_VISIBLE = re.compile(f"[^{_LAYOUT}]")
 _PROMPT_END = re.compile(r"(?<!=)[$#%>)\u276f\u203a\u279c] ")
 
 _PIECE_CHARS = 256
 _SHORTEST_PART = 4
 _MISSING_PIECES = 8
 _REPEATED_LINES = 64
-_PATIENCE_CHARS = 65_536
+_LONGEST_GAP_CHARS = 65_536
 
-Span = tuple[int, int]
+Range = tuple[int, int]
 
 
 class Echo:
@@ -31,14 +31,14 @@ class Echo:
         self._source = iter(lines)
         self._pieces: list[str] = []
         """What is expected next, without its spacing."""
-        self._spans: list[Span] = []
+        self._ranges: list[Range] = []
         self._from = 0
         """The rest of the echo lies past here."""
 
-    def spans(self, text: str, base: int) -> list[Span]:
+    def ranges(self, text: str, base: int) -> list[Range]:
         """The echo in `text`, which begins at place `base`, counted from the text's start."""
-        known = [(start - base, stop - base) for start, stop in self._spans]
-        return known + [span for span, _ in self._find(text, base)]
+        known = [(start - base, stop - base) for start, stop in self._ranges]
+        return known + [part for part, _ in self._find(text, base)]
 
     def settle(self, text: str, base: int, dropped: int) -> None:
         """The first `dropped` characters of `text` will not be shown again."""
@@ -46,18 +46,20 @@ class Echo:
         for (start, stop), count in self._find(text, base):
             if start >= dropped:
                 break
-            self._spans.append((base + start, base + stop))
+            self._ranges.append((base + start, base + stop))
             self._from, used = base + stop, count
         del self._pieces[:used]
-        self._spans = [span for span in self._spans if span[1] > base + dropped]
-        if base + dropped - self._from > _PATIENCE_CHARS:
+        self._ranges = [part for part in self._ranges if part[1] > base + dropped]
+        if base + dropped - self._from > _LONGEST_GAP_CHARS:
             self._pieces, self._source = [], iter(())
 
     def is_retyped(self, line: str) -> bool:
         """Whether a line is a prompt and then typed text: input sent early is echoed twice."""
         for prompt in _PROMPT_END.finditer(line, 0, _PIECE_CHARS):
-            ink = _SPACING.sub("", line[prompt.end() :])
-            if len(ink) >= _SHORTEST_PART and any(typed.startswith(ink) for typed in self._lines):
+            visible = _SPACING.sub("", line[prompt.end() :])
+            if len(visible) >= _SHORTEST_PART and any(
+                typed.startswith(visible) for typed in self._lines
+            ):
                 return True
         return False
 
@@ -65,45 +67,47 @@ class Echo:
         while index >= len(self._pieces):
             if (line := next(self._source, None)) is None:
                 return None
-            ink = _SPACING.sub("", line)
-            self._pieces += (ink[at : at + _PIECE_CHARS] for at in range(0, len(ink), _PIECE_CHARS))
+            visible = _SPACING.sub("", line)
+            self._pieces += (
+                visible[at : at + _PIECE_CHARS] for at in range(0, len(visible), _PIECE_CHARS)
+            )
         return self._pieces[index]
 
-    def _find(self, text: str, base: int) -> list[tuple[Span, int]]:
+    def _find(self, text: str, base: int) -> list[tuple[Range, int]]:
         """Each stretch of echo, with the number of pieces that are used up by its end."""
         if self._piece(0) is None:
             return []
         first = max(0, self._from - base)
-        places = [found.start() for found in _INK.finditer(text, first)]
-        ink = _SPACING.sub("", text[first:])
-        spans, at, index, missing = [], 0, 0, 0
+        places = [found.start() for found in _VISIBLE.finditer(text, first)]
+        visible = _SPACING.sub("", text[first:])
+        ranges, at, index, missing = [], 0, 0, 0
         while missing < _MISSING_PIECES and (piece := self._piece(index)):
             index += 1
-            shown = _longest_shown(piece, ink, at)
-            start = ink.index(shown, at)
+            shown = _longest_shown(piece, visible, at)
+            start = visible.index(shown, at)
             stop = start + len(shown)
-            span = (places[start], places[stop - 1] + 1) if shown else None
+            part = (places[start], places[stop - 1] + 1) if shown else None
             # A few letters turn up anywhere, so they count only next in line or as a word.
-            if span and (
+            if part and (
                 len(shown) >= _SHORTEST_PART
-                or (start == at and (shown == piece or stop == len(ink)))
-                or (shown == piece and _stands_alone(text, span))
+                or (start == at and (shown == piece or stop == len(visible)))
+                or (shown == piece and _stands_alone(text, part))
             ):
-                spans.append((span, index))
+                ranges.append((part, index))
                 at, missing = stop, 0
             else:
                 missing += 1
-        return spans
+        return ranges
 
 
-def _stands_alone(text: str, span: Span) -> bool:
-    start, stop = span
+def _stands_alone(text: str, part: Range) -> bool:
+    start, stop = part
     return not (text[max(0, start - 1) : start].isalnum() or text[stop : stop + 1].isalnum())
 
 
-def _longest_shown(piece: str, ink: str, start: int) -> str:
-    """The longest beginning of `piece` in `ink`: its echo may be half done, or completed by Tab."""
-    if ink.find(piece, start) >= 0:
+def _longest_shown(piece: str, visible: str, start: int) -> str:
+    """The longest beginning of `piece` there: its echo may be half done, or completed by Tab."""
+    if visible.find(piece, start) >= 0:
         return piece
-    absent = bisect_left(range(len(piece)), True, key=lambda n: ink.find(piece[:n], start) < 0)
+    absent = bisect_left(range(len(piece)), True, key=lambda n: visible.find(piece[:n], start) < 0)
     return piece[: absent - 1]

@@ -10,7 +10,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from .. import tasks
-from ..limits import MIB
+from ..limits import MIB, TERMINAL_COLS
 from .styles import PLAIN, Colour, Run, Style
 
 _SLICE_BYTES = 1024
@@ -19,6 +19,11 @@ _CELL_BYTES = 10
 _KNOWN_CELLS = 4096
 _ERASE_LINE = b"\x1b[K"
 _NOTHING = b"\x1b\\"
+_UNFINISHED_COUNT = re.compile(rb"\x1b(?:\[\d{0,20})?\Z")
+_LONG_REPEAT = re.compile(rb"\x1b\[(\d{4,20})b")
+_MARGINS = re.compile(rb"\x1b\[\d+;\d+r")
+_OTHER_CHARSET = re.compile(rb"\x1b[()*+][^B]")
+_INSERT_MODE, _ORIGIN_MODE, _WRAP_MODE = 4, 6, 7
 # One of these can cost as much as a hundred kilobytes of text.
 _LARGE_REPEAT = re.compile(rb"(?<=\d{3}[bSTLM@IZ])")
 _HAS_LARGE_REPEAT = re.compile(rb"\x1b\[\d{3,}+[bSTLM@IZ]")
@@ -61,7 +66,7 @@ class Emulator:
         self._handle = self._terminal._t[0]
         self._cells: dict[int, _Cell] = {}
         self._held = b""
-        """What may be the start of an erase."""
+        """What may be the start of an erase or a repeat."""
         self._row_is_full = self._ffi.new("bool*")
         self._limit_history()
         self._set("KITTY_IMAGE_STORAGE_LIMIT", "uint64_t*", 0)
@@ -70,8 +75,9 @@ class Emulator:
         """Take a few bytes at once."""
         # Other terminals ignore DEL, where Ghostty would give it a cell.
         data = self._held + data.replace(b"\x7f", b"")
-        cut = 1 if data.endswith(b"\x1b") else 2 if data.endswith(b"\x1b[") else 0
-        data, self._held = data[: len(data) - cut], data[len(data) - cut :]
+        unfinished = _UNFINISHED_COUNT.search(data, max(0, len(data) - 22))
+        cut = unfinished.start() if unfinished else len(data)
+        data, self._held = _LONG_REPEAT.sub(self._shorter_repeat, data[:cut]), data[cut:]
         lib, handle, is_full = self._lib, self._handle, self._row_is_full
         first, *after_erases = data.split(_ERASE_LINE)
         lib.ghostty_terminal_vt_write(handle, first, len(first))
@@ -80,6 +86,17 @@ class Emulator:
             lib.ghostty_terminal_get(handle, lib.GHOSTTY_TERMINAL_DATA_CURSOR_PENDING_WRAP, is_full)
             piece = (_NOTHING if is_full[0] else _ERASE_LINE) + piece
             lib.ghostty_terminal_vt_write(handle, piece, len(piece))
+
+    def reset(self) -> None:
+        """Make it as new, whatever sequence it was in the middle of."""
+        self.write(b"\x18\x1bc\x1b[3J")
+
+    def _shorter_repeat(self, repeat: re.Match[bytes]) -> bytes:
+        """Programs repeat a character within a row. Whole rows past the widest are left out."""
+        count = int(repeat[1])
+        if count > TERMINAL_COLS:
+            count = TERMINAL_COLS + (count - TERMINAL_COLS) % self.size[0]
+        return b"\x1b[%db" % count
 
     def slices(self, data: bytes) -> Iterator[bytes]:
         """`data` in pieces that each take a short time to draw, whatever they hold."""
@@ -111,6 +128,20 @@ class Emulator:
     @property
     def alt_screen(self) -> bool:
         return bool(self._terminal.get("active_screen", "GhosttyTerminalScreen"))
+
+    @property
+    def margins(self) -> bytes:
+        """What sets the rows that scroll. Empty if all do."""
+        found = _MARGINS.search(self.pen())
+        return found[0] if found else b""
+
+    @property
+    def prints_plainly(self) -> bool:
+        """Whether text wraps, scrolls and reads as it does on a new terminal."""
+        mode, pen = self._terminal.mode, self.pen()
+        if mode(_INSERT_MODE, ansi=True) or mode(_ORIGIN_MODE) or not mode(_WRAP_MODE):
+            return False
+        return not (_MARGINS.search(pen) or _OTHER_CHARSET.search(pen))
 
     @property
     def history_rows(self) -> int:

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ..limits import MATCH_CHARS
 from ..ring import Ring
-from .echo import Echo, Span
+from .echo import Echo, Range
 from .expressions import search
 from .pacing import Pace, TimeLimit
-from .passage import Passage
 from .text import locate
+from .text_span import TextSpan
 from .transcript import Transcript
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class PatternWatch:
         self._start, self._echo_at = start, echo_at if near else start
         self._places: dict[int, int] = {}
         """Those two offsets as places in the whole text, once it has been read that far."""
-        self._window: deque[Passage] = deque()
+        self._window: deque[TextSpan] = deque()
         """The last settled text, kept so that a match may span reads."""
         self._dropped = 0
         self._matches_input: bool | None = None
@@ -75,24 +75,24 @@ class PatternWatch:
                 if offset > transcript.position:
                     stop = min(stop, offset)
                 else:
-                    self._places[offset] = self._dropped + len(_joined(self._passages()))
+                    self._places[offset] = self._dropped + len(_joined(self._text_spans()))
             await transcript.step(stop)
-            passages = self._passages()
-            text = _joined(passages)
+            text_spans = self._text_spans()
+            text = _joined(text_spans)
             if hit := await self._first_hit(text):
                 if not hit.end():
-                    return Match("", passages[0].start if passages else transcript.cursor)
-                passage, index = locate(passages, hit.end() - 1)
-                return Match(hit[0], passage.offset_after(index + 1))
+                    return Match("", text_spans[0].start if text_spans else transcript.cursor)
+                text_span, index = locate(text_spans, hit.end() - 1)
+                return Match(hit[0], text_span.offset_after(index + 1))
             self._slide(text)
         return None
 
-    def _passages(self) -> list[Passage]:
+    def _text_spans(self) -> list[TextSpan]:
         self._window += self._transcript.take_settled()
         return [*self._window, *self._transcript.unsettled()]
 
     def _slide(self, text: str) -> None:
-        kept, dropped = sum(len(passage.text) for passage in self._window), 0
+        kept, dropped = sum(len(text_span.text) for text_span in self._window), 0
         while self._window and kept - len(self._window[0].text) > MATCH_CHARS:
             chars = len(self._window.popleft().text)
             kept, dropped = kept - chars, dropped + chars
@@ -112,39 +112,39 @@ class PatternWatch:
         if not hit or not self._echo or self._echo_place is None:
             return hit if text else None
         skip = max(0, self._echo_place - self._dropped)
-        spans = self._echo.spans(text[skip:], self._echo_base(skip))
-        spans = [(start + skip, stop + skip) for start, stop in spans]
+        ranges = self._echo.ranges(text[skip:], self._echo_base(skip))
+        ranges = [(start + skip, stop + skip) for start, stop in ranges]
         if self._matches_input is None:
             typed = self._echo.typed[:_ECHO_CHECK_CHARS] + "\n"
             too_long = len(typed) > _ECHO_CHECK_CHARS
             self._matches_input = too_long or bool(await search(self._pattern, typed))
         pace = Pace()
         while (
-            hit and hit.end() > skip and (past := self._echo_around(self._echo, hit, text, spans))
+            hit and hit.end() > skip and (past := self._echo_around(self._echo, hit, text, ranges))
         ):
             hit = await search(self._pattern, text, past) if past < len(text) else None
             await pace.breathe()
         return hit
 
-    def _echo_around(self, echo: Echo, hit: Hit, text: str, spans: list[Span]) -> int | None:
+    def _echo_around(self, echo: Echo, hit: Hit, text: str, ranges: list[Range]) -> int | None:
         """If the hit is in the echo, where that ends."""
         start, stop = hit.span()
-        if ink := hit[0].strip():
-            start += hit[0].index(ink)
-            stop = start + len(ink)
-        index = bisect_right(spans, start, key=lambda span: span[1])
-        if index < len(spans):
-            first, past = spans[index]
+        if visible := hit[0].strip():
+            start += hit[0].index(visible)
+            stop = start + len(visible)
+        index = bisect_right(ranges, start, key=lambda each: each[1])
+        if index < len(ranges):
+            first, past = ranges[index]
             # A pattern that the input alone does not match has found more than its echo.
             if (first < stop and self._matches_input) or first <= start <= stop <= past:
                 return past
         line_start, line_end = text.rfind("\n", 0, start) + 1, text.find("\n", start)
         line_end = len(text) if line_end < 0 else line_end
-        typed = self._matches_input or ink in echo.typed
+        typed = self._matches_input or visible in echo.typed
         if typed and echo.is_retyped(text[line_start:line_end]):
             return line_end + 1
         return None
 
 
-def _joined(passages: list[Passage]) -> str:
-    return "".join(passage.text for passage in passages)
+def _joined(text_spans: list[TextSpan]) -> str:
+    return "".join(text_span.text for text_span in text_spans)

@@ -46,6 +46,13 @@ class Row:
         twin.col, twin._cells, twin._edited = self.col, self._cells[:], self._edited
         return twin
 
+    def resize(self, cols: int) -> bool:
+        """False, and no change, if the row does not fit."""
+        if max(self.col, len(self._cells)) > cols:
+            return False
+        self._cols, self._padding = cols, " " * max(_TAB_STOP, cols - 3)
+        return True
+
     def text(self) -> str:
         if not self._edited:
             return _joined(self._cells)
@@ -54,7 +61,8 @@ class Row:
 
     def redraw(self) -> str:
         """What puts this row and its cursor on a real terminal."""
-        cells = "".join(self._cells)
+        # Only a character takes the cursor on from a row that has wrapped.
+        cells = "".join(self._cells) or " \r" + _ERASE
         return cells if self.col >= self._cols else f"{cells}\x1b[{self.col + 1}G"
 
     def write(self, output: bytes) -> str:
@@ -63,7 +71,7 @@ class Row:
         if "\x1b" in text:
             text = _UNSEEN.sub("", text)
         if not output.isascii() or len(output.translate(None, _CONTROLS)) < len(output):
-            text = _CONTROL.sub("", text)
+            text = _CONTROL.sub("", text.replace("\v", "\n").replace("\f", "\n"))
         first, *others = text.replace("\r\n", "\n").split("\n", 1)
         done = self._edit(first)
         if not others:

@@ -9,8 +9,8 @@ from ..results.reading import Found
 from ..ring import Ring
 from .expressions import search
 from .pacing import Pace
-from .passage import Passage
 from .text import locate
+from .text_span import TextSpan
 from .transcript import Transcript
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Search:
         self._context = context
         self._margin = MATCH_CHARS + context * SEARCH_LINE_CHARS
         """Text that is kept on both sides of what is searched."""
-        self._window: list[Passage] = []
+        self._window: list[TextSpan] = []
         self._text = ""
         self._place = 0
         self._pace = Pace()
@@ -71,11 +71,11 @@ class Search:
         stop = min(self._end, transcript.position + _BATCH_CHARS)
         while transcript.position < stop:
             await transcript.step(self._end)
-        passages = transcript.take_settled()
+        spans = transcript.take_settled()
         if transcript.position >= self._end:
-            passages += transcript.unsettled()
-        window += (passage for passage in passages if passage.text)
-        self._text = "".join(passage.text for passage in window)
+            spans += transcript.unsettled()
+        window += (span for span in spans if span.text)
+        self._text = "".join(span.text for span in window)
 
     def _take(self, at: int) -> Found:
         """The line at that place; of a long one, the part around it."""
@@ -89,10 +89,10 @@ class Search:
         before = text[max(0, line_start - self._margin) : line_start].rsplit("\n", context + 1)
         following = text[line_end + 1 : line_end + self._margin]
         after = following.removesuffix("\n").split("\n", context) if following else []
-        passage, index = locate(self._window, start)
+        span, index = locate(self._window, start)
         return Found(
             uuid=self._uuid,
-            cursor=passage.offset_before(index),
+            cursor=span.offset_before(index),
             line=text[start:stop],
             before=[line[:SEARCH_LINE_CHARS] for line in before[-context - 1 : -1]],
             after=[line[:SEARCH_LINE_CHARS] for line in after[:context]],

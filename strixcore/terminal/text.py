@@ -8,17 +8,22 @@ from collections import deque
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from .. import jsontext
+from ..limits import MIB, REPLY_BYTES
 from ..results.text import Omitted
 from ..ring import Ring
 from .escapes import whole_length
+from .lookback import output_before
 from .pacing import TimeLimit
-from .passage import Passage
+from .text_span import TextSpan
 from .transcript import LOOK_BACK_BYTES, Transcript
 
 _BYTES_FOR_A_CHAR = 8
 _ELISION = "[...]\n"
 _SMALLEST_WITH_ELISION = 8 * len(_ELISION)
 _SHORT_BYTES = 8192
+_REPLY_ROOM = REPLY_BYTES - MIB
+_WIDEST_CHAR_BYTES = 4
 _PLAIN_LINES = re.compile(rb"(?:[ -~]++|\r?\n)*+")
 
 
@@ -47,6 +52,7 @@ async def read_text(
         return Text("", Omitted(start, end - start), end, _missing(ring, start, end))
     if end - start <= min(max_chars, _SHORT_BYTES) and (plain := _plain_text(ring, start, end)):
         return Text(plain, None, end)
+    max_chars = min(max_chars, _REPLY_ROOM)
     # The middle of a long output will be left out, so it need not be made. What follows it must
     # then fill the text's end, with a screenful to spare for a cursor that moves up.
     needed = max_chars + size[0] * size[1]
@@ -54,11 +60,11 @@ async def read_text(
     for skip_until in (end - _BYTES_FOR_A_CHAR * needed, start):
         transcript, ends, skipped_at = Transcript(ring, start, size), _Ends(max_chars), None
         while transcript.position < end:
-            if limit.is_too_slow(transcript.position - start - transcript.lost):
-                ends.extend([*transcript.take_settled(), *transcript.unsettled()])
-                text, cut = ends.cut(start, transcript.cursor)
-                first = cut.cursor if cut else transcript.cursor
-                return Text(text, Omitted(first, end - first), end, _missing(ring, start, end))
+            done = transcript.position - start - transcript.lost
+            # Text that is cut anyway is not worth running late for.
+            late = limit.is_over(done) if ends.chars > max_chars else limit.is_too_slow(done)
+            if late and end - transcript.position > transcript.drawn_step_bytes:
+                return await _jump_to_end(ring, transcript, ends, (start, end), size, final)
             await transcript.step(end)
             ends.extend(transcript.take_settled())
             if ends.chars > max_chars and skip_until > transcript.position:
@@ -73,6 +79,31 @@ async def read_text(
     if transcript.lost and not omitted:
         omitted = Omitted(start, transcript.lost)
     return Text(text, omitted, transcript.cursor, transcript.lost)
+
+
+async def _jump_to_end(
+    ring: Ring,
+    transcript: Transcript,
+    ends: _Ends,
+    offsets: tuple[int, int],
+    size: tuple[int, int],
+    final: bool,
+) -> Text:
+    """Time is up: give what has been read and the last lines, and omit what lies between."""
+    start, end = offsets
+    ends.extend([*transcript.take_settled(), *transcript.unsettled()])
+    last = output_before(ring, end, transcript.drawn_step_bytes)
+    resume = end - len(last) + last.find(b"\n", 0, -1) + 1
+    closing, tail = Transcript(ring, resume, size), _Ends(ends.limit)
+    while closing.position < end:
+        await closing.step(end)
+    if final:
+        closing.finish()
+    tail.extend([*closing.take_settled(), *closing.unsettled()])
+    text, omitted = ends.join(tail, transcript.cursor, resume)
+    if not ends.limit:
+        omitted = Omitted(start, closing.cursor - start)
+    return Text(text, omitted, closing.cursor, _missing(ring, start, end))
 
 
 def _missing(ring: Ring, start: int, end: int) -> int:
@@ -91,53 +122,64 @@ def _plain_text(ring: Ring, start: int, end: int) -> str | None:
 
 
 class _Ends:
-    """Keeps enough of the first and the last passages for `limit` characters."""
+    """Keeps enough of the first and the last spans for `limit` characters."""
 
     def __init__(self, limit: int) -> None:
-        self._limit = limit
-        self._head: list[Passage] = []
-        self._tail: deque[Passage] = deque()
+        self.limit = limit
+        self._head: list[TextSpan] = []
+        self._tail: deque[TextSpan] = deque()
         self.chars = self._tail_chars = 0
 
-    def extend(self, passages: Iterable[Passage]) -> None:
-        for passage in passages:
-            if passage.text:
-                if self.chars <= self._limit:
-                    self._head.append(passage)
-                self._tail.append(passage)
-                self._tail_chars += len(passage.text)
-                while self._tail_chars - len(self._tail[0].text) > self._limit:
+    def extend(self, spans: Iterable[TextSpan]) -> None:
+        for span in spans:
+            if span.text:
+                if self.chars <= self.limit:
+                    self._head.append(span)
+                self._tail.append(span)
+                self._tail_chars += len(span.text)
+                while self._tail_chars - len(self._tail[0].text) > self.limit:
                     self._tail_chars -= len(self._tail.popleft().text)
-            self.chars += len(passage.text)
+            self.chars += len(span.text)
 
     def cut(self, start: int, end: int) -> tuple[str, Omitted | None]:
-        head = "".join(passage.text for passage in self._head)
-        if self.chars <= self._limit:
-            return head, None
-        if not self._limit:
+        if self.chars <= self.limit and self._fits_a_reply():
+            return "".join(span.text for span in self._head), None
+        if not self.limit:
             return "", Omitted(start, end - start)
-        elision = _ELISION if self._limit >= _SMALLEST_WITH_ELISION else ""
-        room = self._limit - (len(elision) + 1 if elision else 0)
+        return self.join(self, end, start)
+
+    def join(self, last: _Ends, read_to: int, last_from: int) -> tuple[str, Omitted]:
+        """This text's start and the end of `last`, which was read from offset `last_from`."""
+        limit = min(self.limit, _REPLY_ROOM // _WIDEST_CHAR_BYTES)
+        elision = _ELISION if limit >= _SMALLEST_WITH_ELISION else ""
+        room = limit - (len(elision) + 1 if elision else 0)
         # Whole lines, unless that wastes over half of the room.
-        head = head[: room // 2]
+        whole = "".join(span.text for span in self._head)
+        head = whole[: room // 2]
         if (line_end := head.rfind("\n") + 1) > len(head) // 2:
             head = head[:line_end]
-        tail = "".join(passage.text for passage in self._tail)
-        resume = len(tail) - (room - len(head))
-        resume = tail.find("\n", resume - 1, (resume + len(tail)) // 2) + 1 or resume
-        passage, index = locate(self._head, len(head))
-        first = passage.offset_before(index)
-        passage, index = locate(self._tail, resume - 1)
-        stop = passage.offset_after(index + 1)
+        if len(head) < len(whole):
+            span, index = locate(self._head, len(head))
+            read_to = span.offset_before(index)
+        tail = "".join(span.text for span in last._tail)
+        if (resume := len(tail) - (room - len(head))) > 0:
+            resume = tail.find("\n", resume - 1, (resume + len(tail)) // 2) + 1 or resume
+            span, index = locate(last._tail, resume - 1)
+            tail, last_from = tail[resume:], span.offset_after(index + 1)
         if elision and not head.endswith("\n"):
             elision = "\n" + elision
-        return head + elision + tail[resume:], Omitted(first, stop - first)
+        return head + elision + tail, Omitted(read_to, last_from - read_to)
+
+    def _fits_a_reply(self) -> bool:
+        if self.chars * _WIDEST_CHAR_BYTES <= _REPLY_ROOM:
+            return True
+        return sum(len(jsontext.dump(span.text)) for span in self._head) <= _REPLY_ROOM
 
 
-def locate(passages: Iterable[Passage], index: int) -> tuple[Passage, int]:
-    """The passage that holds a character of the joined text, and its index there."""
-    for passage in passages:
-        if index < len(passage.text):
-            return passage, index
-        index -= len(passage.text)
+def locate(spans: Iterable[TextSpan], index: int) -> tuple[TextSpan, int]:
+    """The span that holds a character of the joined text, and its index there."""
+    for span in spans:
+        if index < len(span.text):
+            return span, index
+        index -= len(span.text)
     raise IndexError(index)

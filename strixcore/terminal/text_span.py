@@ -8,7 +8,7 @@ from .escapes import whole_length
 from .row import Row
 
 
-class Passage(NamedTuple):
+class TextSpan(NamedTuple):
     """Text that was written between the offsets `start` and `end`."""
 
     text: str

@@ -139,9 +139,9 @@ class Viewer:
                 history = emulator.lines(-min(SCROLLBACK_LINES, emulator.history_rows), 0)
                 ends = "\r\n" * (emulator.size[1] - 1)
                 earlier = ("".join(f"{line}\r\n" for line in history) + ends).encode()
-            modes = terminal.modes.on_screen(alt=emulator.alt_screen)
-            picture = earlier + modes.sequence() + _CLEAR + await repaint(replay)
-            self._lacks_main_screen, self._painted_at = modes.alt_screen, replay.drawn
+            picture = earlier + b"\x1b[?1049h" * emulator.alt_screen + _CLEAR
+            picture += await repaint(replay) + replay.modes.other_sequence()
+            self._lacks_main_screen, self._painted_at = emulator.alt_screen, replay.drawn
             self._send(picture, replay.drawn, repaint=True)
 
     def _send(self, data: bytes, cursor: int, *, repaint: bool = False) -> None:

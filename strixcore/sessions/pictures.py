@@ -30,6 +30,8 @@ class Pictures:
         self._asked = tasks.Signal()
         self._wants_picture, self._wants_history = True, False
         self._drawn: object = None
+        self._frame_due: float | None = None
+        """When a frame that the last picture left out will be shown, whole or not."""
         self._not_before = 0.0
         self._rows: list[Row] = []
         self._last: Picture | None = None
@@ -44,8 +46,9 @@ class Pictures:
         while True:
             while not self._wants_picture:
                 await tasks.wait(self._asked)
-            while self._drawn == (session.end, session.size) and not self._wants_history:
-                await tasks.wait(session.changed, self._asked)
+            while self._drawn == self._version() and not self._wants_history:
+                if not await tasks.wait(session.changed, self._asked, deadline=self._frame_due):
+                    break
             if tasks.now() < self._not_before:
                 await tasks.wait(deadline=self._not_before)
             picture = await (self._preview() if self._preview_rows else self._draw())
@@ -54,6 +57,9 @@ class Pictures:
             if picture != before:
                 self._wants_picture = False
                 return picture
+
+    def _version(self) -> object:
+        return self._session.end, self._session.size, self._session.ended
 
     async def _preview(self) -> Picture:
         async with _preview_turn:
@@ -67,12 +73,11 @@ class Pictures:
         return picture
 
     async def _draw(self) -> Picture:
-        session, terminal = self._session, self._session.terminal
-        self._drawn = session.end, session.size
+        terminal, self._drawn = self._session.terminal, self._version()
         self._not_before = tasks.now() + _PICTURE_SECONDS
         with_history, self._wants_history = self._wants_history, False
         async with terminal.drawn() as replay:
-            emulator = replay.emulator
+            emulator, self._frame_due = replay.emulator, terminal.frame_deadline
             shown = self._shown_rows(emulator)
             rows = await _encode(emulator, shown.start, emulator.styled_rows(shown))
             past = range(-min(SCROLLBACK_LINES, emulator.history_rows), 0)
@@ -92,7 +97,7 @@ class Pictures:
                 history=history,
                 has_history=bool(past),
                 cursor=[row - shown.start, col] if emulator.cursor_visible else None,
-                title=emulator.title[:_TITLE_CHARS],
+                title=replay.modes.title[:_TITLE_CHARS],
                 alt_screen=emulator.alt_screen,
                 bracketed_paste=terminal.modes.bracketed_paste,
                 stale=replay.stale,

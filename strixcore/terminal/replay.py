@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import math
 import re
 
 from ..limits import KIB, SCROLLBACK_LINES
 from ..ring import Ring
 from ..timeline import Moment, read_moments
 from .emulator import Emulator, new_emulator
-from .pacing import Pace
+from .modes import NO_MODES
+from .pacing import Pace, TimeLimit
 from .scanner import Scanner
 
 _READ_BYTES = 64 * KIB
 _TAIL_BYTES = 128 * KIB
 _CLEARS_SCREEN = re.compile(rb"\x1b(?:c|\[2J|\[H\x1b\[J|\[\?1049h)")
 _LEAVES_ALT_SCREEN = b"\x1b[?1049l"
+_BEGINS_FRAME, _ENDS_FRAME = b"\x1b[?2026h", b"\x1b[?2026l"
 
 
 class Replay:
@@ -24,6 +27,10 @@ class Replay:
         self.emulator = emulator
         self.drawn = 0
         """The offset that the screen stands at."""
+        self.modes = NO_MODES
+        """As they were there. Whoever advances it to be shown sets them."""
+        self.unfinished = False
+        """The last advance ran out of time."""
         self._ring = ring
         self._sizes_path = sizes_path
         self._scanner = scanner
@@ -39,15 +46,15 @@ class Replay:
 
     @property
     def stale(self) -> bool:
-        return self.emulator.alt_screen in self._doubted
+        return self.unfinished or self.emulator.alt_screen in self._doubted
 
-    async def advance(self, end: int) -> None:
+    async def advance(self, end: int, deadline: float = math.inf) -> None:
         """Draw up to `end`; further, if a flood has overwritten everything before it."""
-        pace = Pace()
+        pace, limit, began = Pace(), TimeLimit(deadline), self.drawn
         sizes = read_moments(self._sizes_path)
         self._resize(sizes)
-        lapped = False
-        while self.drawn < end:
+        lapped = self.unfinished = False
+        while self.drawn < end and not self.unfinished:
             next_size = sizes[self._sizes_taken : self._sizes_taken + 1]
             stop = min(end, self.drawn + _READ_BYTES, *(moment.offset for moment in next_size))
             chunk = self._ring.read(self.drawn, stop - self.drawn)
@@ -56,16 +63,27 @@ class Replay:
                 if lapped or start >= end:
                     # The writer is outrunning us, so only the newest output can be drawn whole.
                     newest = self._ring.extent().end
-                    start, end = max(start, newest - _TAIL_BYTES), newest
+                    start = max(start, newest - _TAIL_BYTES)
+                    end = self._end_of_frames(start, newest)
                 lapped = True
-                self._start_over(start)
+                self._start_over(began := start)
             else:
-                await self._draw(chunk.data, pace)
+                await self._draw(chunk.data, pace, limit, began)
             self._resize(sizes)
 
-    async def _draw(self, data: bytes, pace: Pace) -> None:
+    def _end_of_frames(self, start: int, end: int) -> int:
+        """As `end`, but not inside a frame that follows a whole one. The scanner is behind."""
+        chunk = self._ring.read(start, end - start)
+        ended = chunk.data.rfind(_ENDS_FRAME)
+        begun = chunk.data.find(_BEGINS_FRAME, ended) if ended >= 0 else -1
+        return end if begun < 0 else chunk.cursor + begun
+
+    async def _draw(self, data: bytes, pace: Pace, limit: TimeLimit, began: int) -> None:
         clears = self._doubted and b"\x1b" in data and _CLEARS_SCREEN.search(data)
         for piece in self.emulator.slices(data):
+            if limit.is_over(self.drawn - began):
+                self.unfinished = True
+                return
             self.emulator.write(piece)
             self.drawn += len(piece)
             if clears and _CLEARS_SCREEN.search(piece) and _LEAVES_ALT_SCREEN not in piece:
@@ -73,10 +91,14 @@ class Replay:
             await pace.breathe()
 
     def _start_over(self, start: int) -> None:
-        modes = self._scanner.modes
-        if self._scanner.alt_since > start:
-            modes = modes.on_screen(alt=False)
-        self.emulator.write(b"\x18\x1bc" + modes.sequence())
+        scanner, modes = self._scanner, self._scanner.modes
+        in_alt_screen = modes.alt_screen and scanner.alt_since <= start
+        self.emulator.write(
+            b"\x18\x1bc"
+            + modes.layout_sequence()
+            + b"\x1b[?1049h" * in_alt_screen
+            + b"\x1b[?25l" * scanner.cursor_hidden
+        )
         self.drawn = start
         self._doubted = {False, True}
 

@@ -26,7 +26,7 @@ async def describe(replay: Replay, scrollback: int) -> Screen:
         cols=cols,
         rows=rows,
         alt_screen=emulator.alt_screen,
-        title=emulator.title,
+        title=replay.modes.title,
         highlights=highlights[:_MOST_HIGHLIGHTS],
         stale=replay.stale,
         next_cursor=replay.drawn,

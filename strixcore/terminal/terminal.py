@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections import Counter, deque
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -10,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 from .. import tasks
 from ..limits import KIB, MIB
 from ..ring import Ring
+from .answers import Answers, Person
 from .modes import Modes
 from .pacing import TURN_SECONDS, Pace
-from .queries import CURSOR_QUERIES, cursor_reply, reply_to
 from .replay import Replay
-from .scanner import Mark, Notice, Query, Scanner
+from .scanner import Mark, Notice, Scanner
 from .screen import describe
 
 if TYPE_CHECKING:
@@ -24,7 +25,10 @@ if TYPE_CHECKING:
 _READ_BYTES = 256 * KIB
 _ESCAPED_BYTES = 4 * KIB
 _CHECKPOINT_BYTES = MIB
-_WAITING_QUERIES = 256
+_CHECKPOINT_SECONDS = 0.1
+# A frame that takes longer is shown as it is. Terminals wait for a second or less.
+_FRAME_SECONDS = 2.0
+_FRAME_PAUSE = 0.005
 _KEPT_SCREENS = 32
 _FOLLOW_BYTES = MIB
 _FOLLOW_SECONDS = 2.0
@@ -36,8 +40,9 @@ _viewers: Counter[Terminal] = Counter()
 
 class Terminal:
     __slots__ = (
-        *("_answer", "_answered", "_drawn_at", "_lock", "_replay", "_ring", "_save", "_saved_at"),
-        *("_scanner", "_sizes_path", "_unsaved", "_waiting", "size"),
+        *("_answers", "_drawn_at", "_frame_seen", "_lock", "_replay", "_ring", "_save"),
+        *("_save_is_planned", "_saved_at", "_saved_when", "_scanner", "_sizes_path", "_unsaved"),
+        *("_answering", "shown", "size"),
     )
 
     def __init__(
@@ -55,16 +60,18 @@ class Terminal:
         self.size = size
         self._ring = ring
         self._sizes_path = sizes_path
-        self._answered = answered
-        self._answer = answer
+        self.shown = 0
+        """The offset that the last screen stood at."""
+        self._answers = Answers(answered, answer)
         self._save = save
         self._scanner = Scanner(nonce)
         if checkpoint:
             self._scanner.restore(checkpoint)
         self._saved_at = self.scanned
-        self._unsaved = False
-        self._waiting: list[tuple[Query, bytes | None]] = []
-        """Answers in order, from the first that needs the cursor (None) on."""
+        self._saved_when = -math.inf
+        self._unsaved = self._save_is_planned = self._answering = False
+        self._frame_seen = -1, 0.0
+        """Where the last frame began, and when that was found."""
         self._lock = tasks.Lock()
         self._replay: Replay | None = None
         self._drawn_at = 0.0
@@ -88,7 +95,28 @@ class Terminal:
 
     @property
     def owes_answer(self) -> bool:
-        return bool(self._waiting)
+        return self._answers.owed
+
+    @property
+    def frame_deadline(self) -> float | None:
+        """While screens leave out a frame that is being drawn: when they will stop doing so."""
+        if (frame := self._scanner.frame) is None:
+            return None
+        if self._frame_seen[0] != frame.start:
+            self._frame_seen = frame.start, tasks.now()
+        deadline = self._frame_seen[1] + _FRAME_SECONDS
+        return deadline if tasks.now() < deadline else None
+
+    def expect_person(self) -> None:
+        """Someone is about to attach, and their terminal knows its own colours."""
+        self._answers.expect_person()
+
+    def seat(self, person: Person) -> None:
+        """Questions about colours go to this person's terminal, until another is seated."""
+        self._answers.seat(person)
+
+    def unseat(self, person: Person) -> None:
+        self._answers.unseat(person)
 
     def catch_up(self, end: int | None = None) -> bool:
         """Scan new output for about a millisecond. True if more is left, up to `end` if given."""
@@ -98,16 +126,25 @@ class Terminal:
         step = _ESCAPED_BYTES if b"\x1b" in data else _READ_BYTES
         for at in range(0, len(data) or bool(dropped), step):
             for query in scanner.scan(data[at : at + step], start + at):
-                self._take(query)
+                self._answers.take(query, scanner.modes, self.size)
             if tasks.now() >= until:
                 break
+        more = self.scanned < start + len(data) or len(data) == _READ_BYTES
+        # A read also stops short at a gap, and the ring may have grown since.
+        if data and not more:
+            more = self.scanned < (self._ring.extent().end if end is None else end)
+        if not more:
+            self._answers.note_pause(self.scanned)
+        self._answers.flush()
+        if self.owes_answer and not self._answering:
+            self._answering = True
+            tasks.Task(self._answer_all())
+        if scanner.frame and scanner.frame.start != self._frame_seen[0]:
+            self._frame_seen = scanner.frame.start, tasks.now()
         self._unsaved |= scanner.state() != before
         self._save_if_due()
         self._follow()
-        if self.scanned < start + len(data) or len(data) == _READ_BYTES:
-            return True
-        # A read also stops short at a gap, and the ring may have grown since.
-        return bool(data) and self.scanned < (self._ring.extent().end if end is None else end)
+        return more
 
     def resized(self, cols: int, rows: int) -> None:
         self.size = cols, rows
@@ -129,23 +166,35 @@ class Terminal:
                 del _viewers[self]
             _free_screens()
 
-    async def screen(self, scrollback: int = 0) -> Screen:
-        async with self.drawn() as replay:
+    async def screen(self, scrollback: int = 0, deadline: float = math.inf) -> Screen:
+        """What could not be drawn by the deadline is left out, and the screen is `stale`."""
+        async with self.drawn(deadline) as replay:
             return await describe(replay, scrollback)
 
     @contextlib.asynccontextmanager
-    async def drawn(self) -> AsyncIterator[Replay]:
-        """The screen as of now. It holds still while the block runs."""
-        end, pace = self._ring.extent().end, Pace()
-        while self.scanned < end and self.catch_up():
+    async def drawn(self, deadline: float = math.inf) -> AsyncIterator[Replay]:
+        """The screen as of the last whole frame. It holds still while the block runs."""
+        extent, pace = self._ring.extent(), Pace()
+        while self.scanned < extent.end and self.catch_up():
             await pace.breathe()
         async with self._lock:
-            replay = await self._open_replay()
-            end = self._scanner.whole
-            await self._answer_waiting(replay, end)
-            await replay.advance(end)
-            if replay.emulator.size != self.size and self.scanned == self._ring.extent().end:
+            replay, scanner = await self._open_replay(), self._scanner
+            while True:
+                frame = scanner.frame if self.frame_deadline and not extent.ended_at else None
+                whole, modes = scanner.whole, frame.modes if frame else scanner.modes
+                end = frame.start if frame else whole
+                if await self._answers.find_cursors(replay, end, deadline):
+                    await replay.advance(end, deadline)
+                replay.modes = modes
+                if not frame or self._answers.cursor_found_at <= end or tasks.now() >= deadline:
+                    break
+                # The answer to a query took part of this frame to be drawn, so its end must come.
+                await self._answers.find_cursors(replay, whole, deadline)
+                await tasks.sleep(_FRAME_PAUSE)
+            is_current = replay.drawn >= whole and self.scanned == self._ring.extent().end
+            if replay.emulator.size != self.size and is_current:
                 replay.emulator.resize(self.size)
+            self.shown = replay.drawn
             yield replay
 
     async def _open_replay(self) -> Replay:
@@ -157,45 +206,34 @@ class Terminal:
         _free_screens()
         return replay
 
-    def _take(self, query: Query) -> None:
-        if query.end <= self._answered or len(self._waiting) >= _WAITING_QUERIES:
-            return
-        if query.sequence in CURSOR_QUERIES:
-            if not self._waiting:
-                tasks.Task(self._answer_all())
-            self._waiting.append((query, None))
-        elif reply := reply_to(query.sequence, self.modes, self.size):
-            if self._waiting:
-                self._waiting.append((query, reply))
-            else:
-                self._answer(reply, query.end)
-
     async def _answer_all(self) -> None:
-        async with self._lock:
-            try:
-                while self._waiting:
-                    await self._answer_waiting(await self._open_replay(), self.scanned)
-            finally:
-                self._waiting.clear()
-
-    async def _answer_waiting(self, replay: Replay, end: int) -> None:
-        pace = Pace()
-        # The first in line always needs the cursor, and the answers behind it leave with it.
-        while self._waiting and (query := self._waiting[0][0]).end <= end:
-            await replay.advance(query.end)
-            del self._waiting[0]
-            self._answer(cursor_reply(query.sequence, *replay.emulator.cursor), query.end)
-            while self._waiting and (reply := self._waiting[0][1]):
-                self._answer(reply, self._waiting.pop(0)[0].end)
-            await pace.breathe()
+        answers = self._answers
+        try:
+            while answers.owed:
+                await answers.ask_person()
+                if answers.needs_cursor:
+                    async with self._lock:
+                        await answers.find_cursors(await self._open_replay(), self.scanned)
+        finally:
+            answers.give_up()
+            self._answering = False
         self._save_if_due()
 
     def _save_if_due(self) -> None:
         # The next daemon scans from the checkpoint, so it must not lie past an open question.
         due = self._unsaved or self.scanned - self._saved_at >= _CHECKPOINT_BYTES
-        if due and not self._waiting:
-            self._unsaved, self._saved_at = False, self.scanned
-            self._save(self._scanner.checkpoint())
+        if not due or self.owes_answer or self._save_is_planned:
+            return
+        if (early := self._saved_when + _CHECKPOINT_SECONDS - tasks.now()) > 0:
+            self._save_is_planned = True
+            tasks.call_later(early, self._save_as_planned)
+            return
+        self._unsaved, self._saved_at, self._saved_when = False, self.scanned, tasks.now()
+        self._save(self._scanner.checkpoint())
+
+    def _save_as_planned(self) -> None:
+        self._save_is_planned = False
+        self._save_if_due()
 
     def _follow(self) -> None:
         """Keep a full-screen program's picture from being lapped, but never chase a flood."""

@@ -83,14 +83,16 @@ def test_modes_agree_with_the_emulator(switches):
 def test_queries_are_answered_in_order_as_things_stood_when_asked(tape):
     asked = b"\x1b]11;?\x07ab\x1b[6n\r\n\x1b[?u\x1b[c\x1b[?2004$p\x1b[?2004h\x1b[6n\x1b[18t"
     tape.scan(tape.terminal(), asked)
-    assert tape.await_answers(6) == [
-        b"\x1b]11;rgb:0000/0000/0000\x07",
-        b"\x1b[1;3R",
-        b"\x1b[?62;22c",
-        b"\x1b[?2004;2$y",
-        b"\x1b[2;1R",
-        b"\x1b[8;6;40t",
-    ]
+    assert b"".join(tape.await_answers(2)) == b"".join(
+        [
+            b"\x1b]11;rgb:0000/0000/0000\x07",
+            b"\x1b[1;3R",
+            b"\x1b[?62;22c",
+            b"\x1b[?2004;2$y",
+            b"\x1b[2;1R",
+            b"\x1b[8;6;40t",
+        ]
+    )
     assert fit_to_show(asked) == b"ab\r\n\x1b[?2004h"
 
 

@@ -126,7 +126,7 @@ def test_a_recording_of_a_real_program_loses_no_line(program, line, count):
         ("one\r\ntwo\r\n\x1b710%\x1b8done\r\n", "one\ntwo\ndone\n"),
         ("one\r\ntwo\r\n\x1b[s10%\x1b[udone\r\n", "one\ntwo\ndone\n"),
         ("one\r\n\x1b[A\x1b[B\x1b[?1049ltwo\r\n", "one\ntwo\n"),
-        ("one\r\n\x1b[?1049hvi\x1bctwo\r\n", "one\nvi\ntwo\n"),
+        ("one\r\n\x1b[?1049h\x1b[Hvi\x1bctwo\r\n", "one\nvi\ntwo\n"),
         ("a" + "x" * 47 + "\r\x1b[K\x1b[Pb", "a" + "x" * 39 + "b"),
     ],
     ids=ascii,

@@ -14,6 +14,7 @@ import re
 import stat
 
 _NAME = re.compile(rb"\.strix-[0-9a-f]{24}\.part")
+_ZERO_BLOCK = bytes(4096)
 
 
 class DraftBusy(Exception):
@@ -26,6 +27,10 @@ def draft_name(name: bytes) -> bytes:
 
 def is_draft_name(name: bytes) -> bool:
     return _NAME.fullmatch(name) is not None
+
+
+def _zero_blocks(data: bytes) -> list[int]:
+    return [at for at in range(0, len(data), len(_ZERO_BLOCK)) if data.startswith(_ZERO_BLOCK, at)]
 
 
 class Draft:
@@ -51,6 +56,29 @@ class Draft:
             written = os.pwrite(self.fd, rest, self.size)
             self.size += written
             rest = rest[written:]
+
+    def append_hole(self, size: int) -> None:
+        self.size += size
+        os.ftruncate(self.fd, self.size)
+
+    def append_sparsely(self, data: bytes) -> None:
+        """Make holes of its blocks of zeros."""
+        start = 0
+        for zeros in _zero_blocks(data):
+            self.append(data[start:zeros])
+            self.size += len(_ZERO_BLOCK)
+            start = zeros + len(_ZERO_BLOCK)
+        self.append(data[start:])
+        if start:
+            os.ftruncate(self.fd, self.size)
+
+    def set_time(self, mtime_ns: int | None) -> int:
+        """None is now, by the file system's clock. Gives the time that the file then has."""
+        if mtime_ns is None:
+            os.utime(self.fd)
+        else:
+            os.utime(self.fd, ns=(mtime_ns, mtime_ns))
+        return os.fstat(self.fd).st_mtime_ns
 
     def publish(self, mode: int, *, replaces: bool) -> None:
         # A power cut must not trade an old file for an empty one. A new one is not worth the wait.

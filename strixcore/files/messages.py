@@ -2,8 +2,10 @@
 
 The sender lists `{entries}` a few batches ahead, and the receiver answers each batch with what it
 already `{holds}`. Then, for each listed file in turn, the sender says `{same}`, or `{keep}`, data
-frames and `{sha256}`. It ends with `{end}`. So small files cost no round trip each. The receiver
-also sends `{progress}`, which is for the hub.
+frames and `{hole}`s, and `{sha256}`. It ends with `{end}`. So small files cost no round trip each.
+The receiver also sends `{progress}`, which is for the hub.
+
+An end of 0.1 skips the fields that it does not know, and sends neither times nor holes.
 """
 
 from __future__ import annotations
@@ -14,6 +16,7 @@ from typing import Literal
 BATCH_ENTRIES = 256
 BATCHES_AHEAD = 4
 NAMED_LEFT_OUT = 10
+LONGEST_PATH = 4096
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +28,7 @@ class Entry:
     mode: int = 0
     size: int = 0
     points_to: str = ""
+    mtime_ns: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +52,17 @@ class Listing:
 @dataclass(frozen=True)
 class Holdings:
     holds: list[Held]
+    takes_holes: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Opening:
+    """What comes before a file's content."""
+
+    keep: int
+    """How many bytes of the target's draft are right."""
+    mtime_ns: int | None = None
+    """As the file was opened, which may be long after it was listed."""
 
 
 @dataclass
@@ -63,6 +78,8 @@ class Progress:
     total_bytes: int | None = None
     last: str | None = None
     """The path up to which all is in place, and after which the next try goes on."""
+    keeps_times: bool = False
+    """Whether both ends know of times."""
     done: bool = False
 
 

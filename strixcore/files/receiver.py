@@ -12,7 +12,7 @@ from ..errors import BadRequest, Unavailable
 from ..shapes import JsonObject, from_json, to_json
 from ..wire import frames
 from .draft import Draft, DraftBusy, draft_name
-from .end import End, Steps, hash_start
+from .end import CHUNK_BYTES, End, Steps, hash_start
 from .messages import (
     BATCH_ENTRIES,
     BATCHES_AHEAD,
@@ -21,10 +21,12 @@ from .messages import (
     Held,
     Holdings,
     Listing,
+    Opening,
     Progress,
     from_wire,
 )
-from .target import Target
+from .replacements import Replacement, Replacements
+from .tree import Tree, open_entry, set_mode, set_time, status
 
 _REPORT_SECONDS = 0.1
 # Another machine does not get to make a program setuid here.
@@ -36,12 +38,15 @@ class Receiver(End):
         super().__init__(path, label)
         self.progress = Progress(left_out=[])
         self._overwrite = overwrite
-        self._target: Target | None = None
+        self._tree: Tree | None = None
+        self._replacements: Replacements | None = None
         self._draft: Draft | None = None
         self._listed: deque[Entry] = deque()
         self._listed_bytes = 0
         self._reported = 0.0
         self._set_root_mode = False
+        self._made_folders: set[str] = set()
+        """Those that this try made, and is still filling."""
 
     def _run(self) -> Steps[None]:
         while "end" not in (message := (yield from self._next_message())):
@@ -62,8 +67,12 @@ class Receiver(End):
         if self._draft:
             self._draft.close(discard=not resumable)
             self._draft = None
-        if self._target:
-            self._target.close()
+        if self._replacements:
+            if not resumable:
+                deque(self._replacements.put_in_order(), maxlen=0)
+            self._replacements.close()
+        if self._tree:
+            self._tree.close()
 
     def _answer(self, listing: Listing) -> Steps[None]:
         if len(self._listed) + len(listing.entries) > 2 * BATCHES_AHEAD * BATCH_ENTRIES:
@@ -72,30 +81,34 @@ class Receiver(End):
             raise frames.FrameError("it listed too far ahead")
         holds = []
         for index, entry in enumerate(listing.entries):
-            if self._target is None:
-                self._begin(entry)
+            if self._tree is None:
+                yield from self._begin(entry)
             if entry.kind == "file" and (held := (yield from self._held(index, entry))):
                 holds.append(held)
             self._listed.append(entry)
             self._listed_bytes += entry.size
         if listing.last:
             self.progress.total_bytes = self._listed_bytes
-        self._say(to_json(Holdings(holds)))
+        self._say(to_json(Holdings(holds, takes_holes=True)))
         self._report()
 
-    def _begin(self, root: Entry) -> None:
+    def _begin(self, root: Entry) -> Steps[None]:
         if root.path or root.kind not in ("file", "folder"):
             raise frames.FrameError("it did not start with a file or a folder")
         if root.kind == "file" and (self.root.endswith("/") or os.path.isdir(self.root)):
             raise self._is_a_folder()
-        self._target = Target(self.root, tree=root.kind == "folder")
-        self._target.make_parents()
+        self._tree = Tree(self.root, is_folder=root.kind == "folder")
+        self._tree.make_parents()
+        self.progress.keeps_times = root.mtime_ns is not None
+        if root.kind == "folder":
+            self._replacements = Replacements(self.root)
+            yield from self._replacements.load()
 
     def _locate(self, entry: Entry) -> tuple[int, bytes]:
-        assert self._target
+        assert self._tree
         if not entry.path and entry.kind == "link":
             raise frames.FrameError("the target itself cannot be a link")
-        place = self._target.locate(entry.path)
+        place = self._tree.locate(entry.path)
         self.at = entry.path
         return place
 
@@ -108,12 +121,12 @@ class Receiver(End):
             # Its folder is still to be made, and that is when a fault will show.
             return None
         whole = draft = None
-        if there := _status(folder, name):
+        if there := status(folder, name):
             if stat.S_ISREG(there.st_mode) and there.st_size == entry.size:
                 whole = yield from _sha256(folder, name, entry.size)
             if whole is None:
                 self._check_replaceable(there)
-        left = _status(folder, left_name := draft_name(name))
+        left = status(folder, left_name := draft_name(name))
         if left and stat.S_ISREG(left.st_mode):
             draft = yield from _sha256(folder, left_name, left.st_size)
         return Held(index, whole, draft, left.st_size if left else 0) if whole or draft else None
@@ -125,6 +138,8 @@ class Receiver(End):
             if entry.kind == "folder":
                 self._make_folder(folder, name, entry)
             elif entry.kind == "folder_end":
+                if self._replacements and not entry.path:
+                    yield from self._replacements.put_in_order()
                 self._end_folder(folder, name, entry)
             elif entry.kind == "link":
                 self._count(entry, 0, skipped=not self._make_link(folder, name, entry))
@@ -134,7 +149,7 @@ class Receiver(End):
 
     def _make_folder(self, folder: int, name: bytes, entry: Entry) -> None:
         """It stays open to its owner until it has been filled."""
-        mode, there = entry.mode & _FOLDER_MODE, _status(folder, name)
+        mode, there = entry.mode & _FOLDER_MODE, status(folder, name)
         if there and stat.S_ISDIR(there.st_mode):
             now = stat.S_IMODE(there.st_mode)
             # A copy into /tmp or a home folder must not change who may enter it.
@@ -150,22 +165,28 @@ class Receiver(End):
                 os.unlink(name, dir_fd=folder)
             with contextlib.suppress(FileExistsError):
                 os.mkdir(name, 0o700, dir_fd=folder)
-        _set_mode(folder, name, mode | stat.S_IRWXU)
+                if not there:
+                    self._made_folders.add(entry.path)
+        set_mode(folder, name, mode | stat.S_IRWXU)
         self._set_root_mode |= not entry.path
 
     def _end_folder(self, folder: int, name: bytes, entry: Entry) -> None:
+        if entry.path in self._made_folders:
+            self._made_folders.remove(entry.path)
+            set_time(folder, name, entry.mtime_ns)
         mode = entry.mode & _FOLDER_MODE
         filling = mode | stat.S_IRWXU
         ours = mode != filling and (entry.path or self._set_root_mode)
         if ours and os.lstat(name, dir_fd=folder).st_mode == stat.S_IFDIR | filling:
-            _set_mode(folder, name, mode)
+            set_mode(folder, name, mode)
 
     def _make_link(self, folder: int, name: bytes, entry: Entry) -> bool:
         """False if it was there already."""
         if "\0" in (points_to := entry.points_to):
             raise frames.FrameError("a link holds a NUL")
-        if (there := _status(folder, name)) is None:
+        if (there := status(folder, name)) is None:
             os.symlink(from_wire(points_to), name, dir_fd=folder)
+            set_time(folder, name, entry.mtime_ns)
             return True
         if stat.S_ISLNK(there.st_mode) and os.readlink(name, dir_fd=folder) == from_wire(points_to):
             return False
@@ -175,18 +196,18 @@ class Receiver(End):
         os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
         return True
 
-    def _take_file(self, entry: Entry, opening: JsonObject) -> Steps[None]:
+    def _take_file(self, entry: Entry, message: JsonObject) -> Steps[None]:
         folder, name = self._locate(entry)
-        mode, keep = entry.mode & _FILE_MODE, opening.get("keep")
-        if "same" in opening:
-            if (there := _status(folder, name)) is None or not stat.S_ISREG(there.st_mode):
+        mode = entry.mode & _FILE_MODE
+        if "same" in message:
+            if (there := status(folder, name)) is None or not stat.S_ISREG(there.st_mode):
                 raise self._mismatch()
             if self._overwrite and stat.S_IMODE(there.st_mode) != mode:
-                _set_mode(folder, name, mode)
+                set_mode(folder, name, mode)
             return self._count(entry, there.st_size, skipped=True)
-        if not isinstance(keep, int) or keep < 0:
-            raise frames.FrameError("a file came without an offset")
-        if there := _status(folder, name):
+        if (opening := from_json(Opening, message)).keep < 0:
+            raise frames.FrameError("a file came with a negative offset")
+        if there := status(folder, name):
             self._check_replaceable(there)
         try:
             draft = self._draft = Draft(folder, name)
@@ -194,25 +215,39 @@ class Receiver(End):
             raise Unavailable(
                 "target_busy", f"another copy is writing {self.where()}; let it finish"
             ) from None
-        yield from self._fill(draft, keep)
-        if there := _status(folder, name):
+        yield from self._fill(draft, opening)
+        if there := status(folder, name):
             self._check_replaceable(there)
+        mtime_ns = draft.set_time(None if there else opening.mtime_ns)
+        if there and self._replacements and opening.mtime_ns is not None:
+            self._replacements.note(Replacement(entry.path, opening.mtime_ns, mtime_ns))
         draft.publish(mode, replaces=there is not None)
         self._draft = None
         draft.close()
         self._count(entry, draft.size, skipped=False)
 
-    def _fill(self, draft: Draft, keep: int) -> Steps[None]:
-        draft.cut_to(min(keep, draft.size))
+    def _fill(self, draft: Draft, opening: Opening) -> Steps[None]:
+        draft.cut_to(min(opening.keep, draft.size))
         digest = yield from hash_start(draft.fd, draft.size)
-        while (frame := (yield from self._next_frame()))[0] == frames.DATA:
-            draft.append(frame[1])
-            digest.update(frame[1])
-            self.progress.sent += len(frame[1])
+        # A sender that gives no times sends its holes as zeros.
+        append = draft.append_sparsely if opening.mtime_ns is None else draft.append
+        while True:
+            kind, data = yield from self._next_frame()
+            if kind == frames.DATA:
+                append(data)
+                self.progress.sent += len(data)
+            elif (hole := (message := frames.parse_message(data)).get("hole")) is None:
+                break
+            elif isinstance(hole, int) and 0 < hole <= CHUNK_BYTES:
+                draft.append_hole(hole)
+                data = bytes(hole)
+            else:
+                raise frames.FrameError("a hole has no proper size")
+            digest.update(data)
             self.progress.unfinished_bytes = draft.size
             self._report_at_times()
             yield
-        if frames.parse_message(frame[1]).get("sha256") != digest.hexdigest():
+        if message.get("sha256") != digest.hexdigest():
             raise self._mismatch()
 
     def _check_replaceable(self, there: os.stat_result) -> None:
@@ -261,32 +296,12 @@ class Receiver(End):
         self._say({"progress": to_json(self.progress)})
 
 
-def _status(folder: int, name: bytes) -> os.stat_result | None:
-    try:
-        return os.lstat(name, dir_fd=folder)
-    except FileNotFoundError:
-        return None
-
-
-def _open(folder: int, name: bytes) -> int:
-    return os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
-
-
 def _sha256(folder: int, name: bytes, size: int) -> Steps[str | None]:
     try:
-        fd = _open(folder, name)
+        fd = open_entry(folder, name)
     except (PermissionError, FileNotFoundError):
         return None
     try:
         return (yield from hash_start(fd, size)).hexdigest()
-    finally:
-        os.close(fd)
-
-
-def _set_mode(folder: int, name: bytes, mode: int) -> None:
-    # chmod by name would follow a link that had just been put there.
-    fd = _open(folder, name)
-    try:
-        os.fchmod(fd, mode)
     finally:
         os.close(fd)

@@ -65,9 +65,16 @@ class Accounts:
         else:
             claims = Token.check(token, key, device_id, self._clock())
         device = self.database.device(device_id)
-        if device is None or device.sign_in != claims.sign_in:
+        if device and device.sign_in == claims.sign_in:
+            return device
+        if self.database.is_revoked(claims.sign_in):
             raise Forbidden("token_revoked", "this device's token was revoked; sign in again")
-        return device
+        # The database may be empty or old only for now, so the device must keep its token.
+        raise Forbidden(
+            "unknown_sign_in",
+            "the relay has no record of this device's sign-in; its operator can put back the "
+            "newest accounts.db, or you can sign in again",
+        )
 
     async def renew(self, device: Device) -> Credentials:
         await tasks.offload(lambda: self.database.note_renewal(device.id, self._clock()))

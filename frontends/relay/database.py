@@ -21,6 +21,8 @@ from strixcore.trust.tokens import DEVICE_LIMITS, Plan
 
 _DAY = 86_400
 _BUSY_SECONDS = 10
+# An older one is still refused, as a sign-in that is not known.
+_KEPT_REVOCATIONS = 100_000
 
 # Step N takes a database from version N to N + 1. A released step is never edited.
 _MIGRATIONS = [
@@ -39,6 +41,7 @@ _MIGRATIONS = [
         "CREATE INDEX tallies_by_subject ON tallies (subject, expires_at)",
         "CREATE INDEX tallies_by_age ON tallies (expires_at)",
     ),
+    ("CREATE TABLE revocations (sign_in TEXT PRIMARY KEY)",),
 ]
 _DEVICES = """SELECT id, email, plan, name, sign_in, signed_in_at, renewed_at
     FROM devices JOIN accounts USING (email)"""
@@ -95,6 +98,11 @@ class Database:
         if email is None:
             return self._devices("ORDER BY signed_in_at")
         return self._devices("WHERE email = ? ORDER BY signed_in_at", email)
+
+    def is_revoked(self, sign_in: str) -> bool:
+        with self._explaining():
+            query = "SELECT 1 FROM revocations WHERE sign_in = ?"
+            return bool(self._reader.execute(query, (sign_in,)).fetchall())
 
     def plans(self) -> dict[str, Plan]:
         with self._explaining():
@@ -154,7 +162,7 @@ class Database:
                     "unknown_device",
                     f"{how_many} device id starts with {prefix!r}; see `{listing}`",
                 )
-            db.execute("DELETE FROM devices WHERE id = ?", found[0])
+            _remove_device(db, found[0][0])
             return str(found[0][0])
 
     def _devices(self, clause: str, *values: str) -> list[Device]:
@@ -166,9 +174,13 @@ class Database:
 
     @contextlib.contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._explaining(), contextlib.closing(self._connect()) as db, db:
-            db.execute("BEGIN IMMEDIATE")
-            yield db
+        with self._explaining(), contextlib.closing(self._connect()) as db:
+            with db:
+                db.execute("BEGIN IMMEDIATE")
+                yield db
+            # People copy and move the file without its log, which must thus hold nothing.
+            with contextlib.suppress(sqlite3.OperationalError):
+                db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     @contextlib.contextmanager
     def _explaining(self) -> Iterator[None]:
@@ -214,8 +226,9 @@ def _add_device(
 ) -> Device:
     email, device_id = attempt.email, attempt.device_id
     db.execute("INSERT OR IGNORE INTO accounts VALUES (?, ?)", (email, new_plan))
+    _remove_device(db, device_id)
     db.execute(
-        "INSERT OR REPLACE INTO devices VALUES (?, ?, ?, ?, ?, ?)",
+        "INSERT INTO devices VALUES (?, ?, ?, ?, ?, ?)",
         (device_id, email, name, os.urandom(12).hex(), now, now),
     )
     device = Device(*db.execute(f"{_DEVICES} WHERE id = ?", (device_id,)).fetchone())
@@ -232,6 +245,17 @@ def _add_device(
             "A machine added with `strix nodes add NAME --ssh DEST` takes no place",
         )
     return device
+
+
+def _remove_device(db: sqlite3.Connection, device_id: str) -> None:
+    db.execute(
+        "INSERT OR IGNORE INTO revocations SELECT sign_in FROM devices WHERE id = ?", (device_id,)
+    )
+    db.execute(
+        "DELETE FROM revocations WHERE rowid <= (SELECT max(rowid) FROM revocations) - ?",
+        (_KEPT_REVOCATIONS,),
+    )
+    db.execute("DELETE FROM devices WHERE id = ?", (device_id,))
 
 
 def _check_wrong_codes(db: sqlite3.Connection, email: str, now: float) -> None:

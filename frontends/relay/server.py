@@ -78,7 +78,7 @@ class Server:
 
     async def _converse(self, peer: WebSocket, source: str | None, stranger: Stranger) -> None:
         stranger.note_progress()
-        hello = relay.Hello(self._key, os.urandom(16).hex(), time.time())
+        hello = relay.Hello(self._key, os.urandom(16).hex(), time.time(), records_revocations=True)
         peer.send_text(relay.pack(hello))
         try:
             greeting = _read_greeting(await peer.receive_message(relay.REQUEST_BYTES))

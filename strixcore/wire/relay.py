@@ -53,6 +53,8 @@ class Hello:
     challenge: str
     now: float | None = None
     """The relay's clock, for `strix doctor`. Nothing trusts it."""
+    records_revocations: bool = False
+    """Without it, `token_revoked` may only mean that the relay has lost its database."""
 
     def to_sign(self) -> bytes:
         """It names the relay, so that one relay cannot pass a device's proof on to another."""

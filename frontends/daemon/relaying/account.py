@@ -22,7 +22,7 @@ from strixcore.wire.relay import Ask, Credentials
 
 from . import settings
 from .address import RelayAddress
-from .exchange import Answer, exchange
+from .exchange import Answer, Revoked, exchange
 from .settings import Settings
 
 T = TypeVar("T")
@@ -184,11 +184,10 @@ class Account:
         address = self._signed_in_at(used)
         try:
             return await exchange(address, self.identity, route, used.token or "", ask, shape)
-        except Forbidden as error:
-            if error.code == "token_revoked":
-                with self._editing() as stored:
-                    if stored.token == used.token:
-                        stored.sign_out(revoked=True)
+        except Revoked:
+            with self._editing() as stored:
+                if stored.token == used.token:
+                    stored.sign_out(revoked=True)
             raise
 
     async def _call(self, ask: Ask, shape: type[T]) -> T:

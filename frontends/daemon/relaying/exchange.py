@@ -28,6 +28,10 @@ _CONNECT_SECONDS = 10
 _ANSWER_SECONDS = 15
 
 
+class Revoked(Forbidden):
+    """The relay has a record that this sign-in was ended, so its token will never work again."""
+
+
 @dataclass(frozen=True)
 class Answer(Generic[T]):
     result: T
@@ -52,7 +56,7 @@ async def exchange(
             proof = codec.encode(identity.sign(relay.PROOF, hello.to_sign()))
             key = codec.encode(identity.public_key)
             socket.send_text(relay.pack(relay.Greeting(key=key, proof=proof, token=token, ask=ask)))
-            with tasks.timeout(_ANSWER_SECONDS + ask.wait):
+            with tasks.timeout(_ANSWER_SECONDS + ask.wait), _telling_revoked_from_lost(hello):
                 result = relay.unpack(shape, await socket.receive_message(relay.REPLY_BYTES))
         except BaseException:
             socket.abort()
@@ -78,6 +82,22 @@ def explaining(address: RelayAddress) -> Iterator[None]:
             f"cannot reach the relay at {address.authority} ({cause}); "
             "check its URL, and that `strix-relay serve` runs there",
         ) from None
+
+
+@contextlib.contextmanager
+def _telling_revoked_from_lost(hello: relay.Hello) -> Iterator[None]:
+    try:
+        yield
+    except Forbidden as error:
+        if error.code == "token_revoked" and hello.records_revocations:
+            raise Revoked(error.code, error.message) from None
+        if error.code in ("token_revoked", "unknown_sign_in"):
+            raise Forbidden(
+                "token_revoked",
+                "the relay has no record of this machine's sign-in; if it was revoked, sign in "
+                "again; if the relay lost its accounts.db, all works once that is put back",
+            ) from None
+        raise
 
 
 async def _open(address: RelayAddress, route: str) -> tuple[WebSocket, relay.Hello]:

@@ -1,20 +1,105 @@
-"""`strix sessions screen`, `search` and `export`."""
+"""`strix sessions read`, `screen`, `search` and `export`."""
 
 from __future__ import annotations
 
 import io
+import itertools
+import json
 import sys
 from collections import Counter
 from typing import Any
 
 from strixcore import codec
-from strixcore.client.exporting import receive_export
-from strixcore.limits import SEARCH_MATCHES
+from strixcore.client.exporting import TextReader, receive_export
+from strixcore.client.following import follow_output, wait_through_restarts
+from strixcore.errors import Unavailable
+from strixcore.limits import READ_BYTES, SEARCH_MATCHES
 
 from . import display
 from .invocation import ERROR, OK, Invocation
-from .parser import Parser
+from .parser import Parser, UsageError
 from .sessions import add_session, every_session
+
+# A line that is still being redrawn is printed once it has been quiet this long.
+_FOLLOW_MS = 200
+
+
+def define_read(parser: Parser) -> None:
+    add_session(parser)
+    parser.add_argument("--raw", action="store_true", help="the exact bytes, escapes included")
+    parser.add_argument("-f", "--follow", action="store_true", help="go on until it ends")
+    parser.add_argument(
+        "--cursor", type=int, default=0, help="start at this byte; negative counts from the end"
+    )
+    parser.examples("strix sessions read build | grep error", "strix sessions read dev --follow")
+    parser.runs(read)
+
+
+def read(cli: Invocation) -> None:
+    args = cli.args
+    if cli.json and args.follow:
+        raise UsageError("--json prints one object, so it cannot --follow")
+    view = cli.call("sessions_get", uuid=args.uuid, nodeId=args.node)
+    if args.raw:
+        return _read_raw(cli, view["uuid"], None if args.follow else view["endCursor"])
+    reader = TextReader(cli.call_again, cli.connect, view["uuid"], args.cursor)
+    if cli.json:
+        return _read_json(reader)
+    last = ""
+    while True:
+        try:
+            for text in filter(None, reader.read()):
+                last = text
+                if not cli.quiet:
+                    print(text, end="", flush=True)
+        except Unavailable as error:
+            if not (args.follow and error.code == "node_offline"):
+                raise
+        else:
+            if reader.dropped_before:
+                _say_dropped(cli, reader.dropped_before)
+        if reader.ended or not args.follow:
+            unfinished = last[-1:] not in ("", "\n") and sys.stdout.isatty()
+            return print() if unfinished and not cli.quiet else None
+        _until_more(cli, view["uuid"], reader.cursor)
+
+
+def _read_json(reader: TextReader) -> None:
+    """A wait's result. The text is printed as it comes, so it stands first."""
+    pieces = reader.read()
+    first = next(pieces, "")
+    print('{"text": "', end="")
+    for text in itertools.chain([first], pieces):
+        print(json.dumps(text)[1:-1], end="")
+    cursor = reader.cursor
+    waited = reader.waited or reader.wait(0)
+    rest = {key: value for key, value in waited.items() if key != "text"}
+    if not reader.waited:
+        rest.update(omitted=None, nextCursor=cursor, cursors={rest["uuid"]: cursor})
+    print('", ' + json.dumps({**rest, "droppedBefore": reader.dropped_before})[1:])
+
+
+def _until_more(cli: Invocation, uuid: str, cursor: int) -> None:
+    next(follow_output(cli.call_again, uuid, cursor, most=1), None)
+    settle = {"uuid": uuid, "cursor": cursor, "pattern": r"\n", "timeoutMs": _FOLLOW_MS}
+    wait_through_restarts(cli.call_again, {**settle, "maxChars": 0})
+
+
+def _say_dropped(cli: Invocation, count: int) -> None:
+    cli.say(f"strix: {count} bytes of output are no longer kept")
+
+
+def _read_raw(cli: Invocation, uuid: str, until: int | None) -> None:
+    if cli.json:
+        page = {"uuid": uuid, "cursor": cli.args.cursor, "maxBytes": READ_BYTES}
+        return cli.show(cli.call("sessions_read_output", **page))
+    for chunk in follow_output(cli.call_again, uuid, cli.args.cursor, until=until):
+        if chunk.dropped_before:
+            _say_dropped(cli, chunk.dropped_before)
+        if not cli.quiet:
+            sys.stdout.buffer.write(chunk.data)
+            sys.stdout.buffer.flush()
+    return None
 
 
 def define_screen(parser: Parser) -> None:
@@ -71,6 +156,8 @@ def search(cli: Invocation) -> int:
     cli.show(found, ("\n--\n" if args.context else "\n").join(blocks))
     if cli.json:
         return OK
+    if lost := found.get("droppedBefore"):
+        cli.say(f"strix: {display.size(lost)} of output is no longer kept, and was not searched")
     if found["truncated"]:
         cli.say(f"strix: these are the first {len(blocks)} matches; there are more")
     return OK if blocks else ERROR

@@ -21,7 +21,7 @@ _COMMAND_WIDTH = 48
 def define(parser: Parser) -> None:
     parser.lazy("list", "List sessions and what each is doing", "sessions:define_list")
     parser.lazy("spawn", "Start a terminal, and print its uuid", "sessions:define_spawn")
-    parser.lazy("read", "Print a session's output", "steering:define_read")
+    parser.lazy("read", "Print a session's output", "reading:define_read")
     parser.lazy("send", "Type text or keys into a session", "steering:define_send")
     parser.lazy(
         "wait", "Wait for a prompt, a question, a pattern or the end", "steering:define_wait"

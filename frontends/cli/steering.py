@@ -1,4 +1,4 @@
-"""`strix sessions read`, `send` and `wait`."""
+"""`strix sessions send` and `wait`."""
 
 from __future__ import annotations
 
@@ -8,17 +8,14 @@ import math
 import sys
 import time
 
-from strixcore.client.following import follow_output, wait_through_restarts
-from strixcore.errors import StrixError, Unavailable
-from strixcore.limits import READ_BYTES, UNLIMITED
+from strixcore.client.following import wait_through_restarts
+from strixcore.errors import StrixError
+from strixcore.limits import UNLIMITED
 
 from .display import printable
 from .invocation import TIMED_OUT, Invocation
 from .parser import Parser, UsageError
 from .sessions import add_session
-
-# A line that is still being redrawn is printed once it has been quiet this long.
-_FOLLOW_MS = 200
 
 
 def seconds(text: str) -> int:
@@ -27,67 +24,6 @@ def seconds(text: str) -> int:
         if 0 <= (value := float(text)) < math.inf:
             return round(min(value * 1000, UNLIMITED))
     raise argparse.ArgumentTypeError("give a number of seconds, such as 90 or 0.5")
-
-
-def define_read(parser: Parser) -> None:
-    add_session(parser)
-    parser.add_argument("--raw", action="store_true", help="the exact bytes, escapes included")
-    parser.add_argument("-f", "--follow", action="store_true", help="go on until it ends")
-    parser.add_argument(
-        "--cursor", type=int, default=0, help="start at this byte; negative counts from the end"
-    )
-    parser.examples("strix sessions read build | grep error", "strix sessions read dev --follow")
-    parser.runs(read)
-
-
-def read(cli: Invocation) -> None:
-    args = cli.args
-    if cli.json and args.follow:
-        raise UsageError("--json prints one object, so it cannot --follow")
-    view = cli.call("sessions_get", uuid=args.uuid, nodeId=args.node)
-    where = {"uuid": view["uuid"], "cursor": args.cursor}
-    if args.raw:
-        return _read_raw(cli, view["uuid"], None if args.follow else view["endCursor"])
-    while True:
-        result = wait_through_restarts(
-            cli.call_again, {**where, "timeoutMs": 0, "maxChars": UNLIMITED}
-        )
-        if result["reason"] == "unreachable" and not args.follow:
-            raise Unavailable("node_offline", result["hint"])
-        if cli.json:
-            return cli.show(result)
-        if result["omitted"]:
-            _say_dropped(cli, result["omitted"]["bytes"])
-        if not cli.quiet:
-            print(result["text"], end="", flush=True)
-        if not args.follow or (result["state"] == "exited" and result["reason"] != "matched"):
-            unfinished = result["text"][-1:] not in ("", "\n") and sys.stdout.isatty()
-            return print() if unfinished and not cli.quiet else None
-        where["cursor"] = result["nextCursor"]
-        _until_more(cli, view["uuid"], result["nextCursor"])
-
-
-def _until_more(cli: Invocation, uuid: str, cursor: int) -> None:
-    next(follow_output(cli.call_again, uuid, cursor, most=1), None)
-    settle = {"uuid": uuid, "cursor": cursor, "pattern": r"\n", "timeoutMs": _FOLLOW_MS}
-    wait_through_restarts(cli.call_again, {**settle, "maxChars": 0})
-
-
-def _say_dropped(cli: Invocation, count: int) -> None:
-    cli.say(f"strix: {count} bytes of output are no longer kept")
-
-
-def _read_raw(cli: Invocation, uuid: str, until: int | None) -> None:
-    if cli.json:
-        page = {"uuid": uuid, "cursor": cli.args.cursor, "maxBytes": READ_BYTES}
-        return cli.show(cli.call("sessions_read_output", **page))
-    for chunk in follow_output(cli.call_again, uuid, cli.args.cursor, until=until):
-        if chunk.dropped_before:
-            _say_dropped(cli, chunk.dropped_before)
-        if not cli.quiet:
-            sys.stdout.buffer.write(chunk.data)
-            sys.stdout.buffer.flush()
-    return None
 
 
 def define_send(parser: Parser) -> None:
@@ -149,6 +85,8 @@ def wait(cli: Invocation) -> int:
         left_ms = max(0, round((deadline - time.monotonic()) * 1000))
         result = wait_through_restarts(cli.call_again, {**awaited, "timeoutMs": left_ms})
         cli.show(result, result["text"])
+        if result.get("droppedBefore") and not cli.json:
+            cli.say(f"strix: {result['droppedBefore']} bytes of output are no longer kept")
         if result["omitted"] and not cli.json:
             cli.say("strix: some output is left out; `strix sessions read` prints all that is kept")
         reason, status = result["reason"], result["exitCode"]

@@ -13,11 +13,12 @@ from .. import codec
 from ..limits import KIB, UNLIMITED
 from ..results.reading import Matches, Screen
 from ..results.sessions import Killed, Output, RunResult, ScriptSent, Sent, SessionView, Waited
+from ..results.text import Text
 from ..ring import Chunk
 from ..shapes import from_json
 from .calls import Calls, milliseconds
 from .commands import checked, run_to_end
-from .exporting import receive_export
+from .exporting import TextReader, receive_export
 from .following import follow_output, wait_through_restarts
 
 
@@ -129,10 +130,21 @@ class Session:
         }
         return checked(run_to_end(self.hub.call, asked)[0], check)
 
-    def text(self, cursor: int = 0, *, max_chars: int = UNLIMITED) -> str:
-        """Its output so far, as a person would have read it."""
-        asked = {"cursor": cursor, "timeoutMs": 0, "maxChars": max_chars}
-        return self.hub.typed(Waited, "sessions_wait", uuid=self.uuid, **asked).text
+    def text(self, cursor: int = 0, *, max_chars: int = UNLIMITED) -> Text:
+        """Its output so far, as a person would have read it: a `str` with `dropped_before`."""
+        reader = self.text_reader(cursor)
+        if max_chars >= UNLIMITED:
+            text = Text("".join(reader.read()))
+            text.dropped_before = reader.dropped_before
+        else:
+            waited = from_json(Waited, reader.wait(max_chars))
+            text = Text(waited.text)
+            text.dropped_before = waited.dropped_before
+        return text
+
+    def text_reader(self, cursor: int = 0) -> TextReader:
+        """For more text than memory should hold: its `read()` gives the text in pieces."""
+        return TextReader(self.hub.call, self.hub.open_connection, self.uuid, cursor)
 
     def read(self, cursor: int = 0, *, max_bytes: int = 16 * KIB, wait: float = 0) -> Output:
         """One page of raw output. Its `data` is the bytes."""

@@ -32,7 +32,7 @@ class ReadScreen(OnSession[Screen]):
 
     async def run(self, call: Call, session: Session) -> Screen:
         state = await session.state()
-        screen = await session.terminal.screen(min(self.scrollback, SCROLLBACK_LINES))
+        screen = await session.terminal.screen(min(self.scrollback, SCROLLBACK_LINES), call.latest)
         return dataclasses.replace(screen, state=state)
 
 
@@ -101,9 +101,13 @@ class Search(OnMachine[Matches]):
 
 @operation("sessions_export", access=Access.READ, streams=True)
 class Export(OnSession[None]):
-    """Send a session's retained output as data frames, then `{result: {droppedBefore}}`."""
+    """Send a session's retained output as data frames.
+
+    Then comes `{result: {droppedBefore, nextCursor}}`.
+    """
 
     format: Literal["cast", "text", "raw"] = arg("", default="cast")
+    cursor: int | None = arg("Start at this offset; negative counts from the end.", default=None)
 
     async def run(self, call: Call, session: Session) -> None:
         channel, pace = call.channel, Pace()
@@ -114,9 +118,9 @@ class Export(OnSession[None]):
                 await channel.stream.drain()
             await pace.breathe()
 
-        file = export.Export(session.folder, session.size, write)
+        file = export.Export(session.folder, session.size, write, self.cursor or 0)
         if self.format == "cast":
             await file.cast(session.name, session.record.created_at)
         else:
             await (file.text() if self.format == "text" else file.raw())
-        channel.send_result({"droppedBefore": file.lost})
+        channel.send_result({"droppedBefore": file.lost, "nextCursor": file.position})

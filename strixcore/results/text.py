@@ -1,4 +1,4 @@
-"""What bounded text leaves out."""
+"""Text, and what it leaves out."""
 
 from dataclasses import dataclass
 
@@ -9,3 +9,10 @@ class Omitted:
 
     cursor: int
     bytes: int
+
+
+class Text(str):
+    """A session's output as a string, which also says whether its start is missing."""
+
+    dropped_before: int = 0
+    """Bytes before it that the ring no longer had."""

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from ..limits import KIB
-from ..ring import RING_FILE, Ring
+from ..ring import RING_FILE, Ring, resolve_cursor
 from ..timeline import SIZES_FILE, TIMES_FILE, Moment, read_moments
 from .escapes import passable_length
 from .queries import fit_to_show
@@ -21,9 +21,9 @@ _READ_BYTES = 64 * KIB
 
 
 class Export:
-    """Covers the output up to the moment that it was made."""
+    """Covers the output from `cursor` up to the moment that it was made."""
 
-    def __init__(self, folder: Path, size: tuple[int, int], write: Write) -> None:
+    def __init__(self, folder: Path, size: tuple[int, int], write: Write, cursor: int = 0) -> None:
         self.lost = 0
         """Bytes that the ring no longer had."""
         self._folder = folder
@@ -31,21 +31,23 @@ class Export:
         self._extent = self._ring.extent()
         self._size = size
         self._write = write
-        self._position = 0
+        self.position = resolve_cursor(cursor, self._extent.end)
+        """The file covers the output up to here."""
 
     async def raw(self) -> None:
-        while self._position < self._extent.end:
+        while self.position < self._extent.end:
             await self._write(self._read(self._extent.end))
 
     async def text(self) -> None:
-        transcript = Transcript(self._ring, 0, self._size)
+        transcript = Transcript(self._ring, self.position, self._size)
         while transcript.position < self._extent.end:
             await transcript.step(self._extent.end)
             await self._write("".join(each.text for each in transcript.take_settled()).encode())
-        transcript.finish()
+        if self._extent.ended_at:
+            transcript.finish()
         rest = [*transcript.take_settled(), *transcript.unsettled()]
         await self._write("".join(each.text for each in rest).encode())
-        self.lost = transcript.lost
+        self.lost, self.position = transcript.lost, transcript.cursor
 
     async def cast(self, title: str | None, created_at: float) -> None:
         moments, end = self._moments(created_at), self._extent.end
@@ -62,8 +64,8 @@ class Export:
             if (moment.cols, moment.rows) != size:
                 size = moment.cols, moment.rows
                 await self._write_line([seconds, "r", f"{moment.cols}x{moment.rows}"])
-            while self._position < stop:
-                output, last = held + self._read(stop), self._position >= end
+            while self.position < stop:
+                output, last = held + self._read(stop), self.position >= end
                 whole = len(output) if last else passable_length(output)
                 held = output[whole:]
                 # A player's terminal would type its answers at the viewer's prompt.
@@ -74,15 +76,15 @@ class Export:
         """From the last one before the retained output on."""
         files = (read_moments(str(self._folder / name)) for name in (SIZES_FILE, TIMES_FILE))
         moments = sorted(moment for file in files for moment in file)
-        if start := self._extent.start:
+        if start := max(self._extent.start, self.position):
             del moments[: max(0, bisect_right(moments, start, key=lambda each: each.offset) - 1)]
         return moments or [Moment(0, created_at, *self._size)]
 
     def _read(self, stop: int) -> bytes:
-        chunk = self._ring.read(self._position, min(_READ_BYTES, stop - self._position))
+        chunk = self._ring.read(self.position, min(_READ_BYTES, stop - self.position))
         start, data = min(chunk.cursor, stop), chunk.data[: max(0, stop - chunk.cursor)]
-        self.lost += start - self._position
-        self._position = start + len(data)
+        self.lost += start - self.position
+        self.position = start + len(data)
         return data
 
     async def _write_line(self, value: object) -> None:

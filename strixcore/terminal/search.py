@@ -16,7 +16,7 @@ from .transcript import Transcript
 if TYPE_CHECKING:
     from .expressions import Pattern
 
-_BATCH_CHARS = 32_768
+_BATCH_STEPS = 4
 _LEAD_CHARS = SEARCH_LINE_CHARS // 4
 
 
@@ -68,9 +68,9 @@ class Search:
         transcript, window = self._transcript, self._window
         while window and self._place - len(window[0].text) > self._margin:
             self._place -= len(window.pop(0).text)
-        stop = min(self._end, transcript.position + _BATCH_CHARS)
-        while transcript.position < stop:
-            await transcript.step(self._end)
+        for _ in range(_BATCH_STEPS):
+            if transcript.position < self._end:
+                await transcript.step(self._end)
         spans = transcript.take_settled()
         if transcript.position >= self._end:
             spans += transcript.unsettled()

@@ -104,7 +104,7 @@ def test_the_search_command_acts_like_grep(local):
 def test_a_search_that_runs_out_of_time_says_so(local):
     session = finished(local, "seq 100000")
     found = local.call("sessions_search", uuid=session.uuid, pattern="^100000$", timeoutMs=0)
-    assert found == {"matches": [], "truncated": True}
+    assert found == {"matches": [], "truncated": True, "droppedBefore": 0}
 
 
 def test_damaged_output_hides_no_other_sessions_matches(local):

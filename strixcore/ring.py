@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import binascii
 import contextlib
+import errno
 import functools
 import os
 import struct
@@ -26,6 +27,17 @@ _HEADER = struct.Struct(f"<8sHQQQddi{2 * _GAPS}Q")
 _CHECKSUM = struct.Struct("<I")
 _DATA_AT = 256
 _LARGEST_WRITE = 256 * KIB
+
+
+class NoDescriptor(Unavailable):
+    """The ring is sound, but cannot be opened just now."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "too_many_open_files",
+            "the daemon is out of open files; close some clients, or restart it with a higher "
+            "`ulimit -Hn`",
+        )
 
 
 class Extent(NamedTuple):
@@ -162,6 +174,8 @@ class Ring:
         try:
             return os.open(self.path, os.O_RDONLY)
         except OSError as error:
+            if error.errno in (errno.EMFILE, errno.ENFILE):
+                raise NoDescriptor from None
             raise self._damaged(error.strerror or "it cannot be opened") from None
 
     def _load(self, fd: int, circle: int, offset: int, size: int) -> bytes:

@@ -18,7 +18,7 @@ from strixcore.wire.channel import Channel
 from ..runtime import loop
 from ..runtime.process import Process, run_detached
 from . import fingerprint, loaded_files, spawning
-from .killing import end_processes
+from .killing import Killer
 from .probe import probe
 from .pty import Pty
 
@@ -37,6 +37,7 @@ class Keeper:
         self._most_ptys = 0
         self._daemon: Channel | None = None
         self._slow_requests = 0
+        self._killer = Killer()
         self._news = protocol.News()
         self._has_news = tasks.Signal()
         self._news_is_due = False
@@ -53,6 +54,11 @@ class Keeper:
         loop.current().on_signal(signal.SIGCHLD, self._reap)
         files = loaded_files()
         self._process.listen(self._serve, files=files, fingerprint=fingerprint(files))
+        # Sessions outlive a home that is only moved, and are there again if it is moved back.
+        folder = os.open(self._process.folder, os.O_RDONLY)
+        self._process.stop_when_removed(
+            lambda: not {"sessions", f"{self._process.name}.sock"} & {*os.listdir(folder)}
+        )
         self._process.ready()
         tasks.call_later(_FIRST_DAEMON_SECONDS, self._stop_if_unused)
         await tasks.wait(self._process.stopping)
@@ -187,7 +193,7 @@ class Keeper:
         return protocol.Probed(seen, end, end > before, pty.input.unwritten)
 
     async def _kill(self, request: protocol.Kill) -> protocol.Killed:
-        left = await end_processes(request.pid, request.started_before)
+        left = await self._killer.end(request.pid, request.started_before)
         self._reap()
         return protocol.Killed(left)
 

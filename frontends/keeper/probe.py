@@ -6,13 +6,13 @@ So it imports little and never raises.
 
 from __future__ import annotations
 
+import ctypes
 import fcntl
 import functools
 import os
 import select
 import sys
 import termios
-import time
 
 from strixcore.keeper_protocol import BIRTHMARK, SHELL_NAMES, Probe
 
@@ -23,10 +23,8 @@ from .procfs import Process
 _RELAYS = frozenset({"doas", "runuser", "script", "su", "sudo"})
 # These hand the terminal to a server, which is none of ours to look at.
 _CLIENTS = frozenset({"screen", "tmux: client"})
-_DEV_TTY = os.makedev(5, 0)
 _TIOCGPTPEER = 0x5441
 # Every other session waits while the keeper looks.
-_LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")
 _MOST_PROCESSES = 256
 _MOST_THREADS = 64
 
@@ -55,27 +53,6 @@ def probe(master_fd: int, shell_pid: int) -> Probe:
         return found
 
 
-def session_processes(shell_pid: int, started_before: float | None = None) -> list[int]:
-    """Every live process of the shell's terminal session, and their descendants.
-
-    Once the shell has gone and its session is empty, its number can be given out again.
-    For a shell that has ended, pass the time of its end (`time.time()`) as `started_before`.
-    """
-    try:
-        if sys.platform != "linux":
-            return _listed_session(shell_pid) if started_before is None else []
-        everyone = procfs.everyone()
-        members = [each for each in everyone if each.session == shell_pid]
-        if started_before is not None:
-            end = started_before - time.time() + time.clock_gettime(time.CLOCK_BOOTTIME)
-            # One survivor from back then proves that the number has been in use ever since.
-            if not any(each.started <= end for each in members):
-                return []
-        return _with_descendants([each.pid for each in members], everyone)
-    except Exception:
-        return []
-
-
 def open_slave(master_fd: int) -> int | None:
     """The program's side of a terminal, where the system can give it."""
     if sys.platform != "linux":
@@ -85,18 +62,6 @@ def open_slave(master_fd: int) -> int | None:
         return fcntl.ioctl(master_fd, _TIOCGPTPEER, flags)
     except OSError:
         return None
-
-
-def _with_descendants(pids: list[int], everyone: list[Process]) -> list[int]:
-    children: dict[int, list[int]] = {}
-    for each in everyone:
-        children.setdefault(each.parent, []).append(each.pid)
-    seen = set(pids)
-    for pid in pids:
-        fresh = [child for child in children.get(pid, ()) if child not in seen]
-        seen.update(fresh)
-        pids += fresh
-    return pids
 
 
 def _inspect(shell: Process, group: int, master_fd: int) -> Probe:
@@ -136,7 +101,7 @@ def _look_behind(front: list[Process], shell: Process) -> Probe:
 
 def _family(shell: Process) -> list[Process]:
     """The shell and its descendants, parents first."""
-    if not _LISTS_CHILDREN:
+    if not procfs.LISTS_CHILDREN:
         return [each for each in procfs.everyone() if each.session == shell.pid]
     family, room = [shell], _MOST_PROCESSES - 1
     for each in family:
@@ -176,8 +141,8 @@ def _look_at_threads(process: Process) -> Probe:
             wait = call and procfs.awaited_input(process.pid, call)
             if not wait or waiting == "read":
                 continue
-            ours = (process.terminal, _DEV_TTY)
-            if any(procfs.device(process.pid, fd) in ours for fd in wait.descriptors):
+            ours = (process.terminal, procfs.DEV_TTY)
+            if any(procfs.terminal(process.pid, fd) in ours for fd in wait.descriptors):
                 alone = len(wait.descriptors) == 1 and not wait.timed
                 waiting, size = "read" if alone else "poll", wait.size
                 others = wait.descriptors if len(wait.descriptors) > 1 else ()
@@ -256,22 +221,6 @@ def _is_readable(fd: int) -> bool:
 
 
 def _darwin_name(pid: int) -> str | None:
-    import ctypes
-
     name = ctypes.create_string_buffer(256)
     ctypes.CDLL(None).proc_name(pid, name, len(name))
     return name.value.decode(errors="replace") or None
-
-
-def _listed_session(shell_pid: int) -> list[int]:
-    import subprocess
-
-    listing = subprocess.run(["/bin/ps", "-axo", "pid="], capture_output=True, timeout=2)
-    members = []
-    for pid in map(int, listing.stdout.split()):
-        try:
-            if os.getsid(pid) == shell_pid:
-                members.append(pid)
-        except OSError:
-            continue
-    return members

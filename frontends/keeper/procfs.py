@@ -1,8 +1,12 @@
-"""What Linux's /proc says of one process. Every function may raise `OSError`: processes go."""
+"""What Linux's /proc says of one process. Every function may raise `OSError`: processes go.
+
+A link in `fd` is only ever read. To follow it would ask the file's mount, which may hang.
+"""
 
 from __future__ import annotations
 
 import os
+import re
 import select
 import struct
 import sys
@@ -27,10 +31,16 @@ _CALLS_BY_MACHINE = {
 }
 CALLS = _CALLS_BY_MACHINE.get(os.uname().machine, {})
 
+LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")
+
 _MOST_DESCRIPTORS = 1024
 _NO_TIMEOUT = 0xFFFFFFFF
 _TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
 _READ_BYTES = 16_384
+DEV_TTY = os.makedev(5, 0)
+_PTS_MAJOR = 136
+# A chroot's path is in front.
+_TERMINAL_PATH = re.compile(r"/dev/(?:tty|pts/([0-9]{1,7}))$")
 
 
 class Process(NamedTuple):
@@ -96,8 +106,12 @@ def processes(pids: list[int]) -> list[Process]:
     return [each for each in found if each.state not in "ZX" or len(threads(each.pid)) > 1]
 
 
+def all_pids() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+
+
 def everyone() -> list[Process]:
-    return processes([int(name) for name in os.listdir("/proc") if name.isdigit()])
+    return processes(all_pids())
 
 
 def threads(pid: int, count: int = 0) -> list[int]:
@@ -120,19 +134,22 @@ def children(pid: int, thread_count: int = 0) -> list[int]:
     return found
 
 
-def device(pid: int, fd: int) -> int:
-    """The device that a descriptor is open on, or 0."""
+def terminal(pid: int, fd: int) -> int | None:
+    """The device number of the terminal that a descriptor is open on, if it is on one."""
     try:
-        return os.stat(f"/proc/{pid}/fd/{fd}").st_rdev
+        found = _TERMINAL_PATH.search(os.readlink(f"/proc/{pid}/fd/{fd}"))
     except FileNotFoundError:
-        return 0
+        return None
+    if not found:
+        return None
+    return os.makedev(_PTS_MAJOR, int(found[1])) if found[1] else DEV_TTY
 
 
 def open_terminal(process: Process) -> int | None:
     """A descriptor on its controlling terminal, if it has that open and we may."""
     for fd in range(3):
         try:
-            if device(process.pid, fd) == process.terminal:
+            if terminal(process.pid, fd) == process.terminal:
                 flags = os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK
                 return os.open(f"/proc/{process.pid}/fd/{fd}", flags)
         except OSError:
@@ -141,8 +158,10 @@ def open_terminal(process: Process) -> int | None:
 
 
 def is_tcp(pid: int, fd: int) -> bool:
+    link = f"/proc/{pid}/fd/{fd}"
     try:
-        return os.getxattr(f"/proc/{pid}/fd/{fd}", "system.sockprotoname").startswith(b"TCP")
+        is_socket = os.readlink(link).startswith("socket:")
+        return is_socket and os.getxattr(link, "system.sockprotoname").startswith(b"TCP")
     except OSError:
         return False
 

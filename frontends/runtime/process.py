@@ -21,6 +21,7 @@ from strixcore.wire import frames
 from strixcore.wire.channel import Channel
 
 from . import loop, sockets
+from .folder_watch import watch_folder
 from .streams import SocketStream
 
 _LOG_BYTES = MIB
@@ -36,6 +37,7 @@ class Process:
         self.stopping = tasks.Latch()
         self.user_file_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         """The soft limit that we were started with, and that sessions get."""
+        self.folder, self.name = folder, name
         self._stem = os.path.join(folder, name)
         self.detach = detach
         self._listener: sockets.Listener | None = None
@@ -70,6 +72,22 @@ class Process:
         self._unlink_socket()
         self._listener = sockets.Listener(sockets.bind_unix(f"{self._stem}.sock"), admit)
 
+    def stop_when_removed(self, is_removed: Callable[[], bool] | None = None) -> None:
+        """Stop once the lock is gone from its place, since another could then start beside us.
+
+        `is_removed` is another test, for whenever the folder moves or loses an entry.
+        """
+
+        def check() -> None:
+            if is_removed() if is_removed else not self._holds_lock():
+                self.stopping.fire()
+
+        try:
+            watch_folder(self.folder, check)
+        except OSError as error:
+            _log.warning("the removal of %s will go unnoticed: %s", self.folder, error.strerror)
+        check()
+
     def ready(self) -> None:
         """Let go of whoever started us. What was printed on stderr until now reaches them."""
         _log.info("started: version %s, pid %d", __version__, os.getpid())
@@ -98,12 +116,20 @@ class Process:
         _log.info("stopped")
 
     def _unlink_socket(self) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(f"{self._stem}.sock")
+        # In a home that was made anew, the socket is another process's.
+        if self._holds_lock():
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(f"{self._stem}.sock")
+
+    def _holds_lock(self) -> bool:
+        try:
+            return os.path.samestat(os.stat(f"{self._stem}.lock"), os.fstat(self._lock_fd))
+        except OSError:
+            return False
 
     def _lock(self) -> None:
         """The descriptor stays open for life. A daemon that is just stopping gets a moment."""
-        fd = os.open(f"{self._stem}.lock", os.O_RDWR | os.O_CREAT, 0o600)
+        fd = self._lock_fd = os.open(f"{self._stem}.lock", os.O_RDWR | os.O_CREAT, 0o600)
         deadline = time.monotonic() + _LOCK_WAIT_SECONDS
         while True:
             try:

@@ -6,6 +6,7 @@ import contextlib
 import errno
 import logging
 import os
+import resource
 import socket
 import struct
 import sys
@@ -20,6 +21,8 @@ from .streams import SocketStream, reset_on_close
 
 _BACKLOG = 4096
 ACCEPTS_PER_TURN = 64
+# Connections leave so many descriptors for serving them: for rings, state files and imports.
+_SPARE_DESCRIPTORS = 16
 _log = logging.getLogger(__name__)
 
 
@@ -58,6 +61,7 @@ class Listener:
     def _accept(self) -> None:
         for _ in range(ACCEPTS_PER_TURN):
             try:
+                _require_spare_descriptors(self.socket)
                 connection, _ = self.socket.accept()
             except (BlockingIOError, ConnectionAbortedError):
                 return
@@ -80,6 +84,12 @@ class Listener:
         task = tasks.Task(serve())
         self.serving.add(task)
         task.done.listen(finish)
+
+
+def _require_spare_descriptors(open_socket: socket.socket) -> None:
+    os.close(lowest_free := os.dup(open_socket.fileno()))
+    if lowest_free + _SPARE_DESCRIPTORS >= resource.getrlimit(resource.RLIMIT_NOFILE)[0]:
+        raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
 
 
 def bind_tcp(host: str, port: int) -> socket.socket:

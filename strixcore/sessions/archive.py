@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import shutil
 import time
 from itertools import islice
 from pathlib import Path
 
 from .. import tasks
-from ..limits import ENDED_SESSION_BYTES, ENDED_SESSION_DAYS, ENDED_SESSIONS
+from ..errors import Unavailable
+from ..limits import ENDED_FULL_RINGS, ENDED_SESSION_BYTES, ENDED_SESSION_DAYS, ENDED_SESSIONS
 from ..scheduler import Timer
 from .scripts import remove_scripts
 from .session import Session
@@ -24,12 +26,15 @@ class Archive:
         self.ended: dict[str, Session] = {}
         """Oldest first."""
         self._bytes = 0
+        self._most_bytes = ENDED_SESSION_BYTES
         self._warm: dict[str, Session] = {}
         self._expiry: Timer | None = None
 
     def add(self, session: Session) -> None:
         self.ended[session.uuid] = session
         self._bytes += stored_bytes(session)
+        if session.final:
+            self._most_bytes = max(self._most_bytes, ENDED_FULL_RINGS * session.final.capacity)
         remove_scripts(session)
         self._trim()
 
@@ -41,6 +46,27 @@ class Archive:
         self._warm[session.uuid] = self._warm.pop(session.uuid, session)
         if len(self._warm) > _WARM_SESSIONS:
             self._warm.pop(next(iter(self._warm))).put_away()
+
+    async def prune(self) -> list[Session]:
+        """Remove them all. Any whose files will not go stays listed, and the error says so."""
+        removed, failures = [], []
+        for session in list(self.ended.values()):
+            try:
+                with contextlib.suppress(FileNotFoundError):
+                    shutil.rmtree(session.folder)
+            except OSError as error:
+                failures.append(f"{session.folder}: {error.strerror}")
+            else:
+                self.remove(session)
+                removed.append(session)
+            await tasks.sleep(0)
+        if failures:
+            raise Unavailable(
+                "cannot_write",
+                f"{len(removed)} were removed, and {len(failures)} could not be ({failures[0]}); "
+                "make the home writable and prune again",
+            )
+        return removed
 
     def remove(self, session: Session) -> None:
         if self.ended.pop(session.uuid, None):
@@ -54,7 +80,7 @@ class Archive:
         while self.ended:
             oldest = next(iter(self.ended.values()))
             left = oldest.ended_at + _KEPT_SECONDS - time.time()
-            over = len(self.ended) > ENDED_SESSIONS or self._bytes > ENDED_SESSION_BYTES
+            over = len(self.ended) > ENDED_SESSIONS or self._bytes > self._most_bytes
             if left > 0 and not (over and len(self.ended) > 1):
                 self._expiry = self._expiry or tasks.call_later(left, self._expire)
                 return

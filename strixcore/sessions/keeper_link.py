@@ -17,7 +17,7 @@ from ..wire.channel import Channel
 R = TypeVar("R")
 
 # A keeper on a busy machine answers well within this.
-_SHORTEST_STALL_SECONDS = 1.0
+_SHORTEST_STALL_SECONDS = 2
 
 
 class KeeperGone(Unavailable):
@@ -64,17 +64,16 @@ class KeeperLink:
 
     async def ask(self, request: Request[R]) -> R:
         """All who ask a silent keeper give up together, so no caller waits out another's time."""
-        now = tasks.now()
-        deadline = (self._silent_since or now) + KEEPER_ANSWER_SECONDS
-        if deadline <= now and not self.closed.fired:
+        left = KEEPER_ANSWER_SECONDS - self._silence()
+        if left <= 0 and not self.closed.fired:
             raise KeeperStalled
-        if isinstance(request, OnTerminal):
-            self._silent_since = self._silent_since or now
+        if isinstance(request, OnTerminal) and self._silent_since is None:
+            self._silent_since = tasks.now()
         number = next(self._ids)
         reply, answered = self._replies[number] = {}, tasks.Signal()
         try:
             self._send(request, {"id": number})
-            await tasks.wait(answered, self.closed, deadline=deadline)
+            await tasks.wait(answered, self.closed, deadline=tasks.now() + left)
         finally:
             del self._replies[number]
             self._leave_if_drained()
@@ -89,10 +88,8 @@ class KeeperLink:
 
         async def stall() -> R:
             await tasks.sleep(seconds)
-            while (silence := tasks.now() - (self._silent_since or tasks.now())) < (
-                _SHORTEST_STALL_SECONDS
-            ):
-                await tasks.sleep(_SHORTEST_STALL_SECONDS - silence)
+            while (left := _SHORTEST_STALL_SECONDS - self._silence()) > 0:
+                await tasks.sleep(left)
             raise KeeperStalled
 
         return await tasks.race(work, stall())
@@ -101,6 +98,9 @@ class KeeperLink:
         """Leave once these sessions have ended. A keeper with no session and no daemon exits."""
         self._draining = set(uuids)
         self._leave_if_drained()
+
+    def _silence(self) -> float:
+        return 0.0 if self._silent_since is None else tasks.now() - self._silent_since
 
     def _leave_if_drained(self) -> None:
         if self._draining is not None and not (self._draining or self._replies):

@@ -7,7 +7,8 @@ import time
 import pytest
 
 from strix_frontends.keeper import procfs
-from strix_frontends.keeper.probe import probe, session_processes
+from strix_frontends.keeper.killing import session_processes
+from strix_frontends.keeper.probe import probe
 from strixcore.keeper_protocol import Probe
 from strixcore.shells.state import Facts, judge
 from tests.support.conditions import eventually, need

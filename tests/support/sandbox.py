@@ -92,6 +92,12 @@ class Sandbox:
         """The pid in a lock file, such as `hub.lock` or `hub/keeper.lock`."""
         return int((self.strix_home / lock).read_text())
 
+    def keepers(self, daemon="hub"):
+        """The pids of the keepers that run, by name. An upgrade may leave several."""
+        sockets = (self.strix_home / daemon).glob("keeper*.sock")
+        pids = {each.stem: self.pid(f"{daemon}/{each.stem}.lock") for each in sockets}
+        return {name: pid for name, pid in pids.items() if is_running(pid)}
+
     def kill(self, lock="hub.lock"):
         pid = self.pid(lock)
         os.kill(pid, signal.SIGKILL)

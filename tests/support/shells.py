@@ -10,7 +10,8 @@ from pathlib import Path
 
 from ptyprocess import PtyProcess
 
-from strix_frontends.keeper.probe import probe, session_processes
+from strix_frontends.keeper.killing import session_processes
+from strix_frontends.keeper.probe import probe
 from strixcore.shells import launch
 from strixcore.shells.state import Facts, judge
 from tests.support.conditions import eventually, need

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import http.client
 import os
 import shlex
@@ -105,17 +106,31 @@ def mcp() -> Findings:
 
 
 def keeper() -> Findings:
-    lock = Path(locate(), "hub/keeper.lock")
+    locks = Path(locate(), "hub/keeper*.lock")
     try:
         (ran,) = _call("sessions_run", command="true", timeoutMs=10_000)["results"]
         fault = None if ran["exitCode"] == 0 else ran["error"] or f"`true` gave {ran['text']!r}"
     except TimeoutError:
         fault = "it does not answer"
     if fault:
-        remedy = f"check your shell's start-up files, and that the pid in {lock} is not stopped"
+        remedy = f"check your shell's start-up files, and that the pids in {locks} are not stopped"
         yield Finding("keeper", "fail", fault, remedy)
     else:
-        yield Finding("keeper", "ok", f"pid {lock.read_text().strip()} ran a command")
+        pids = [pid for lock in sorted(locks.parent.glob(locks.name)) if (pid := _holder(lock))]
+        detail = f"pid {' or '.join(pids)} ran a command"
+        if len(pids) > 1:
+            detail += "; a keeper from before an upgrade exits when its last session ends"
+        yield Finding("keeper", "ok", detail)
+
+
+def _holder(lock: Path) -> str | None:
+    """The pid in a lock file, unless that process has gone."""
+    with lock.open() as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return file.read().strip()
+    return None
 
 
 def agents() -> Findings:

@@ -26,11 +26,11 @@ class Attach(OnSession[None]):
 
     async def run(self, call: Call, session: Session) -> None:
         viewer = Viewer(session, call, unbroken=self.unbroken)
-        keyboard = Keyboard(session, call, read_only=self.read_only)
+        keyboard = Keyboard(session, call, viewer, read_only=self.read_only)
         adopts = self.adopt and not session.ended
         with adopted(session, call.caller) if adopts else contextlib.nullcontext():
             await keyboard.fit(self.cols, self.rows)
-            await tasks.race(viewer.show(self.cursor), keyboard.listen(viewer))
+            await tasks.race(viewer.show(self.cursor), keyboard.listen())
         call.channel.send_result({"exitCode": session.exit_code})
         await call.channel.leave()
 

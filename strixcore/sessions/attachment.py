@@ -1,9 +1,11 @@
 """The daemon's side of an attached terminal.
 
-It sends `{joined, cols, rows}` first. Each data frame follows a `{cursor, repaint}`, which gives
-the offset to resume from once the frame is shown. Between them come `{writer}`, when the caller
-gains or loses the session; `{refused}`, when its keys were not taken; and `{dropped}`.
-It takes keys as data frames, and `{cols, rows, repaint}`.
+It sends `{joined, cols, rows, counts}` first. Each data frame follows a `{cursor, repaint}`, which
+gives the offset to resume from once the frame is shown. Between them come `{writer}`, when the
+caller gains or loses the session; `{refused}`, when its keys were not taken; `{dropped}`;
+`{took}`, the bytes of keys that have been dealt with; and `{ask}`, a list of colours.
+It takes keys as data frames, `{cols, rows, repaint}`, and `{colours, truecolor}` for each `{ask}`.
+Version 0.1 gives no `counts` or `{took}`, and neither asks nor answers.
 """
 
 from __future__ import annotations
@@ -14,11 +16,12 @@ from typing import TYPE_CHECKING
 
 from .. import tasks
 from ..errors import BadRequest, Forbidden, Unavailable
-from ..limits import ATTACH_LAG_BYTES, KIB, SCROLLBACK_LINES, TERMINAL_COLS, TERMINAL_ROWS
+from ..limits import ATTACH_LAG_BYTES, KIB, TERMINAL_COLS, TERMINAL_ROWS
+from ..shapes import JsonObject
 from ..terminal.escapes import passable_length
 from ..terminal.pacing import Pace
-from ..terminal.queries import fit_to_show
-from ..terminal.screen import repaint
+from ..terminal.queries import Colours, fit_to_show
+from ..terminal.repaint import repaint
 from ..wire import frames
 from .input import SessionEnded
 from .session import Session
@@ -28,7 +31,7 @@ if TYPE_CHECKING:
     from ..dispatch.dispatcher import Call
 
 _FRAME_BYTES = 32 * KIB
-_CLEAR = b"\x1b[H\x1b[J"
+_COLOUR_SECONDS = 1.0
 _FULL_QUEUE_SECONDS = 0.1
 
 
@@ -55,22 +58,21 @@ class Viewer:
     def __init__(self, session: Session, call: Call, *, unbroken: bool) -> None:
         self._session, self._caller, self._channel = session, call.caller, call.channel
         self._unbroken = unbroken
-        self._cursor = self._painted_at = 0
+        self._cursor = 0
+        self.window: tuple[int, int] | None = None
         self._is_writer = False
         self._refusal: str | None = None
         self._refused = self._outdated = False
-        self._lacks_main_screen = False
-        """It was painted while the alternate screen hid the main one."""
 
     async def show(self, cursor: int | None) -> None:
         """Until the session has ended and all of its output is sent."""
         session, pace = self._session, Pace()
-        self._channel.send({"joined": session.uuid, "cols": session.cols, "rows": session.rows})
+        size = {"cols": session.cols, "rows": session.rows}
+        self._channel.send({"joined": session.uuid, **size, "counts": True})
         if cursor is None:
             await self._repaint(joining=True)
         else:
-            self._cursor = self._painted_at = cursor
-            self._lacks_main_screen = session.terminal.modes.alt_screen and not self._unbroken
+            self._cursor = cursor
         while True:
             self._tell_news()
             if not self._unbroken and session.end - self._cursor > ATTACH_LAG_BYTES:
@@ -107,8 +109,7 @@ class Viewer:
         session = self._session
         if self._refused and not session.writer:
             self._refused, self._outdated = False, not self._unbroken
-        left = self._lacks_main_screen and not session.terminal.modes.alt_screen
-        return self._outdated or (left and self._cursor > self._painted_at)
+        return self._outdated
 
     async def _pass_on(self) -> bool:
         """Send some output. False, without suspending, if there is none."""
@@ -131,17 +132,9 @@ class Viewer:
         return True
 
     async def _repaint(self, *, joining: bool = False) -> None:
-        terminal, earlier, self._outdated = self._session.terminal, b"", False
-        async with terminal.drawn() as replay:
-            emulator = replay.emulator
-            if joining:
-                # What the terminal showed, and the session's history, go into its scrollback.
-                history = emulator.lines(-min(SCROLLBACK_LINES, emulator.history_rows), 0)
-                ends = "\r\n" * (emulator.size[1] - 1)
-                earlier = ("".join(f"{line}\r\n" for line in history) + ends).encode()
-            picture = earlier + b"\x1b[?1049h" * emulator.alt_screen + _CLEAR
-            picture += await repaint(replay) + replay.modes.other_sequence()
-            self._lacks_main_screen, self._painted_at = emulator.alt_screen, replay.drawn
+        self._outdated = False
+        async with self._session.terminal.drawn() as replay:
+            picture = await repaint(replay, joining=joining, window=self.window)
             self._send(picture, replay.drawn, repaint=True)
 
     def _send(self, data: bytes, cursor: int, *, repaint: bool = False) -> None:
@@ -150,37 +143,65 @@ class Viewer:
 
 
 class Keyboard:
-    """Of several terminals, the session has the size of the last that typed or changed."""
+    """Of several terminals, the session has the size and colours of the last that was used."""
 
-    def __init__(self, session: Session, call: Call, *, read_only: bool) -> None:
+    def __init__(self, session: Session, call: Call, viewer: Viewer, *, read_only: bool) -> None:
         self._session, self._caller, self._channel = session, call.caller, call.channel
-        self._read_only = read_only
+        self._viewer, self._read_only = viewer, read_only
         self._size: tuple[int, int] | None = None
+        self._colours: Colours | None = Colours()
+        """None while the last question is unanswered."""
+        self._answered = tasks.Signal()
 
-    async def listen(self, viewer: Viewer) -> None:
+    async def listen(self) -> None:
         """It ends only by raising, when the caller has gone."""
-        while frame := await self._channel.receive_frame():
-            if frame[0] != frames.DATA:
-                message = frames.parse_message(frame[1])
-                await self.fit(message.get("cols"), message.get("rows"))
-                if message.get("repaint"):
-                    viewer.outdate()
-            elif not self._read_only:
-                try:
-                    await self._type(frame[1])
-                except Forbidden as error:
-                    viewer.refuse(error)
-                except SessionEnded:
-                    pass
+        self._take_seat()
+        try:
+            while frame := await self._channel.receive_frame():
+                if frame[0] != frames.DATA:
+                    await self._hear(frames.parse_message(frame[1]))
+                elif not self._read_only:
+                    await self._take_keys(frame[1])
+        finally:
+            self._session.terminal.unseat(self)
+            self._answered.fire()
         raise ConnectionResetError
 
+    async def colours(self, names: list[str]) -> Colours:
+        """A terminal that has not answered is not waited for again until it does."""
+        if self._colours is not None:
+            self._colours = None
+            self._channel.send({"ask": names})
+            await tasks.wait(self._answered, deadline=tasks.now() + _COLOUR_SECONDS)
+        return self._colours or Colours()
+
     async def fit(self, cols: object, rows: object) -> None:
-        if self._read_only or not (isinstance(cols, int) and isinstance(rows, int)):
-            return
-        if min(cols, rows) > 0:
-            self._size = min(cols, TERMINAL_COLS), min(rows, TERMINAL_ROWS)
-            with contextlib.suppress(Forbidden, SessionEnded):
-                await self._resize()
+        if isinstance(cols, int) and isinstance(rows, int) and min(cols, rows) > 0:
+            self._size = self._viewer.window = min(cols, TERMINAL_COLS), min(rows, TERMINAL_ROWS)
+            if not self._read_only:
+                with contextlib.suppress(Forbidden, SessionEnded):
+                    await self._resize()
+
+    def _take_seat(self) -> None:
+        if not self._read_only:
+            self._session.terminal.seat(self)
+
+    async def _hear(self, message: JsonObject) -> None:
+        if "colours" in message:
+            self._colours = Colours.checked(message["colours"], message.get("truecolor"))
+            self._answered.fire()
+        await self.fit(message.get("cols"), message.get("rows"))
+        if message.get("repaint"):
+            self._viewer.outdate()
+
+    async def _take_keys(self, keys: bytes) -> None:
+        try:
+            await self._type(keys)
+        except Forbidden as error:
+            self._viewer.refuse(error)
+        except SessionEnded:
+            pass
+        self._channel.send({"took": len(keys)})
 
     async def _resize(self) -> None:
         self._session.input.check(self._caller)
@@ -189,6 +210,7 @@ class Keyboard:
 
     async def _type(self, keys: bytes) -> None:
         await self._resize()
+        self._take_seat()
         while True:
             try:
                 async with self._session.turn:

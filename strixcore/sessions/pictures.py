@@ -129,6 +129,5 @@ async def _encode(emulator: Emulator, first: int, styled: Iterable[list[Run]]) -
 def _encode_run(run: Run) -> list[object]:
     if run.style == PLAIN:
         return [run.text, run.width]
-    foreground, background, *attributes = run.style
-    bits = sum(1 << bit for bit, on in enumerate(attributes) if on)
-    return [run.text, run.width, foreground, background, bits]
+    bits = sum(1 << bit for bit, on in enumerate(run.style.attributes) if on)
+    return [run.text, run.width, run.style.fg, run.style.bg, bits]

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import importlib
 import re
+import weakref
 from collections.abc import Iterator
 from functools import cache, partial
 from itertools import groupby
@@ -11,7 +13,7 @@ from typing import Any, NamedTuple
 
 from .. import tasks
 from ..limits import MIB, TERMINAL_COLS
-from .styles import PLAIN, Colour, Run, Style
+from .styles import PLAIN, Colour, Run, Style, rare_codes
 
 _SLICE_BYTES = 1024
 _SLICE_CELLS = 8_000_000
@@ -23,6 +25,8 @@ _UNFINISHED_COUNT = re.compile(rb"\x1b(?:\[\d{0,20})?\Z")
 _LONG_REPEAT = re.compile(rb"\x1b\[(\d{4,20})b")
 _MARGINS = re.compile(rb"\x1b\[\d+;\d+r")
 _OTHER_CHARSET = re.compile(rb"\x1b[()*+][^B]")
+_TAB_STOP = re.compile(rb"\x1b\[(\d+)G")
+_LINK_BYTES = 2048
 _INSERT_MODE, _ORIGIN_MODE, _WRAP_MODE = 4, 6, 7
 # One of these can cost as much as a hundred kilobytes of text.
 _LARGE_REPEAT = re.compile(rb"(?<=\d{3}[bSTLM@IZ])")
@@ -86,6 +90,24 @@ class Emulator:
             lib.ghostty_terminal_get(handle, lib.GHOSTTY_TERMINAL_DATA_CURSOR_PENDING_WRAP, is_full)
             piece = (_NOTHING if is_full[0] else _ERASE_LINE) + piece
             lib.ghostty_terminal_vt_write(handle, piece, len(piece))
+
+    def copy(self) -> Emulator:
+        ffi, lib, check = self._ffi, self._lib, self._core.check
+        data, length = ffi.new("uint8_t**"), ffi.new("size_t*")
+        decoder, made = ffi.new("GhosttySnapshotDecoder*"), ffi.new("GhosttyTerminal*")
+        check(lib.ghostty_snapshot_encode_alloc(self._handle, ffi.NULL, data, length), "snapshot")
+        try:
+            new = lib.ghostty_snapshot_decoder_new_buf
+            check(new(ffi.NULL, decoder, data[0], length[0]), "decoder_new")
+            check(lib.ghostty_snapshot_decoder_decode(decoder[0], made), "decode")
+        finally:
+            lib.ghostty_snapshot_decoder_free(decoder[0])
+            lib.ghostty_free(ffi.NULL, data[0], length[0])
+        twin = copy.copy(self)
+        twin._terminal, twin._handle, twin._held = copy.copy(self._terminal), made[0], b""
+        twin._terminal._t = made
+        twin._terminal._free = weakref.finalize(twin._terminal, lib.ghostty_terminal_free, made[0])
+        return twin
 
     def reset(self) -> None:
         """Make it as new, whatever sequence it was in the middle of."""
@@ -165,28 +187,60 @@ class Emulator:
 
     def wraps(self, row: int) -> bool:
         """Whether this row's line goes on in the next."""
-        packed, wraps = self._ffi.new("GhosttyRow*"), self._ffi.new("bool*")
-        self._lib.ghostty_grid_ref_row(self._ref(0, row), packed)
-        self._lib.ghostty_row_get(packed[0], self._lib.GHOSTTY_ROW_DATA_WRAP, wraps)
-        return bool(wraps[0])
+        return self._row_has(row, self._lib.GHOSTTY_ROW_DATA_WRAP)
+
+    def wrapped_width(self, row: int) -> int:
+        """0 if it does not wrap. One short of all, if a wide character did not fit at its end."""
+        if not self.wraps(row):
+            return 0
+        cols, lib, cell = self.size[0], self._lib, self._ffi.new("GhosttyCell*")
+        lib.ghostty_grid_ref_cell(self._ref(cols - 1, row), cell)
+        wide = self._cell(cell[0], lib.GHOSTTY_CELL_DATA_WIDE, "GhosttyCellWide*")
+        return cols - int(wide == lib.GHOSTTY_CELL_WIDE_SPACER_HEAD)
+
+    def links(self, row: int) -> dict[int, str]:
+        """The addresses that a row's cells link to, by column."""
+        if not self._row_has(row, self._lib.GHOSTTY_ROW_DATA_HYPERLINK):
+            return {}
+        uri, length = self._ffi.new("uint8_t[]", _LINK_BYTES), self._ffi.new("size_t*")
+        found, ref = {}, self._ref(0, row)
+        for ref.x in range(self.size[0]):
+            failed = self._lib.ghostty_grid_ref_hyperlink_uri(ref, uri, len(uri), length)
+            if length[0] and not failed:
+                found[ref.x] = self._ffi.buffer(uri, length[0])[:].decode(errors="replace")
+        return {col: link for col, link in found.items() if link.isprintable()}
+
+    def tab_stops(self) -> list[int]:
+        return [int(col) - 1 for col in _TAB_STOP.findall(self._state("tabstops"))]
 
     def pen(self) -> bytes:
         """What gives a terminal that shows this screen its cursor, style and margins too."""
+        pen = self._state("scrolling_region", "cursor", "style", "hyperlink", "charsets")
+        return pen.removeprefix(self._state()) + (b"" if self.cursor_visible else b"\x1b[?25l")
+
+    def _state(self, *parts: str) -> bytes:
+        """The formatter must draw something, so it draws the first cell too."""
         ffi, lib = self._ffi, self._lib
         options = self._core.init_sized("GhosttyFormatterTerminalOptions")
         options.emit = lib.GHOSTTY_FORMATTER_FORMAT_VT
-        # The formatter must draw something, so it draws the first cell again.
         options.selection = selection = self._select(0, 1)
         selection.end = selection.start
-        options.extra.scrolling_region = True
-        extra = options.extra.screen
-        extra.cursor = extra.style = extra.charsets = True
+        for part in parts:
+            setattr(
+                options.extra if hasattr(options.extra, part) else options.extra.screen, part, 1
+            )
         formatter = ffi.new("GhosttyFormatter*")
         made = lib.ghostty_formatter_terminal_new(ffi.NULL, formatter, self._handle, options[0])
         self._core.check(made, "formatter_new")
         with ffi.gc(formatter[0], lib.ghostty_formatter_free) as handle:
             drawn: str = self._core.read_buf(partial(lib.ghostty_formatter_format_buf, handle))
-        return b"\x1b[H" + drawn.encode() + (b"" if self.cursor_visible else b"\x1b[?25l")
+        return drawn.encode()
+
+    def _row_has(self, row: int, key: int) -> bool:
+        packed, has = self._ffi.new("GhosttyRow*"), self._ffi.new("bool*")
+        self._lib.ghostty_grid_ref_row(self._ref(0, row), packed)
+        self._lib.ghostty_row_get(packed[0], key, has)
+        return bool(has[0])
 
     def styled_history(self, rows: range) -> Iterator[list[Run]]:
         """As `styled_rows`, for rows below 0. It is slower, since it asks for each cell."""
@@ -288,6 +342,9 @@ class Emulator:
             strike=style.strikethrough,
             reverse=style.inverse,
             hidden=style.invisible,
+            rare=rare_codes(
+                style.blink, style.overline, style.underline, self._colour(style.underline_color)
+            ),
         )
 
     def _colour(self, colour: Any) -> Colour:

@@ -1,11 +1,11 @@
-"""What an emulator shows, as a result or as escapes."""
+"""What an emulator shows, as a result."""
 
 from __future__ import annotations
 
 from ..results.reading import Highlight, Position, Screen
 from .pacing import Pace
 from .replay import Replay
-from .styles import Run, draw_row
+from .styles import Run
 
 _MOST_HIGHLIGHTS = 200
 
@@ -31,15 +31,6 @@ async def describe(replay: Replay, scrollback: int) -> Screen:
         stale=replay.stale,
         next_cursor=replay.drawn,
     )
-
-
-async def repaint(replay: Replay) -> bytes:
-    """What makes a blank terminal of the same size look the same."""
-    rows, pace = [], Pace()
-    for row, runs in enumerate(replay.emulator.styled_rows()):
-        rows.append(draw_row(row, runs))
-        await pace.breathe()
-    return "".join(rows).encode() + replay.emulator.pen()
 
 
 def _highlights(row: int, runs: list[Run]) -> list[Highlight]:

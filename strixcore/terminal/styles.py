@@ -20,9 +20,16 @@ class Style(NamedTuple):
     strike: bool = False
     reverse: bool = False
     hidden: bool = False
+    rare: str = ""
+    """The codes of what only a real terminal draws: blinking, overlines and fancy underlines."""
+
+    @property
+    def attributes(self) -> tuple[bool, ...]:
+        return self[2:-1]
 
     def sequence(self) -> str:
-        codes = [code for code, on in zip(_ATTRIBUTE_CODES, self[2:], strict=True) if on]
+        codes = [code for code, on in zip(_ATTRIBUTE_CODES, self.attributes, strict=True) if on]
+        codes += filter(None, [self.rare])
         return f"\x1b[{';'.join(['0', *codes, *_colour(self.fg, 30), *_colour(self.bg, 40)])}m"
 
 
@@ -38,10 +45,13 @@ class Run(NamedTuple):
     style: Style
 
 
-def draw_row(row: int, runs: list[Run]) -> str:
-    """What puts these runs on a blank row."""
-    cells = "".join(run.style.sequence() + run.text for run in runs)
-    return f"\x1b[{row + 1}H{cells}\x1b[m" if runs else ""
+def rare_codes(blink: bool, overline: bool, underline: int, underline_colour: Colour) -> str:
+    codes = ["5"] * blink + ["53"] * overline + [f"4:{underline}"] * (underline > 1)
+    if isinstance(underline_colour, str):
+        codes.append("58:2::{}:{}:{}".format(*bytes.fromhex(underline_colour[1:])))
+    elif underline_colour is not None:
+        codes.append(f"58:5:{underline_colour}")
+    return ";".join(codes)
 
 
 def _colour(colour: Colour, base: int) -> list[str]:

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from strixcore.terminal.emulator import Emulator
 from strixcore.terminal.queries import fit_to_show
 from strixcore.terminal.scanner import Scanner
-from strixcore.terminal.screen import repaint
 from tests.support.tape import NONCE, Tape
 
 
@@ -153,40 +152,6 @@ def test_output_is_drawn_at_the_size_it_was_written_for(tape):
     tape.write("\x1b[99;99Hb")
     for terminal in (live, tape.terminal()):
         assert tape.screen(terminal).lines[5:] == [" " * 39 + "a", "", " " * 49 + "b"]
-
-
-DRAWING = [
-    *(
-        "ab",
-        "日",
-        "e\u0301",
-        " ",
-        "\r\n",
-        "\x1b[K",
-        "\x1b[H",
-        "\x1b[3;9H",
-        "\x1b[2;4r",
-        "\x1b[?25l",
-    ),
-    *("\x1b[m", "\x1b[7m", "\x1b[1;4;92m", "\x1b[44m", "\x1b[38;5;99m", "\x1b[48;2;1;2;3m"),
-]
-
-
-@given(st.lists(st.sampled_from(DRAWING), max_size=25))
-def test_a_repaint_makes_a_terminal_that_goes_on_alike(tokens):
-    async def copy(terminal):
-        async with terminal.drawn() as replay:
-            return replay.emulator, await repaint(replay)
-
-    with Tape("".join(tokens), size=(60, 6)) as tape:
-        original, drawn = tape.loop.run(copy(tape.terminal()))
-    twin = Emulator(original.size, 0)
-    twin.write(drawn)
-    for more in (b"", b"x\r\n\r\n\r\ny"):
-        original.write(more)
-        twin.write(more)
-        assert list(twin.styled_rows()) == list(original.styled_rows())
-        assert (twin.cursor, twin.cursor_visible) == (original.cursor, original.cursor_visible)
 
 
 @pytest.mark.parametrize("cut", range(9))

@@ -38,6 +38,8 @@ class Console:
         """A descriptor that gives a byte for each signal."""
         self._leftovers = Leftovers()
         self._line_open = False
+        self.signature = b"\x1b]7844;%s\x1b\\" % os.urandom(8).hex().encode()
+        """Written before each repaint. Terminals ignore it, and sessions pass it on."""
 
     @contextlib.contextmanager
     def taken(self) -> Iterator[None]:
@@ -61,10 +63,12 @@ class Console:
 
     def show(self, output: bytes, *, repaint: bool = False) -> None:
         if repaint:
-            write_all(SCREEN, self._leftovers.undo())
-        self._leftovers.watch(output)
-        write_all(SCREEN, output)
+            write_all(SCREEN, self._leftovers.undo() + self.signature)
+        write_all(SCREEN, self._leftovers.watch(output) + output)
         self._line_open = not output.endswith(b"\n") if output else self._line_open
+
+    def ask(self, queries: bytes) -> None:
+        write_all(SCREEN, queries)
 
     def overlay(self, note: str) -> None:
         """Over the top row, until the next repaint."""

@@ -6,11 +6,22 @@ import re
 
 _SETTING = re.compile(
     rb"\x1b(?!\[[\d;]*+[mKH])(?:\[\?(?P<modes>[\d;]{1,64}[hl])|\[(?P<keys>[<>=][\d;]{0,16})u"
-    rb"|(?P<reset>c)|(?P<other>=|\[4h|\[>4;[12]m|\[\d+ q|\[\d*;\d+r|\(0|\](?:[48]|1[012]);))"
+    rb"|\[(?P<title_stack>2[23])(?:;\d){0,2}t|\](?P<title>[012]);|(?P<reset>c)"
+    rb"|(?P<other>=|H|\[(?:4|20)h|\[>4;[12]m|\[\d+ q|\[\d*;\d+r|\[[03]?g|[()]0"
+    rb"|\](?:[48]|1[01279]|22|9;4);))"
 )
+_PUSH_TITLE, _POP_TITLE = b"\x1b[22;0t", b"\x1b[23;0t"
 _UNDO = {
     rb"=": b"\x1b>",
     rb"\[4h": b"\x1b[4l",
+    rb"\[20h": b"\x1b[20l",
+    # A tab stop at every eighth column.
+    rb"H|\[\d?g": b"\x1b[?5W",
+    rb"\)0": b"\x1b)B\x0f",
+    rb"\]9;4;": b"\x1b]9;4;0\x07",
+    rb"\]17;": b"\x1b]117\x07",
+    rb"\]19;": b"\x1b]119\x07",
+    rb"\]22;": b"\x1b]22;text\x07",
     rb"\[>4.*": b"\x1b[>4m",
     rb".* q": b"\x1b[0 q",
     # Setting the margins also moves the cursor.
@@ -27,27 +38,36 @@ _ALT_SCREENS = frozenset((47, 1047, 1049))
 _ON_AT_FIRST = frozenset((7, 8, 25))
 _SAVES_CURSOR = 1048
 _MOST_MODES = 256
+_MOST_TITLES = 32
 
 
 class Leftovers:
     """Takes output that is cut only between sequences."""
 
     def __init__(self) -> None:
+        self._pushed_titles = 0
         self._forget()
 
     @property
     def alt_screen(self) -> bool:
         return bool(self._switched & _ALT_SCREENS)
 
-    def watch(self, output: bytes) -> None:
+    def watch(self, output: bytes) -> bytes:
+        """Gives what must be written first, so that this output can be undone."""
         if b"\x1b" not in output:
-            return
-        self._styled = True
+            return b""
+        self._styled, first = True, b""
         for setting in _SETTING.finditer(output):
             if setting.lastgroup == "modes":
                 self._switch(setting["modes"])
             elif setting.lastgroup == "keys":
                 self._stack_keys(setting["keys"])
+            elif setting.lastgroup == "title":
+                if not self._pushed_titles:
+                    self._pushed_titles, first = 1, first + _PUSH_TITLE
+            elif setting.lastgroup == "title_stack":
+                step = 1 if setting["title_stack"] == b"22" else -1
+                self._pushed_titles = min(max(0, self._pushed_titles + step), _MOST_TITLES)
             elif setting.lastgroup == "reset":
                 self._forget()
                 self._styled = True
@@ -55,6 +75,7 @@ class Leftovers:
                 self._undo.update(
                     undo for form, undo in _UNDO.items() if re.fullmatch(form, setting["other"])
                 )
+        return first
 
     def undo(self) -> bytes:
         """What puts the terminal back, after which nothing is left."""
@@ -66,6 +87,8 @@ class Leftovers:
             for mode in sorted(self._switched - _ALT_SCREENS)
         )
         steps += (self._unstack_keys(False), *sorted(self._undo), b"\x1b[m" * self._styled)
+        steps.append(_POP_TITLE * self._pushed_titles)
+        self._pushed_titles = 0
         self._forget()
         return b"".join(steps)
 

@@ -10,13 +10,16 @@ import signal
 import time
 from typing import Any
 
-from strixcore.client.connection import Connection, ConnectionLost
-from strixcore.errors import HubUnavailable, Unavailable
+from strixcore.client.connection import Connection, ConnectionLost, connect_hub
+from strixcore.errors import BadRequest, HubUnavailable, Unavailable
+from strixcore.home import HUB_SOCKET, locate
 from strixcore.wire import frames
 
 from .. import display
 from ..invocation import Invocation
+from .colours import ColourQuestions
 from .console import KEYBOARD, Console, window_size
+from .typed import Typed
 
 # Ctrl-], also as kitty's and xterm's extended keyboards send it.
 _DETACH = re.compile(rb"\x1d|\x1b\[(?:93(?::\d*)*;(?:5|69|133|197)(?::1)?u|27;5;93~)")
@@ -24,7 +27,9 @@ _INTERRUPT = b"\x03"
 _RETRY_SECONDS = 0.2
 _UNNOTICED_SECONDS = 2.0
 _NO_DAEMON_SECONDS = 30.0
+_LATE_REPLY_SECONDS = 0.2
 _READ_BYTES = 65_536
+_KEYS_LOST = "keys were lost; check what arrived, then Ctrl-G to type on"
 
 
 class _Detached(Exception):
@@ -55,6 +60,7 @@ def attach(
         except _Detached:
             status = None
         finally:
+            passthrough.await_replies()
             if tidy:
                 with contextlib.suppress(OSError):
                     console.make_room()
@@ -76,8 +82,8 @@ class _Passthrough:
         self._header: dict[str, Any] = {}
         """What the daemon said of the data frame that comes next."""
         self._joined = False
-        self._keys = b""
-        """Typed, and not yet sent."""
+        self._typed, self._colours = Typed(), ColourQuestions()
+        self._counts_keys = self._told_lost = False
         self._resized = False
         self._session_size = 0, 0
         self._away_since: float | None = None
@@ -87,6 +93,9 @@ class _Passthrough:
     def run(self, where: dict[str, object]) -> int:
         while True:
             try:
+                if self._away_since and self._hub_was_stopped():
+                    self._sit_out("the hub is stopped; `strix hub start` starts it")
+                    continue
                 with contextlib.closing(self._cli.connect()) as connection:
                     self._request(connection, where)
                     return self._relay(connection)
@@ -101,6 +110,19 @@ class _Passthrough:
                     raise
                 self._sit_out("the node is offline")
 
+    def await_replies(self) -> None:
+        """Or the user's shell would take them for keys."""
+        deadline = time.monotonic() + _LATE_REPLY_SECONDS
+        with contextlib.suppress(OSError):
+            while self._colours.unanswered and (left := deadline - time.monotonic()) > 0:
+                if select.select([KEYBOARD], [], [], left)[0]:
+                    self._colours.take_replies(os.read(KEYBOARD, _READ_BYTES))
+
+    def _hub_was_stopped(self) -> bool:
+        """Only a hub that died leaves its socket behind."""
+        is_hub = self._cli.connect is connect_hub
+        return is_hub and not os.path.exists(os.path.join(locate(), HUB_SOCKET))
+
     def _request(self, connection: Connection, where: dict[str, object]) -> None:
         # An adoption outlives a dead link for a while, and must know its owner again.
         connection.client = self._client
@@ -112,14 +134,13 @@ class _Passthrough:
         while True:
             while frame := connection.next_frame():
                 if frame[0] == frames.DATA:
-                    self._console.show(frame[1], repaint=self._header["repaint"])
-                    self._cursor = self._header["cursor"]
-                    self._warn_of_size()
+                    self._show(frame[1])
                 elif "result" in (message := frames.parse_message(frame[1])):
                     return _status(message["result"])
                 else:
                     self._hear(message)
             self._send_input(connection)
+            self._warn_of_loss()
             if not self._joined and self._away_since:
                 self._note_absence("no answer yet")
             try:
@@ -129,10 +150,33 @@ class _Passthrough:
                 self._send_input(connection)
                 raise
 
+    def _show(self, output: bytes) -> None:
+        if self._console.signature in output:
+            raise BadRequest(
+                "attach_to_self",
+                "that session shows this terminal, so each would repeat the other for ever; "
+                "attach from another terminal, or detach it from this one first",
+            )
+        self._console.show(output, repaint=self._header["repaint"])
+        self._cursor = self._header["cursor"]
+        self._warn_of_size()
+        # A repaint covers the warning.
+        self._told_lost &= self._from_start or not self._header["repaint"]
+        if not self._counts_keys:
+            # From version 0.1, output is the only sign that keys have arrived.
+            self._typed.confirm()
+
     def _hear(self, message: dict[str, Any]) -> None:
         if "cursor" in message:
             self._header = message
+        elif "took" in message:
+            self._typed.confirm(message["took"])
+        elif "ask" in message:
+            self._console.ask(self._colours.ask(message["ask"]))
         elif "joined" in message:
+            if self._away_since:
+                self._typed.discard_if_stale()
+            self._counts_keys, self._told_lost = message.get("counts", False), False
             self._repaint_due = self._told_away and not self._from_start
             self._joined, self._away_since, self._told_away = True, None, False
             self._session_size = message["cols"], message["rows"]
@@ -140,6 +184,11 @@ class _Passthrough:
             self._note(message["refused"])
         self._adopt = message.get("writer", self._adopt)
         self.dropped += message.get("dropped", 0)
+
+    def _warn_of_loss(self) -> None:
+        if self._joined and self._typed.lost and not self._told_lost:
+            self._told_lost = True
+            self._note(_KEYS_LOST)
 
     def _warn_of_size(self) -> None:
         (cols, rows), ours = self._session_size, window_size()
@@ -165,35 +214,47 @@ class _Passthrough:
         self._resized = True
 
     def _take_keys(self, keys: bytes) -> None:
-        detach = _DETACH.search(keys)
-        deaf = self._read_only or self._told_away
-        if not deaf:
-            self._keys += keys[: detach.start()] if detach else keys
-        if detach or not keys or (deaf and _INTERRUPT in keys):
+        if not keys:
             raise _Detached
+        keys, was_lost = self._colours.take_replies(keys), self._typed.lost
+        detach = _DETACH.search(keys)
+        interrupted = _INTERRUPT in keys and (self._read_only or self._told_away)
+        if not (self._read_only or interrupted):
+            self._typed.add(keys[: detach.start()] if detach else keys)
+        if detach or interrupted:
+            raise _Detached
+        if was_lost:
+            # Say it again to whoever types on, or take the warning away.
+            self._told_lost &= self._from_start and b"\r" not in keys
+            self._repaint_due |= not (self._typed.lost or self._from_start)
 
     def _send_input(self, connection: Connection) -> None:
         if not self._joined:
             return
-        keys, self._keys = self._keys, b""
         resized, self._resized = self._resized, False
         repaint, self._repaint_due = self._repaint_due, False
         # What has already arrived is still to be shown, and the next read finds the loss.
         with contextlib.suppress(ConnectionLost):
             if resized or repaint:
                 connection.send({**window_size(), "repaint": repaint or self._read_only})
-            if keys:
-                connection.send_data(keys)
+            if answer := self._colours.answer():
+                connection.send(answer)
+            if self._typed.unsent:
+                connection.send_data(self._typed.unsent)
+                self._typed.note_sent()
 
     def _sit_out(self, cause: str) -> None:
         self._joined = False
+        self._typed.note_drop()
         self._note_absence(cause)
+        # Keys typed in a short absence are sent afterwards. After a long one they may be stale.
+        if self._told_away:
+            self._typed.discard()
         self._await_input(None, _RETRY_SECONDS)
 
     def _note_absence(self, cause: str) -> None:
-        """Keys typed in a short absence are sent afterwards. After a long one they may be stale."""
         if self._away_for() > _UNNOTICED_SECONDS and not self._told_away:
-            self._told_away, self._keys = True, b""
+            self._told_away = True
             self._note(f"reconnecting, Ctrl-] leaves: {cause}")
 
     def _away_for(self) -> float:

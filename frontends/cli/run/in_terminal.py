@@ -15,7 +15,7 @@ from strixcore.limits import UNLIMITED
 from strixcore.results.sessions import RunResult
 from strixcore.shapes import to_json
 
-from ..attach import attach, window_size
+from ..attach import attach, colour_variables, window_size
 from ..invocation import ERROR, Invocation
 from .job import Job, read_stdin
 
@@ -26,7 +26,8 @@ _LEFT_RUNNING = 148
 
 def run_joined(cli: Invocation, job: Job) -> int:
     """The person's terminal is the command's."""
-    start = {"nodeId": job.node, "name": job.name, "what": job.what, **window_size()}
+    what = {**job.what, "env": {**colour_variables(), **(job.env or {})}}
+    start = {"nodeId": job.node, "name": job.name, "what": what, **window_size()}
     uuid = cli.call("sessions_begin", **start, pagers=True)["uuid"]
     status = attach(cli, uuid, from_start=True)
     if status is None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import select
 import signal
@@ -16,9 +17,12 @@ from ..display import printable
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
+    from typing import NoReturn
 
 _LONGEST_LINE = 64 * 1024
+_SIGNAL_SECONDS = 1.0
 _writing = threading.Lock()
+_began_at_terminal = os.isatty(0)
 
 
 class Lines:
@@ -51,6 +55,8 @@ class Interrupts:
 
     def __init__(self) -> None:
         self.count = 0
+        self._heard = threading.Event()
+        self._catching = False
         self._listeners: list[Callable[[], object]] = []
 
     @contextlib.contextmanager
@@ -59,6 +65,8 @@ class Interrupts:
         catch = is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler
         if catch:
             signal.signal(signal.SIGINT, self._interrupted)
+            signal.signal(signal.SIGURG, lambda *_: self._heard.set())
+            self._catching = True
         if listener:
             self._listeners.append(listener)
             if self.count:
@@ -69,7 +77,17 @@ class Interrupts:
             if listener:
                 self._listeners.remove(listener)
             if catch:
+                self._catching = False
                 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def have_come(self) -> bool:
+        """For another thread, which may see what a Ctrl-C did before the main one has heard it."""
+        if self._catching:
+            # Python runs its handlers in the order of their signals' numbers.
+            self._heard.clear()
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGURG)
+            self._heard.wait(_SIGNAL_SECONDS)
+        return self.count > 0
 
     def _interrupted(self, *_: object) -> None:
         self.count += 1
@@ -102,7 +120,7 @@ class Job:
         err: Lines,
         interrupts: Interrupts,
     ) -> None:
-        self.node, self.name = node, name
+        self.node, self.name, self.env = node, name, env
         self.what = {"command": command, "cwd": cwd, "env": env}
         self.out, self.err, self.interrupts = out, err, interrupts
 
@@ -112,10 +130,27 @@ class Job:
 
 def read_stdin() -> bytes:
     """The next piece. A terminal that belongs to another job counts as ended."""
-    try:
-        if os.isatty(0) and os.tcgetpgrp(0) != os.getpgrp():
+    with contextlib.suppress(OSError):
+        if _began_at_terminal and os.tcgetpgrp(0) != os.getpgrp():
             return b""
-        select.select([0], [], [])
-        return os.read(0, 256 * 1024)
-    except OSError:
-        return b""
+    while True:
+        try:
+            select.select([0], [], [])
+            data = os.read(0, 256 * 1024)
+        except BlockingIOError:
+            continue
+        except OSError as error:
+            # nohup gives a stdin that cannot be read, to mean none.
+            if error.errno == errno.EBADF:
+                return b""
+            abandon(f"cannot read stdin: {error.strerror}")
+        if not data and _began_at_terminal and not os.isatty(0):
+            abandon("the terminal was closed")
+        return data
+
+
+def abandon(cause: str) -> NoReturn:
+    """Ending the process hangs up on commands on pipes. An EOF would pass for whole input."""
+    with contextlib.suppress(OSError):
+        os.write(2, f"strix: {cause}\n".encode())
+    os._exit(1)

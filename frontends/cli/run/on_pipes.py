@@ -11,7 +11,7 @@ from strixcore.errors import StrixError, Unavailable
 from strixcore.limits import STDIN_WINDOW_BYTES
 from strixcore.wire import frames
 
-from .job import Job, read_stdin
+from .job import Interrupts, Job, abandon, read_stdin
 
 
 class OnPipes:
@@ -22,10 +22,10 @@ class OnPipes:
         with contextlib.closing(connect_hub()) as hub:
             hub.request("sessions_pipe", {"nodeId": job.node, **job.what})
             hub.receive()
-            sender = _Sender(hub, self._spool)
-            threading.Thread(target=sender.send_stdin, daemon=True).start()
+            sender = _Sender(hub, self._spool, job.interrupts)
             try:
                 with job.interrupts.passed_on(sender.interrupt):
+                    threading.Thread(target=sender.send_stdin, daemon=True).start()
                     return _receive(hub, job, sender)
             except ConnectionLost:
                 raise Unavailable(
@@ -50,8 +50,9 @@ def _receive(hub: Connection, job: Job, sender: _Sender) -> int:
 
 
 class _Sender:
-    def __init__(self, hub: Connection, spool: _Spool | None) -> None:
-        self._hub, self._spool = hub, spool
+    def __init__(self, hub: Connection, spool: _Spool | None, interrupts: Interrupts) -> None:
+        self._hub, self._spool, self._interrupts = hub, spool, interrupts
+        self._interrupted = False
         self._sending = threading.Lock()
         self._window = threading.Condition()
         self._sent = self._taken = 0
@@ -64,6 +65,9 @@ class _Sender:
                 self._sent += len(data)
                 with self._sending:
                     self._hub.send_data(data)
+            # Ctrl-C ends whatever feeds us too, and the command must hear of it before the EOF.
+            if self._interrupts.have_come():
+                self.interrupt()
             with self._sending:
                 self._hub.send({"eof": True})
 
@@ -74,7 +78,9 @@ class _Sender:
 
     def interrupt(self) -> None:
         with self._sending:
-            self._hub.send({"signal": "INT"})
+            if not self._interrupted:
+                self._interrupted = True
+                self._hub.send({"signal": "INT"})
 
 
 class _Spool:
@@ -106,8 +112,6 @@ class _Spool:
             self._file.write(data)
             self._file.flush()
         except OSError as error:
-            # Ending the process hangs up on the commands. An EOF would pass for whole input.
-            os.write(2, f"strix: cannot keep stdin in $TMPDIR: {error.strerror}\n".encode())
-            os._exit(1)
+            abandon(f"cannot keep stdin in $TMPDIR: {error.strerror}")
         self._size += len(data)
         self._ended = not data

@@ -18,7 +18,7 @@ from strixcore.wire.channel import Channel
 from ..runtime import loop
 from ..runtime.process import Process, run_detached
 from . import fingerprint, loaded_files, spawning
-from .killing import Killer
+from .killing import ProcessIndex, end_processes
 from .probe import probe
 from .pty import Pty
 
@@ -37,7 +37,7 @@ class Keeper:
         self._most_ptys = 0
         self._daemon: Channel | None = None
         self._slow_requests = 0
-        self._killer = Killer()
+        self._processes = ProcessIndex()
         self._news = protocol.News()
         self._has_news = tasks.Signal()
         self._news_is_due = False
@@ -193,7 +193,7 @@ class Keeper:
         return protocol.Probed(seen, end, end > before, pty.input.unwritten)
 
     async def _kill(self, request: protocol.Kill) -> protocol.Killed:
-        left = await self._killer.end(request.pid, request.started_before)
+        left = await end_processes(request.pid, request.started_before, self._processes)
         self._reap()
         return protocol.Killed(left)
 

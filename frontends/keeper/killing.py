@@ -7,13 +7,11 @@ import os
 import signal
 import sys
 import time
+from collections.abc import Iterable
 
 from strixcore import tasks
 
 from . import procfs
-
-Sessions = dict[int, list[int]]
-"""The pids in each terminal session, by the pid that leads or led it."""
 
 _STAGES = (
     (signal.SIGHUP, 1.0),
@@ -21,69 +19,63 @@ _STAGES = (
     (signal.SIGKILL, 0.3),
     (signal.SIGKILL, 0.3),
 )
+_INDEX_SECONDS = 1
+# A fork takes its pid a moment before the process can be seen, so this many are asked for again.
+_UNFINISHED_FORKS = 64
 
 
-class Killer:
-    """Only a pass over every process finds a session's orphans, so kills share their passes."""
+class ProcessIndex:
+    """Finds the processes of a terminal session, orphans too.
+
+    That takes a pass over every process, and one for each kill would be quadratic. But only a fork
+    joins a session, so a recent pass and the pids given out since then are as good.
+    """
 
     def __init__(self) -> None:
-        self._next_pass: tasks.Task[Sessions] | None = None
-        self._rested_at = 0.0
+        self._by_session: dict[int, list[int]] = {}
+        self._last_pid: int | None = None
+        self._made_at = 0.0
 
-    async def end(self, shell_pid: int, started_before: float | None) -> int:
-        """Gives the number that are left, such as another user's."""
-        pids = session_processes(shell_pid, started_before, await self._sessions())
-        for number, seconds in _STAGES:
-            if not pids:
-                break
-            for pid in pids:
-                with contextlib.suppress(OSError):
-                    os.kill(pid, number)
-                    # A stopped job acts on the signal only once it runs.
-                    os.kill(pid, signal.SIGCONT)
-            deadline, pause = tasks.now() + seconds, 0.002
-            while any(map(_runs, pids)) and tasks.now() < deadline:
-                await tasks.sleep(pause)
-                pause = min(2 * pause, 0.05)
-            found = session_processes(shell_pid, started_before, await self._sessions())
-            # A child whose parent has gone may no longer be found from the shell.
-            pids = list({*filter(_runs, pids), *found})
-        return len(pids)
-
-    async def _sessions(self) -> Sessions:
-        """From a pass that begins after this call."""
-        self._next_pass = self._next_pass or tasks.Task(self._make_pass(), watched=True)
-        return await self._next_pass
-
-    async def _make_pass(self) -> Sessions:
-        await tasks.wait(deadline=self._rested_at)
-        self._next_pass, began = None, tasks.now()
-        sessions = all_sessions()
-        # Passes take at most half of the keeper's time.
-        self._rested_at = 2 * tasks.now() - began
-        return sessions
+    def members(self, leader: int) -> list[int]:
+        last_pid, now = _newest_pid(), time.monotonic()
+        before = self._last_pid
+        if last_pid and before and before <= last_pid and now - self._made_at < _INDEX_SECONDS:
+            newer = range(max(1, before - _UNFINISHED_FORKS), last_pid + 1)
+            found = _by_session({*self._by_session.get(leader, ()), *newer}).get(leader, [])
+            return [pid for pid in found if not _is_extra_thread(pid)]
+        self._by_session, self._last_pid, self._made_at = _by_session(_all_pids()), last_pid, now
+        return self._by_session.get(leader, [])
 
 
-def all_sessions() -> Sessions:
-    """By one system call for each process. Reading its `stat` takes far longer."""
-    sessions: Sessions = {}
-    for pid in _all_pids():
-        try:
-            sessions.setdefault(os.getsid(pid), []).append(pid)
-        except OSError:
-            continue
-    return sessions
+async def end_processes(shell_pid: int, started_before: float | None, index: ProcessIndex) -> int:
+    """Gives the number that are left, such as another user's."""
+    pids = session_processes(shell_pid, started_before, index)
+    for number, seconds in _STAGES:
+        if not pids:
+            break
+        for pid in pids:
+            with contextlib.suppress(OSError):
+                os.kill(pid, number)
+                # A stopped job acts on the signal only once it runs.
+                os.kill(pid, signal.SIGCONT)
+        deadline, pause = tasks.now() + seconds, 0.002
+        while any(map(_runs, pids)) and tasks.now() < deadline:
+            await tasks.sleep(pause)
+            pause = min(2 * pause, 0.05)
+        # A child whose parent has gone may no longer be found from the shell.
+        pids = list({*filter(_runs, pids), *session_processes(shell_pid, started_before, index)})
+    return len(pids)
 
 
 def session_processes(
-    shell_pid: int, started_before: float | None = None, sessions: Sessions | None = None
+    shell_pid: int, started_before: float | None = None, index: ProcessIndex | None = None
 ) -> list[int]:
     """Every live process of the shell's terminal session, and their descendants.
 
     Once the shell has gone and its session is empty, its number can be given out again.
     For a shell that has ended, pass the time of its end (`time.time()`) as `started_before`.
     """
-    pids = (sessions or all_sessions()).get(shell_pid, [])
+    pids = (index or ProcessIndex()).members(shell_pid)
     if sys.platform != "linux":
         return pids if started_before is None else []
     members = procfs.processes(pids)
@@ -106,6 +98,33 @@ def _with_descendants(family: list[procfs.Process]) -> list[int]:
         family += procfs.processes([pid for pid in children if pid not in seen])
         seen.update(children)
     return [each.pid for each in family]
+
+
+def _by_session(pids: Iterable[int]) -> dict[int, list[int]]:
+    sessions: dict[int, list[int]] = {}
+    for pid in pids:
+        try:
+            sessions.setdefault(os.getsid(pid), []).append(pid)
+        except OSError:
+            continue
+    return sessions
+
+
+def _newest_pid() -> int | None:
+    """The one most recently given to a process or a thread, where the system says."""
+    try:
+        with open("/proc/sys/kernel/ns_last_pid", "rb", buffering=0) as file:
+            return int(file.read(32))
+    except (OSError, ValueError):
+        return None
+
+
+def _is_extra_thread(pid: int) -> bool:
+    """Threads have pids too, though /proc does not list them."""
+    try:
+        return b"\nTgid:\t%d\n" % pid not in procfs.read(pid, "status")
+    except OSError:
+        return False
 
 
 def _all_pids() -> list[int]:

@@ -11,7 +11,9 @@ from typing import NamedTuple
 class Dialect(NamedTuple):
     name: str
     """`bash`, `zsh`, `fish`, `dash`, or `other` for a shell that gets no marks."""
-    source: str = "."
+    builtin: str = "\\command"
+    """Goes before a builtin's name, so that no alias or function takes its place."""
+    source: str = "\\."
     evaluate: str = "\\command eval"
     """Runs a string in this shell, and survives a syntax error in it.
 
@@ -25,12 +27,18 @@ class Dialect(NamedTuple):
 
 
 _DIALECTS = {
-    "bash": Dialect("bash"),
-    "zsh": Dialect("zsh", evaluate="\\eval"),
-    "fish": Dialect("fish", source="source", evaluate="eval"),
+    "bash": Dialect("bash", "\\builtin", "\\builtin ."),
+    "zsh": Dialect("zsh", "\\builtin", "\\builtin .", "$__strix_plain 'eval'"),
+    "fish": Dialect("fish", "builtin", "builtin source", "eval"),
     "dash": Dialect("dash"),
 }
 _OTHER = Dialect("other")
+_OTHER_POSIX_SHELLS = ("ash", "ksh", "mksh", "sh", "yash")
+
+
+def reads_profile(shell: str) -> bool:
+    """Whether `prepare_shell` has it read the login's files. If not, give it their variables."""
+    return dialect_of(shell).name != "other" or os.path.basename(shell) in _OTHER_POSIX_SHELLS
 
 
 @functools.lru_cache(maxsize=64)

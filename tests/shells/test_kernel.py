@@ -66,7 +66,7 @@ def test_where_system_calls_are_hidden_the_modes_decide(start, monkeypatch, comm
         raise PermissionError(pid)
 
     monkeypatch.setattr(procfs, "current_call", refuse)
-    shell = start("bash", command=command)
+    shell = start("bash", command=command, keep_open=True)
     shell.until(lambda: shell.verdict() == (state, True) and shell.probe.foreground != "bash")
     assert shell.probe.waiting == "unknown"
 
@@ -77,7 +77,7 @@ def test_behind_sudo_a_hidden_shell_that_sleeps_alone_is_taken_to_prompt(start, 
 
     monkeypatch.setattr(procfs, "current_call", refuse)
     monkeypatch.setattr(procfs, "open_terminal", lambda process: None)
-    shell = start("bash", command=f"{need('script')} -qc 'bash --norc' /dev/null")
+    shell = start("bash", command=f"{need('script')} -qc 'bash --norc' /dev/null", keep_open=True)
     shell.until(lambda: shell.verdict() == ("prompt", True) and shell.probe.waiting == "hidden")
     shell.send("echo $(sleep 99)\r")
     shell.until(lambda: "sleep" in names(session_processes(shell.process.pid)))

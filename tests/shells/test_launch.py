@@ -150,7 +150,7 @@ def test_programs_see_none_of_our_variables(start, name, tmp_path):
 )
 def test_a_plain_command_may_have_any_length(tmp_path, name, command, output):
     env = {"PATH": os.environ["PATH"], **furnish(tmp_path, name)}
-    argv, env, marked, _ = prepare_command(tmp_path / "session", shell_path(name), env, command)
+    argv, env, marked, *_ = prepare_command(tmp_path / "session", shell_path(name), env, command)
     assert subprocess.check_output(argv, env=env, text=True) == output
     assert not marked
 

@@ -5,3 +5,5 @@ function __strix_leave --on-event fish_postexec
     builtin printf 'exec /bin/sh -c "exit %s"\n' $code >@STATUS@
     exec /bin/sh -c "exit $code"
 end
+# No prompt will offer `fg`. Without job control, the kernel drops a request to suspend.
+status job-control none

@@ -10,7 +10,7 @@ if status is-interactive-job-control
     status job-control full
     function __strix_restore --on-event fish_postexec
         status job-control interactive
-        functions -e __strix_restore
+        builtin functions -e __strix_restore
     end
 end
 builtin printf '\033]7843;@NONCE@;S\007' >/dev/tty

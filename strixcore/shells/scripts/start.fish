@@ -9,16 +9,25 @@ set -e STRIX_COMMAND
 set -e STRIX_ONE_SHOT
 set -e STRIX_SHELL
 
+for name in (string split -n ' ' -- "$STRIX_FORCED")
+    set -l copy STRIX_FORCED_$name
+    # With no eval, a read-only variable's complaint could not be silenced.
+    test "$$name" = "$$copy"; and set -qx $name; or eval 'set -gx $name "$$copy"' 2>/dev/null
+    set -e $copy
+end
+set -e STRIX_FORCED
+
 function __strix_mark
     builtin printf '\033]7843;%s;%s\007' $__strix_nonce $argv[1] >/dev/tty
 end
 
 if test -n "$one_shot"
-    test -e "$pending.status"; and source "$pending.status"
+    test -e "$pending.status"; and builtin source "$pending.status"
     # No prompt will come, but direnv and its like set PATH from their prompt hooks.
     # fish's own hook would print the greeting and set up the terminal.
-    functions -e __fish_on_interactive
-    emit fish_prompt </dev/null >/dev/null 2>&1
+    builtin functions -e __fish_on_interactive
+    builtin emit fish_prompt </dev/null >/dev/null 2>&1
+    status job-control none
     __strix_mark S
     exit 0
 end

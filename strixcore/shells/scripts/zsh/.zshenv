@@ -6,7 +6,53 @@ typeset -g __strix_nonce=${STRIX_NONCE-} __strix_pending=${STRIX_COMMAND-}
 typeset -g __strix_owed=1 __strix_ours= __strix_command= __strix_status=0
 # `&& :` passes the last status on to the prompt without setting off ERR_EXIT.
 typeset -g __strix_scheduled='{ __strix_check 2>/dev/null && :; }'
-unset STRIX_ZDOTDIR STRIX_NONCE STRIX_COMMAND STRIX_SHELL
+typeset -ga __strix_forced __strix_muted
+for __strix_each in ${=STRIX_FORCED-}; do
+    __strix_copy=STRIX_FORCED_$__strix_each
+    # To zsh, names such as `path` are arrays of its own.
+    [[ ${(tP)__strix_each-} == a* ]] || __strix_forced+=("$__strix_each=${(P)__strix_copy-}")
+    unset "$__strix_copy"
+done
+unset STRIX_ZDOTDIR STRIX_NONCE STRIX_COMMAND STRIX_SHELL STRIX_FORCED
+
+# The first of the precmd hooks, since zsh has no other place after the user's last file.
+__strix_force() {
+    { builtin emulate -L zsh -o no_xtrace } 2>/dev/null
+    for __strix_each in "${__strix_forced[@]}"; do
+        builtin eval '\builtin export "$__strix_each"' 2>/dev/null
+    done
+    __strix_forced=() __strix_each= precmd_functions=(${precmd_functions:#__strix_force})
+}
+(( ! $#__strix_forced )) || precmd_functions=(__strix_force)
+
+# Our line goes into a history that is thrown away, and past the user's preexec hooks.
+__strix_history() {
+    { builtin emulate -L zsh -o no_xtrace } 2>/dev/null
+    [[ $1 == *'\builtin . '*"/line'"$'\n' ]] || return 0
+    __strix_muted=($preexec_functions) preexec_functions=(__strix_preexec)
+    if (( ${+functions[preexec]} )); then
+        typeset -g __strix_muted_body=$functions[preexec]
+        builtin unfunction preexec
+    fi
+    builtin fc -p
+}
+
+__strix_unmute() {
+    { builtin emulate -L zsh -o no_xtrace -o no_aliases } 2>/dev/null
+    (( ! $#__strix_muted )) || preexec_functions=($__strix_muted)
+    (( ! ${+__strix_muted_body} )) || functions[preexec]=$__strix_muted_body
+    __strix_muted=()
+    builtin unset __strix_muted_body
+}
+
+# The hooks hear the command that our line stands for.
+__strix_announce() {
+    __strix_unmute
+    for __strix_each in preexec "${preexec_functions[@]}"; do
+        [[ $__strix_each == __strix_* ]] || (( ! ${+functions[$__strix_each]} )) ||
+            "$__strix_each" "$1" "$1" "$1" || :
+    done
+}
 
 __strix_mark() {
     builtin printf '\033]7843;%s;%s\007' "$__strix_nonce" "$1" >/dev/tty || :
@@ -35,7 +81,11 @@ __strix_prompt() {
 __strix_check() {
     __strix_status=$?
     builtin emulate -L zsh
-    typeset -ga precmd_functions preexec_functions
+    typeset -ga precmd_functions preexec_functions zshaddhistory_functions
+    __strix_force
+    __strix_unmute
+    (( ${zshaddhistory_functions[(Ie)__strix_history]} )) ||
+        zshaddhistory_functions+=(__strix_history)
     (( ${precmd_functions[(Ie)__strix_precmd]} )) || precmd_functions+=(__strix_precmd)
     (( ${preexec_functions[(Ie)__strix_preexec]} )) || preexec_functions+=(__strix_preexec)
     # The line editor runs what is scheduled too, and `vared` calls that in mid-command.
@@ -47,6 +97,7 @@ __strix_take_command() {
     # An instant prompt (powerlevel10k) has the terminal put aside until the real prompt is up.
     # With no mark S, the command is typed there.
     [[ -t 0 ]] || return
+    __strix_force
     __strix_command=$(<$__strix_pending)
     __strix_ours=1
     __strix_mark S
@@ -55,17 +106,20 @@ __strix_take_command() {
 if [[ -n ${STRIX_ONE_SHOT-} ]]; then
     # No prompt will come, but direnv and its like set PATH from their prompt hooks.
     __strix_ready() {
-        [[ ! -e $__strix_pending.status ]] || source "$__strix_pending.status"
+        [[ ! -e $__strix_pending.status ]] || builtin source "$__strix_pending.status"
+        __strix_force
         for __strix_each in precmd ${precmd_functions[@]-}; do
             (( ! ${+functions[$__strix_each]} )) || "$__strix_each" </dev/null &>/dev/null || :
         done
         # An interactive zsh outlives SIGTERM. A lone program takes its place, unless there's a trap.
         [[ ${ZSH_EXECUTION_STRING#*;} != *[$';&|$\n']* ]] || trap 'exec /bin/sh -c "kill $$"' TERM
+        # The log-out files are for a person, and what they print is not the command's.
+        builtin unsetopt rcs
         __strix_mark S
     }
 elif [[ -n $__strix_pending ]]; then
     # Outside any function, where `typeset` would make the command's variables local.
-    sched +0 '{ ! __strix_take_command || \eval " $__strix_command"; } always '"$__strix_scheduled"
+    sched +0 '{ ! __strix_take_command || \builtin eval " $__strix_command"; } always '"$__strix_scheduled"
 else
     sched +0 "$__strix_scheduled"
 fi

@@ -5,6 +5,7 @@ import signal
 import hypothesis
 import pytest
 
+from strixcore.client import connection
 from tests.support.fleet import Fleet
 from tests.support.machine import Machine
 from tests.support.released import Released
@@ -19,6 +20,10 @@ hypothesis.settings.register_profile(
     suppress_health_check=[hypothesis.HealthCheck.too_slow],
 )
 hypothesis.settings.load_profile("seeded")
+
+# Sessions get their caller's variables, and pytest's are the developer's own. A test that wants a
+# caller with variables runs it as a program.
+connection.own_environment = lambda operation: {}
 
 # A suite that was started with `&` or nohup ignores these, and so would all that it starts.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -8,7 +8,7 @@ import os
 from typing import Any
 
 from strixcore import ops, tasks
-from strixcore.client.connection import ConnectionLost, connect_hub
+from strixcore.client.connection import ConnectionLost, connect_hub, own_environment
 from strixcore.dispatch.caller import Caller
 from strixcore.dispatch.definition import OnHub, Operation
 from strixcore.errors import HubUnavailable
@@ -104,5 +104,5 @@ def _request(operation: Operation[Any], caller: Caller) -> JsonObject:
         "args": operation.arguments(),
         "caller": caller.name,
         "door": caller.door.value,
-        "sshAgent": os.environ.get("SSH_AUTH_SOCK"),
+        **own_environment(operation.spec.name),
     }

@@ -21,6 +21,7 @@ from .descriptors import write_all
 from .hub_proxy import HubProxy
 from .invocation import Invocation
 from .parser import Parser
+from .register.agents import WITHHELD
 
 _CALLER = Caller("mcp", Door.MCP)
 _TOO_LONG = {
@@ -48,6 +49,10 @@ def serve(cli: Invocation) -> None:
         token = Path(home, "mcp.token").read_text().strip()
         print(json.dumps({"Authorization": f"Bearer {token}"}))
         return
+    # Gemini CLI passes an empty value for one that is not set, and OpenSSL would then trust nobody.
+    for name in WITHHELD:
+        if os.environ.get(name) == "":
+            del os.environ[name]
     if sys.stdin.isatty():
         cli.say("This is for agents to run, and waits for MCP on stdin. See `strix register`.")
     loop.run(_Bridge(HubProxy(home)).serve())

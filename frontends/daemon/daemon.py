@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from strixcore import tasks
+from strixcore.client.launch import KEEP_ENVIRONMENT
 from strixcore.dispatch.caller import Caller, Door
-from strixcore.dispatch.definition import OnDaemon
+from strixcore.dispatch.definition import OnDaemon, Operation
 from strixcore.dispatch.directory import Directory
 from strixcore.dispatch.dispatcher import Dispatcher
 from strixcore.dispatch.serving import serve_requests
 from strixcore.ops.pipe import Pipes
 from strixcore.ops.tunnels import Dialler
 from strixcore.sessions.table import SessionTable
+from strixcore.shells import attributes
+from strixcore.shells.environment import Environments
 
 from ..runtime import heap
 from ..runtime.process import Process
@@ -41,22 +45,37 @@ class Daemon:
         await tasks.wait(self.process.stopping)
 
 
+def forget_launcher() -> None:
+    """Drop the umask and soft limits of whoever happened to start us, before we leave them."""
+    if not os.environ.get(KEEP_ENVIRONMENT):
+        attributes.before_login().adopt()
+
+
 async def start_daemon(
     process: Process, home: Path, folder_name: str, own: type[OnDaemon[Any]]
 ) -> Daemon:
     heap.keep_trim()
     folder = home / folder_name
     folder.mkdir(mode=0o700, exist_ok=True)
-    sessions = SessionTable(
-        home,
-        folder / "sessions",
-        KeeperProcesses(folder),
-        process.user_file_limit,
-    )
+    given = attributes.Attributes.current()
+    given.limits["RLIMIT_NOFILE"] = process.user_file_limit
+    on_purpose = not process.detach or bool(os.environ.get(KEEP_ENVIRONMENT))
+    environments = Environments(folder, given, on_purpose=on_purpose)
+    sessions = SessionTable(home, folder / "sessions", KeeperProcesses(folder), environments)
     await sessions.open()
+    if not sessions.live:
+        environments.ssh_agents.forget_unused()
     directory = Directory(folder / "remote-sessions.jsonl", sessions.__contains__)
     dispatcher = Dispatcher(sessions, own, directory)
-    pipes = dispatcher.services[Pipes] = ChildPipes(process.user_file_limit)
+
+    def follow_ssh_agents(caller: Caller, operation: Operation[Any], outcome: object) -> None:
+        if outcome is None and caller.ssh_agent:
+            environments.ssh_agents.show(caller.ssh_agent)
+        if outcome is None and operation.spec.changes:
+            environments.ssh_agents.refresh()
+
+    dispatcher.observers.append(follow_ssh_agents)
+    pipes = dispatcher.services[Pipes] = ChildPipes()
     process.stopping.listen(pipes.hang_up)
     dispatcher.services[Dialler] = SocketDialler()
     return Daemon(home, folder, process, dispatcher)

@@ -11,7 +11,7 @@ from strixcore.dispatch.definition import OnHub
 from strixcore.ops.hub import HubProcess
 
 from ..runtime.process import Process, run_detached
-from .daemon import start_daemon
+from .daemon import forget_launcher, start_daemon
 
 # Modules of this package with an `async def start(daemon)`, in the order that they start.
 _PARTS = ["access", "endpoint", "relaying.part", "fleet.part", "transfer", "page"]
@@ -32,4 +32,5 @@ async def run_hub(process: Process, home: str) -> None:
 
 
 if __name__ == "__main__":
+    forget_launcher()
     run_detached(sys.argv[1], "hub", lambda process: run_hub(process, sys.argv[1]))

@@ -17,7 +17,7 @@ from strixcore.wire import timing
 from strixcore.wire.stream import ByteStream
 
 from ..runtime.process import Process, run_detached
-from .daemon import Daemon, start_daemon
+from .daemon import Daemon, forget_launcher, start_daemon
 from .fleet.host import Host
 from .fleet.peers import Peers
 from .relaying.account import Account
@@ -77,4 +77,5 @@ async def run_node(process: Process, home: str) -> None:
 
 
 if __name__ == "__main__":
+    forget_launcher()
     run_detached(sys.argv[1], PROCESS_NAME, lambda process: run_node(process, sys.argv[1]))

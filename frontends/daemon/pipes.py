@@ -15,9 +15,7 @@ from ..runtime.streams import PipeStream
 
 
 class ChildPipes:
-    def __init__(self, file_limit: int) -> None:
-        # The daemon has threads, so no Python may run between fork and exec.
-        self._with_limit = ["/bin/sh", "-c", f'ulimit -Sn {file_limit}; exec "$@"', "sh"]
+    def __init__(self) -> None:
         self._children: weakref.WeakSet[_Child] = weakref.WeakSet()
 
     def hang_up(self) -> None:
@@ -32,7 +30,7 @@ class ChildPipes:
         streams = PipeStream(write_fd=to_stdin), PipeStream(from_stdout), PipeStream(from_stderr)
         try:
             process = subprocess.Popen(
-                [*self._with_limit, *argv],
+                argv,
                 stdin=stdin,
                 stdout=stdout,
                 stderr=stderr,

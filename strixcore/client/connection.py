@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 _GREETING_SECONDS = 15
+# Only these are sent the caller's variables.
+_STARTS_SESSIONS = frozenset({"sessions_begin", "sessions_pipe", "sessions_run", "sessions_spawn"})
 
 
 class ConnectionLost(HubUnavailable):
@@ -71,7 +73,7 @@ class Connection:
         """Send a request and leave the reply, or the stream, to be read."""
         request = {"v": frames.VERSION, "op": operation, "args": arguments or {}}
         who = {"caller": self._caller, "client": self.client}
-        self.send({**request, **who, "sshAgent": os.environ.get("SSH_AUTH_SOCK")})
+        self.send({**request, **who, **own_environment(operation)})
 
     def send(self, message: object) -> None:
         self._send(frames.pack_message(message))
@@ -118,6 +120,12 @@ class Connection:
             self.socket.sendall(data)
         except ConnectionError:
             raise ConnectionLost(unread=True) from None
+
+
+def own_environment(operation: str) -> dict[str, object]:
+    """What a request says of this process. It is no argument, so it is not logged or passed on."""
+    agent: dict[str, object] = {"sshAgent": os.environ.get("SSH_AUTH_SOCK")}
+    return {**agent, "variables": dict(os.environ)} if operation in _STARTS_SESSIONS else agent
 
 
 def connect_if_running(path: str, caller: str = "cli") -> Connection | None:

@@ -13,6 +13,9 @@ from ..errors import HubUnavailable
 from ..home import HUB_SOCKET
 from .connection import Connection, connect_if_running
 
+KEEP_ENVIRONMENT = "STRIX_KEEP_ENVIRONMENT"
+"""Tells a daemon in the background that it is run on purpose, with what sessions should have."""
+
 _START_SECONDS = 60
 
 

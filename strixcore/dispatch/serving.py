@@ -8,6 +8,7 @@ from typing import Any
 from .. import tasks
 from ..errors import BadRequest, StrixError
 from ..shapes import JsonObject
+from ..shells.variables import is_valid
 from ..wire import frames
 from ..wire.channel import Channel
 from .caller import Caller, Door
@@ -24,7 +25,10 @@ def parse_request(
             "unknown_protocol",
             f"this daemon speaks protocol {frames.VERSION}; update it, or `strix hub restart`",
         )
-    name, client, agent = map(request.get, ("caller", "client", "sshAgent"))
+    name, client = map(request.get, ("caller", "client"))
+    # Paths and variables mean something only on the machine that they come from.
+    local = request if caller.door is Door.SOCKET else {}
+    agent = local.get("sshAgent")
     # `strix mcp` comes by the socket, and asks for no more than MCP's rights and limits.
     bridged = caller.door is Door.SOCKET and request.get("door") == Door.MCP.value
     described = dataclasses.replace(
@@ -35,6 +39,13 @@ def parse_request(
         ssh_agent=agent if isinstance(agent, str) else None,
     )
     return dispatcher.parse(request.get("op"), request.get("args", {})), described
+
+
+def _variables(given: object) -> dict[str, str]:
+    pairs = given.items() if isinstance(given, dict) else ()
+    return {
+        name: value for name, value in pairs if isinstance(value, str) and is_valid(name, value)
+    }
 
 
 async def serve_requests(dispatcher: Dispatcher, channel: Channel, caller: Caller) -> None:

@@ -15,7 +15,7 @@ from ..dispatch.dispatcher import Call
 from ..errors import BadRequest
 from ..limits import STDIN_WINDOW_BYTES
 from ..sessions.starting import command_environment, existing_folder
-from ..shells.environment import user_shell
+from ..shells.variables import user_shell
 from ..wire import frames
 from ..wire.channel import Channel
 from ..wire.stream import ByteStream
@@ -56,8 +56,10 @@ class Pipe(OnMachine[None]):
         if "\0" in self.command:
             raise BadRequest("invalid_command", "a shell cannot take a NUL character")
         shell, cwd, channel = user_shell(), await existing_folder(self.cwd), call.channel
-        env = {**await command_environment(call.sessions, shell, self.env), "PWD": cwd}
-        child = await call.service(Pipes).start([shell, "-c", f" {self.command}"], env, cwd)
+        start = await command_environment(call.sessions, shell, call.caller, self.env)
+        env, command = start.for_command(shell, f" {self.command}")
+        argv = start.attributes.around([shell, "-c", command])
+        child = await call.service(Pipes).start(argv, env | {"PWD": cwd}, cwd)
         try:
             channel.send({"took": 0})
             status = await tasks.race(_outputs(child, channel), _Feeder(child, channel).run())

@@ -55,7 +55,9 @@ class Begin(OnMachine[RunResult]):
         wanted = Wanted(
             cwd=what.cwd or "~", name=self.name, env=what.env, cols=self.cols, rows=self.rows
         )
-        session = await start_command(call.sessions, wanted, what.command, pagers=self.pagers)
+        session = await start_command(
+            call.sessions, call.caller, wanted, what.command, pagers=self.pagers
+        )
         return await collect(session, None, what.wait_ms, what.max_chars)
 
     def received(self, result: RunResult, origin: Origin) -> RunResult:

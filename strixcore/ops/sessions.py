@@ -28,7 +28,9 @@ class Spawn(OnMachine[SessionView]):
     """
 
     kind: Literal["term"] = arg("", default="term")
-    cwd: str | None = arg("Absolute folder. Required locally; on a node, default ~.", default=None)
+    cwd: str | None = arg(
+        "Absolute, or from ~. Required locally; on a node, default ~.", default=None
+    )
     exec_cmd: str = arg(
         "Runs at once, and the session ends with it. With a trailing space it is only typed.",
         default="",
@@ -42,7 +44,7 @@ class Spawn(OnMachine[SessionView]):
 
     async def run(self, call: Call) -> SessionView:
         is_remote = call.caller.door is Door.LINK
-        if not is_remote and not (self.cwd or "").startswith("/"):
+        if not is_remote and not (self.cwd or "").startswith(("/", "~")):
             raise cwd_required(f"{self.cwd[:200]!r} is not absolute" if self.cwd else "none given")
         wanted = Wanted(
             cwd=self.cwd or "~",
@@ -52,7 +54,9 @@ class Spawn(OnMachine[SessionView]):
             cols=self.cols,
             rows=self.rows,
         )
-        session = await start_shell(call.sessions, wanted, self.exec_cmd, keep_open=self.keep_open)
+        session = await start_shell(
+            call.sessions, call.caller, wanted, self.exec_cmd, keep_open=self.keep_open
+        )
         return describe(session, Sighting("running", session.end, 0))
 
     def received(self, result: SessionView, origin: Origin) -> SessionView:

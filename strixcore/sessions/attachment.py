@@ -148,6 +148,7 @@ class Keyboard:
     def __init__(self, session: Session, call: Call, viewer: Viewer, *, read_only: bool) -> None:
         self._session, self._caller, self._channel = session, call.caller, call.channel
         self._viewer, self._read_only = viewer, read_only
+        self._ssh_agents = call.sessions.environments.ssh_agents
         self._size: tuple[int, int] | None = None
         self._colours: Colours | None = Colours()
         """None while the last question is unanswered."""
@@ -211,6 +212,8 @@ class Keyboard:
     async def _type(self, keys: bytes) -> None:
         await self._resize()
         self._take_seat()
+        if b"\r" in keys:
+            self._ssh_agents.refresh()
         while True:
             try:
                 async with self._session.turn:

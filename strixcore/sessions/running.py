@@ -9,8 +9,8 @@ from ..dispatch.caller import Caller
 from ..errors import BadRequest
 from ..keys import ENTER
 from ..results.sessions import RunResult
-from ..shells.environment import PAGERS_OFF
 from ..shells.launch import prepare_line
+from ..shells.variables import PAGERS_OFF
 from ..stored import cannot_write
 from ..terminal.text import read_text
 from .sampling import Sampler

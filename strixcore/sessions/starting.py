@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .. import tasks
+from ..dispatch.caller import Caller, Door
 from ..errors import BadRequest
-from ..shells.environment import PAGERS_OFF, user_shell
+from ..shells.environment import Additions, Environment
 from ..shells.launch import Launch, prepare_command, prepare_prefill, prepare_shell
+from ..shells.variables import is_valid, user_shell
 from .record import Record, abridged
 from .session import Session
 from .table import SessionTable
@@ -31,17 +33,20 @@ class Wanted:
 
 
 async def start_shell(
-    table: SessionTable, wanted: Wanted, exec_cmd: str, *, keep_open: bool
+    table: SessionTable, caller: Caller, wanted: Wanted, exec_cmd: str, *, keep_open: bool
 ) -> Session:
     """The user's interactive shell. An `exec_cmd` that ends in a space or tab is only typed."""
     prefill = exec_cmd if exec_cmd.endswith((" ", "\t")) else ""
     command = exec_cmd if exec_cmd.strip() and not prefill else None
     record = await _record(wanted, exec_cmd, interactive=command is None or keep_open)
-    env = {**await table.login_environment.at_login(record.shell), **(wanted.env or {})}
+    start = await table.environments.for_shell(record.shell, _additions(caller, wanted.env))
 
     def prepare(folder: Path) -> Launch:
-        placed = _placed(env, record, folder)
-        return prepare_shell(folder, record.shell, placed, record.nonce, command, keep_open)
+        env = _placed(start.env, record, folder)
+        launch = prepare_shell(
+            folder, record.shell, env, record.nonce, command, keep_open, forced=start.forced
+        )
+        return _with_attributes(launch, start)
 
     session = await table.spawn(record, prepare)
     if prefill:
@@ -50,23 +55,30 @@ async def start_shell(
 
 
 async def start_command(
-    table: SessionTable, wanted: Wanted, command: str, *, pagers: bool = False
+    table: SessionTable, caller: Caller, wanted: Wanted, command: str, *, pagers: bool = False
 ) -> Session:
     """`$SHELL -c command`, with the login environment and no start-up files to wait for."""
     record = await _record(wanted, command, interactive=False)
-    env = await command_environment(table, record.shell, wanted.env, pagers=pagers)
-    return await table.spawn(
-        record,
-        lambda folder: prepare_command(folder, record.shell, _placed(env, record, folder), command),
-    )
+    start = await command_environment(table, record.shell, caller, wanted.env, pagers=pagers)
+    env, command = start.for_command(record.shell, command)
+
+    def prepare(folder: Path) -> Launch:
+        launch = prepare_command(folder, record.shell, _placed(env, record, folder), command)
+        return _with_attributes(launch, start)
+
+    return await table.spawn(record, prepare)
 
 
 async def command_environment(
-    table: SessionTable, shell: str, env: dict[str, str] | None, *, pagers: bool = False
-) -> dict[str, str]:
+    table: SessionTable,
+    shell: str,
+    caller: Caller,
+    env: dict[str, str] | None,
+    *,
+    pagers: bool = False,
+) -> Environment:
     check_env(env)
-    login = await table.login_environment.get(shell)
-    return {**login, **({} if pagers else PAGERS_OFF), **(env or {})}
+    return await table.environments.for_command(shell, _additions(caller, env), pagers=pagers)
 
 
 async def existing_folder(cwd: str) -> str:
@@ -96,7 +108,7 @@ def cwd_required(cause: str) -> BadRequest:
 
 def check_env(env: dict[str, str] | None) -> None:
     for name, value in (env or {}).items():
-        if not name or "=" in name or "\0" in name + value:
+        if not is_valid(name, value):
             raise BadRequest(
                 "invalid_env", f"{name[:80]!r}: a name has no =, and neither part has a NUL"
             )
@@ -127,6 +139,16 @@ def _shell(wanted: str | None) -> str:
     raise BadRequest(
         "shell_not_found", f"{wanted[:200]!r} is not a program; give a shell's name or full path"
     )
+
+
+def _additions(caller: Caller, env: dict[str, str] | None) -> Additions:
+    return Additions(
+        env or {}, {"SSH_AUTH_SOCK": caller.ssh_agent or ""}, lasting=caller.door is Door.MCP
+    )
+
+
+def _with_attributes(launch: Launch, start: Environment) -> Launch:
+    return launch._replace(umask=start.attributes.umask, limits=start.attributes.limits)
 
 
 def _placed(env: dict[str, str], record: Record, folder: Path) -> dict[str, str]:

@@ -16,7 +16,7 @@ from ..errors import BadRequest, StrixError, Unavailable
 from ..keeper_protocol import Kill, ListTerminals, News, Spawn
 from ..limits import LIVE_SESSIONS
 from ..settings import load_settings
-from ..shells.environment import LoginEnvironment
+from ..shells.environment import Environments
 from ..shells.launch import Launch, forget_line
 from .archive import Archive, remove_folder
 from .keeper_link import KeeperGone, KeeperLink, Keepers
@@ -28,16 +28,15 @@ _log = logging.getLogger(__name__)
 
 
 class SessionTable:
-    def __init__(self, home: Path, folder: Path, keepers: Keepers, file_limit: int):
+    def __init__(self, home: Path, folder: Path, keepers: Keepers, environments: Environments):
         self.live: dict[str, Session] = {}
         self.archive = Archive()
-        self.login_environment = LoginEnvironment()
+        self.environments = environments
         self.changed = tasks.Signal()
         """Fires when a session starts or ends."""
         self._home = home
         self._folder = folder
         self._keepers = keepers
-        self._file_limit = file_limit
         self._followed: set[KeeperLink] = set()
         self._starting: dict[str, Session] = {}
         self._early_news: dict[str, bool] = {}
@@ -144,7 +143,7 @@ class SessionTable:
                 rows=record.rows,
                 capacity=capacity,
                 notes=notes,
-                file_limit=self._file_limit,
+                file_limit=self.environments.file_limit,
                 umask=launch.umask,
                 limits=launch.limits,
             )

@@ -8,10 +8,12 @@ import pytest
 
 from strix_frontends.runtime.loop import Loop
 from strixcore import tasks
-from strixcore.shells import environment
-from strixcore.shells.environment import LoginEnvironment, user_shell
+from strixcore.shells import login as capturing
+from strixcore.shells.attributes import Attributes
+from strixcore.shells.environment import Additions, Environments
+from strixcore.shells.variables import user_shell
 from tests.support.conditions import eventually, is_running
-from tests.support.shells import furnish, shell_path
+from tests.support.shells import furnish, shell_path, spelled
 
 PROFILES = {"bash": ".profile", "dash": ".profile", "zsh": ".zprofile"}
 
@@ -25,11 +27,16 @@ def run():
 
 @pytest.fixture
 def launched(tmp_path):
-    """A LoginEnvironment in a daemon that was started with just these variables."""
+    """Gives a run's variables, in a daemon that was started on purpose with just these."""
 
     def launched(**variables):
         with mock.patch.dict(os.environ, {"HOME": str(tmp_path), **variables}, clear=True):
-            return LoginEnvironment()
+            environments = Environments(tmp_path, Attributes.current(), on_purpose=True)
+
+        async def login(shell):
+            return (await environments.for_command(shell, Additions(), pagers=True)).env
+
+        return login
 
     return launched
 
@@ -39,23 +46,27 @@ def test_it_has_what_the_profile_and_the_rc_file_export(run, launched, tmp_path,
     profile = tmp_path / PROFILES.get(name, ".config/fish/conf.d/profile.fish")
     profile.parent.mkdir(exist_ok=True)
     profile.write_text('export PATH="$HOME/bin:$PATH"\n')
-    env = run(launched(**variables).get(shell_path(name)))
+    env = run(launched(**variables)(shell_path(name)))
     assert env["FROM_RC"] == "a=b\nc"
     assert env["PATH"].startswith(f"{tmp_path}/bin:")
     assert env["SHELL"] == shell_path(name)
     assert not {"SHLVL", "PWD", "_", "PS1", "STRIX_READING_ENVIRONMENT"} & set(env)
 
 
-def test_a_shell_that_reads_its_rc_file_does_not_get_it_twice(run, launched, tmp_path):
-    (tmp_path / ".profile").write_text("export FROM_PROFILE=1")
-    (tmp_path / ".bashrc").write_text("export FROM_RC=1")
-    env = run(launched().at_login("/bin/bash"))
-    assert "FROM_PROFILE" in env
-    assert "FROM_RC" not in env
+@pytest.mark.parametrize("profile", ["", ". ~/.bashrc"])
+def test_the_rc_file_counts_once_whether_or_not_the_profile_reads_it(
+    run, launched, tmp_path, profile
+):
+    (tmp_path / ".profile").write_text(f"umask 027; {profile}")
+    (tmp_path / ".bashrc").write_text("export COUNT=$COUNT+$(umask); HISTFILESIZE=1")
+    (tmp_path / ".bash_history").write_text("one\ntwo\n")
+    env = run(launched()("/bin/bash"))
+    assert (env["COUNT"], env.get("HISTFILE")) == ("+0027", None)
+    assert (tmp_path / ".bash_history").read_text() == "one\ntwo\n"
 
 
 def test_a_bare_environment_is_made_whole(run, launched):
-    env = run(launched(LC_CTYPE="C.UTF-8", LANG="C").get("/bin/bash"))
+    env = run(launched(LC_CTYPE="C.UTF-8", LANG="C")("/bin/bash"))
     assert "/usr/bin" in env["PATH"].split(":")
     assert env["LANG"].endswith("UTF-8")
     assert env["TERM"] == "xterm-256color"
@@ -64,9 +75,9 @@ def test_a_bare_environment_is_made_whole(run, launched):
 
 def test_the_launchers_own_variables_go_and_the_users_stay(run, launched):
     leftovers = {"CLAUDECODE": "1", "TMUX": "x", "VSCODE_PID": "1", "GIT_EDITOR": "true"}
-    kept = {"SSH_AUTH_SOCK": "/s", "STRIX_HOME": "/h", "LANG": "de_DE.UTF-8", "PAGER": "most"}
+    kept = {"STRIX_HOME": "/h", "LANG": "de_DE.UTF-8", "PAGER": "most"}
     login = launched(TERM="dumb", PATH="/opt/tool/bin:/usr/bin:/bin", **leftovers, **kept)
-    env = run(login.get("/bin/bash"))
+    env = run(login("/bin/bash"))
     assert not set(leftovers) & set(env)
     assert kept.items() <= env.items()
     assert env["TERM"] == "xterm-256color"
@@ -76,16 +87,16 @@ def test_the_launchers_own_variables_go_and_the_users_stay(run, launched):
 def test_start_up_files_run_once_and_again_when_they_change(run, launched, tmp_path):
     rc, login = tmp_path / ".bashrc", launched()
     rc.write_text("echo >> ~/runs; export V=1")
-    results = run(tasks.gather(login.get("/bin/bash") for _ in range(5)))
+    results = run(tasks.gather(login("/bin/bash") for _ in range(5)))
     results[0]["V"] = "a caller's own copy"
-    assert run(login.get("/bin/bash"))["V"] == "1"
+    assert run(login("/bin/bash"))["V"] == "1"
     assert (tmp_path / "runs").read_text() == "\n"
     rc.write_text("export V=22")
-    assert run(login.get("/bin/bash"))["V"] == "22"
+    assert run(login("/bin/bash"))["V"] == "22"
     (tmp_path / ".profile").write_text("export W=1")
-    assert run(login.get("/bin/bash"))["W"] == "1"
+    assert run(login("/bin/bash"))["W"] == "1"
     rc.unlink()
-    assert "V" not in run(login.get("/bin/bash"))
+    assert "V" not in run(login("/bin/bash"))
 
 
 def test_a_change_is_seen_in_a_zdotdir_that_zshenv_chose(run, launched, tmp_path):
@@ -94,41 +105,70 @@ def test_a_change_is_seen_in_a_zdotdir_that_zshenv_chose(run, launched, tmp_path
     login, zsh = launched(), shell_path("zsh")
     for value in ("1", "22"):
         (tmp_path / "z/.zshrc").write_text(f"export V={value}")
-        assert run(login.get(zsh))["V"] == value
+        assert run(login(zsh))["V"] == value
 
 
 @pytest.mark.parametrize("rc", ["read x", "read x </dev/tty", "exit 1", "exec sh", "set -C"])
 def test_an_rc_file_that_asks_or_leaves_costs_only_its_own_exports(run, launched, tmp_path, rc):
     (tmp_path / ".profile").write_text("export FROM_PROFILE=1")
     (tmp_path / ".bashrc").write_text(rc)
-    assert run(launched().get("/bin/bash"))["FROM_PROFILE"] == "1"
+    assert run(launched()("/bin/bash"))["FROM_PROFILE"] == "1"
 
 
-def test_a_slow_rc_file_holds_no_call_up_and_counts_once_done(run, launched, tmp_path, monkeypatch):
-    os.mkfifo(tmp_path / "gate")
-    (tmp_path / ".bashrc").write_text("read x < ~/gate; export V=1")
-    monkeypatch.setattr(environment, "PATIENCE_S", 0.1)
+def test_every_file_that_is_sourced_read_or_looked_for_is_followed(run, launched, tmp_path, name):
+    posix = """echo >> ~/runs; d=$HOME/it\\'s; . "$d/a b"; [ -f "$d/late" ] && . "$d/late"
+    for f in "$HOME"/parts/*; do . "$f"; done; t=$HOME/token; export READ="$(cat "$t")"
+    { . ~/quiet; } 2>/dev/null"""
+    fish = """echo >> ~/runs; set d $HOME/it\\'s; . "$d/a b"; test -f $d/late; and source $d/late
+    for f in ~/parts/*; source $f; end; set t ~/token; export READ=(cat $t); source ~/quiet"""
+    login = launched(**furnish(tmp_path, name, spelled(name, posix, fish)))
+    edits = {
+        "it's/nested": ("NESTED", "export NESTED="),
+        "token": ("READ", ""),
+        "quiet": ("QUIET", "export QUIET="),
+        "parts/1": ("PART", "export PART="),
+    }
+    for file, (_, text) in edits.items():
+        (tmp_path / file).parent.mkdir(exist_ok=True)
+        (tmp_path / file).write_text(f"{text}1")
+    (tmp_path / "it's/a b").write_text('. "$d/nested"')
+    assert run(login(shell_path(name)))["NESTED"] == "1"
+    edits |= {"it's/late": ("LATE", "export LATE="), "parts/2": ("MORE", "export MORE=")}
+    for file, (variable, text) in edits.items():
+        (tmp_path / file).write_text(f"{text}2")
+        assert run(login(shell_path(name)))[variable] == "2", file
+    runs = (tmp_path / "runs").read_text()
+    (tmp_path / "unrelated").touch()
+    run(login(shell_path(name)))
+    assert (tmp_path / "runs").read_text() == runs
+
+
+@pytest.mark.parametrize("name", ["bash", "zsh", "dash"])
+def test_our_trace_does_not_end_up_in_a_value(run, launched, tmp_path, name):
+    variables = furnish(tmp_path, name, 'f() { echo plain; }; export V="$(f 2>&1)"')
+    assert run(launched(**variables)(shell_path(name)))["V"] == "plain"
+
+
+def test_an_edit_during_a_capture_counts_but_a_logins_own_cache_does_not(run, launched, tmp_path):
+    (tmp_path / "secrets").write_text("export V=old")
+    (tmp_path / ".bashrc").write_text(
+        ". ~/secrets; [ -e ~/runs ] || echo export V=new > ~/secrets\n"
+        "echo : > ~/cache; . ~/cache; echo >> ~/runs"
+    )
     login = launched()
-    assert "V" not in run(login.get("/bin/bash"))
-
-    async def read_later():
-        opening = tasks.Task(tasks.offload(lambda: (tmp_path / "gate").write_text("\n")))
-        while "V" not in await login.get("/bin/bash"):
-            await tasks.sleep(0.01)
-        await opening
-
-    run(read_later())
+    assert [run(login("/bin/bash"))["V"] for _ in range(4)] == ["old", "new", "new", "new"]
+    assert (tmp_path / "runs").read_text() == "\n\n"
 
 
 def test_an_rc_file_that_never_ends_is_ended(run, launched, tmp_path, monkeypatch):
     (tmp_path / ".bashrc").write_text("sh -c 'echo $$ > ~/pid; exec sleep 999'")
-    monkeypatch.setattr(environment, "_GIVE_UP_S", 1.5)
-    assert "PATH" in run(launched().get("/bin/bash"))
+    monkeypatch.setattr(capturing, "_GIVE_UP_SECONDS", 1.5)
+    assert "PATH" in run(launched()("/bin/bash"))
     eventually(lambda: not is_running(int((tmp_path / "pid").read_text())))
 
 
 def test_a_missing_shell_gives_the_inherited_environment(run, launched):
-    assert run(launched(V="1").get("/no/such/shell"))["V"] == "1"
+    assert run(launched(V="1")("/no/such/shell"))["V"] == "1"
 
 
 @pytest.mark.parametrize("unusable", ["", "/no/such/shell", "/usr/sbin/nologin", "bash"])

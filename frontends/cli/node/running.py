@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 
 from strixcore import __version__
 from strixcore.home import locate
@@ -19,6 +20,9 @@ def define_run(parser: Parser) -> None:
 
 
 def detach() -> None:
+    from strixcore.client.launch import KEEP_ENVIRONMENT
+
+    os.environ.setdefault(KEEP_ENVIRONMENT, "1")
     start_detached().close()
 
 

@@ -15,6 +15,18 @@ Entry = dict[str, Any]
 
 SERVER = "strix"
 TOKEN_VARIABLE = "STRIX_MCP_TOKEN"
+# `strix mcp` may be the one to start the hub. Gemini CLI withholds these from a server, as names
+# that look secret or URLs that may hold a password.
+WITHHELD = (
+    *("SSH_AUTH_SOCK", "XAUTHORITY", "SSL_CERT_FILE", "SSL_CERT_DIR"),
+    *("HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"),
+)
+# Codex withholds these as well.
+_NEEDED = (
+    *(*WITHHELD, "NO_PROXY", "no_proxy", "STRIX_MCP_PORT"),
+    *("DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR"),
+    *("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"),
+)
 
 
 @dataclass(frozen=True)
@@ -99,7 +111,7 @@ def _codex() -> Agent:
         user=Place((home / "config.toml",), (home / "skills",)),
         project=_in_project(".codex/config.toml", skills=".codex/skills"),
         table="mcp_servers",
-        stdio=_command_and_args,
+        stdio=lambda command: {**_command_and_args(command), "env_vars": list(_NEEDED)},
         http=lambda hub: {"url": hub.url, "http_headers_helper": shlex.join(hub.header_command)},
         project_http=lambda url: {"url": url, "bearer_token_env_var": TOKEN_VARIABLE},
     )
@@ -135,7 +147,10 @@ def _gemini() -> Agent:
         user=Place((home / "settings.json",), (home / "skills",)),
         project=_in_project(".gemini/settings.json", skills=".gemini/skills"),
         table="mcpServers",
-        stdio=_command_and_args,
+        stdio=lambda command: {
+            **_command_and_args(command),
+            "env": {name: f"${name}" for name in WITHHELD},
+        },
         http=lambda hub: {"type": "http", "url": hub.url, **_bearer(hub.token)},
         project_http=lambda url: {"type": "http", "url": url, **_bearer(f"${{{TOKEN_VARIABLE}}}")},
     )

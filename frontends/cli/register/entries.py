@@ -57,7 +57,13 @@ def merged(found: Entry, wanted: Entry) -> Entry:
     """`wanted`, with the user's own settings, such as time-outs and approvals, kept."""
     # Codex refuses to start on a key that belongs to the other transport.
     dropped = _TRANSPORT_KEYS | (_HTTP_KEYS if "command" in wanted else _STDIO_KEYS)
-    return {**wanted, **{key: value for key, value in found.items() if key not in dropped}}
+    entry = {**wanted, **{key: value for key, value in found.items() if key not in dropped}}
+    # The variables that we ask for join the user's own.
+    if "env" in wanted and isinstance(entry["env"], dict):
+        entry["env"] = {**wanted["env"], **entry["env"]}
+    if "env_vars" in wanted and isinstance(theirs := entry["env_vars"], list):
+        entry["env_vars"] = theirs + [name for name in wanted["env_vars"] if name not in theirs]
+    return entry
 
 
 def command_of(entry: Entry) -> list[str]:

@@ -19,6 +19,7 @@ from strixcore.client.connection import connect_hub
 from strixcore.home import locate
 from strixcore.limits import MIB
 from strixcore.shapes import JsonObject
+from strixcore.shells.attributes import handicaps
 
 from ...daemon.relaying.address import RelayAddress
 from ...daemon.relaying.exchange import relay_time
@@ -133,6 +134,20 @@ def _holder(lock: Path) -> str | None:
     return None
 
 
+def limits() -> Findings:
+    """Sessions inherit from the keeper, and commands on pipes from the daemon."""
+    home, faults = Path(locate()), set()
+    for lock in [*home.glob("*.lock"), *home.glob("*/keeper*.lock")]:
+        if (pid := _holder(lock) or "").isdigit():
+            faults.update(handicaps(int(pid)))
+    if faults:
+        fault = f"sessions inherit {' and '.join(sorted(faults))} from whoever started Strix"
+        remedy = "end its sessions, stop it, and start it from a new terminal"
+        yield Finding("limits", "warn", fault, remedy)
+    else:
+        yield Finding("limits", "ok", "no nice or hard limit was inherited")
+
+
 def agents() -> Findings:
     found = registrations(locate())
     for each in found:
@@ -222,6 +237,7 @@ ALL: list[tuple[str, Callable[[], Findings], bool]] = [
     ("hub", hub, False),
     ("mcp", mcp, True),
     ("keeper", keeper, True),
+    ("limits", limits, False),
     ("agents", agents, False),
     ("relay", relay, True),
     ("nodes", nodes, True),

@@ -14,7 +14,7 @@ from strixcore.client.commands import run_to_end
 from strixcore.errors import BadRequest, Unavailable
 from strixcore.limits import UNLIMITED
 from strixcore.results.nodes import SshRoute
-from strixcore.shells.environment import PAGERS_OFF
+from strixcore.shells.variables import PAGERS_OFF
 
 from .. import display
 from ..invocation import Invocation

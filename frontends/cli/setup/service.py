@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from strixcore import stored
+from strixcore.client.launch import KEEP_ENVIRONMENT
 from strixcore.errors import HubUnavailable, Unavailable
 from strixcore.home import locate
 
@@ -103,8 +104,10 @@ class Service:
             self._await_answer(manager)
             return
         command = [str(program), "run", "--detach"]
+        # Whoever finds the service down starts it, so sessions must not get their variables.
+        env = {**os.environ, KEEP_ENVIRONMENT: ""}
         done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
+            command, env=env, stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
         )
         if done.returncode:
             cause = done.stderr.strip().rpartition("\n")[2].removeprefix("strixd: ")

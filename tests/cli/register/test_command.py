@@ -6,6 +6,7 @@ import stat
 import sys
 import tempfile
 import tomllib
+from unittest import mock
 
 import pytest
 
@@ -225,6 +226,7 @@ def test_the_users_own_settings_in_our_entry_stay(box):
     assert entry(box, "codex") == {
         "command": STRIX,
         "args": ["mcp"],
+        "env_vars": mock.ANY,
         "tool_timeout_sec": 90,
         "tools": {"sessions_run": {"approval_mode": "approve"}},
     }

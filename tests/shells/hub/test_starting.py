@@ -202,16 +202,16 @@ def test_sessions_inherit_neither_the_launchers_signals_nor_its_variables(spawn,
         for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTSTP):
             signal.signal(number, signal.SIG_IGN)
 
-    env = {**sandbox.env, "CLAUDECODE": "1", "TMUX": "x", "KEPT": "yes"}
+    env = {**sandbox.env, "CLAUDECODE": "1", "TMUX": "x", "XDG_KEPT": "yes"}
     sandbox.strix("hub", "start", env=env, preexec_fn=ignore_signals)
     with Machine(sandbox, tmp_path) as own:
         ignored = int(own.run("grep SigIgn /proc/self/status")["text"].split()[1], 16)
         # glibc keeps 32 and 33 for itself, and its posix_spawn leaves them ignored.
         assert [number for number in signal.valid_signals() if ignored >> (number - 1) & 1] == []
-        assert own.run("printenv CLAUDECODE TMUX KEPT")["text"] == "yes\n"
+        assert own.run("printenv CLAUDECODE TMUX XDG_KEPT")["text"] == "yes\n"
         for name in ("bash", "zsh", "fish", "dash"):
             shell = spawn(name, on=own)
-            assert shell.run("printenv CLAUDECODE TMUX KEPT") == ("yes\n", 1)
+            assert shell.run("printenv CLAUDECODE TMUX XDG_KEPT") == ("yes\n", 1)
             assert shell.run("yes | head -1") == ("y\n", 0)
             shell.session.send("sleep 99", submit=True)
             eventually(lambda shell=shell: shell.is_running("sleep"))

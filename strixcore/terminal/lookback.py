@@ -8,9 +8,10 @@ from typing import NamedTuple
 from ..limits import KIB, MIB
 from ..ring import Ring
 from .emulator import Emulator
-from .pacing import Pace
+from .pacing import Pace, last_drawable
 
 _SEARCH_BYTES = 8 * MIB
+_DRAWN_BYTES = 8 * KIB
 _READ_BYTES = 64 * KIB
 _LONGEST_SEQUENCE = 128
 
@@ -39,9 +40,14 @@ def output_before(ring: Ring, offset: int, most: int) -> bytes:
     return chunk.data[: max(0, offset - chunk.cursor)]
 
 
-async def position_at(emulator: Emulator, ring: Ring, offset: int, most: int) -> Position:
-    """Draw up to `most` bytes from before `offset` to find out. The emulator is left blank."""
-    output, pace = output_before(ring, offset, most), Pace()
+def last_output(ring: Ring, offset: int, size: tuple[int, int]) -> bytes:
+    """A screenful or so from before `offset`, which takes a short time to draw."""
+    return last_drawable(output_before(ring, offset, _DRAWN_BYTES), size)
+
+
+async def position_at(emulator: Emulator, ring: Ring, offset: int) -> Position:
+    """Draw the last output before `offset` to find out. The emulator is left blank."""
+    output, pace = last_output(ring, offset, emulator.size), Pace()
     emulator.reset()
     if len(output) < offset:
         # After that much output, the cursor has most likely reached the last row.

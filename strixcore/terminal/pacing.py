@@ -1,6 +1,9 @@
-"""Long work on the loop, cut into turns."""
+"""Long work on the loop: how it is cut into turns, and when it must stop."""
 
 from __future__ import annotations
+
+import itertools
+import re
 
 from .. import tasks
 
@@ -9,6 +12,33 @@ _GRACE_SECONDS = 0.5
 # Ordinary output is read many times faster, also on a busy machine.
 _SLOWEST_BYTES_A_SECOND = 200_000
 _LONGEST_OVERRUN_SECONDS = 2.0
+
+# A few bytes can change every cell, so less is drawn at once on a large screen.
+_BYTES_TIMES_CELLS = 64_000_000
+_COSTLY_TIMES_CELLS = 500_000
+_MOST_COSTLY = 100
+_COSTLY = re.compile(rb"\x1b(?:c|#8|\[(?:\d\d++[bSTLM]|2J|\?(?:10)?4[79]h|[\d;]*+H\x1b\[0?J))")
+
+
+def first_drawable(output: bytes, size: tuple[int, int]) -> bytes:
+    """As much of the output's start as takes a short time to draw, whatever it holds."""
+    most_bytes, most_costly = _allowance(size)
+    output = output[:most_bytes]
+    over = next(itertools.islice(_COSTLY.finditer(output), most_costly, None), None)
+    return output[: over.start()] if over else output
+
+
+def last_drawable(output: bytes, size: tuple[int, int]) -> bytes:
+    """The same of its end."""
+    most_bytes, most_costly = _allowance(size)
+    output = output[-most_bytes:]
+    starts = [found.start() for found in _COSTLY.finditer(output)]
+    return output[starts[-most_costly] :] if len(starts) > most_costly else output
+
+
+def _allowance(size: tuple[int, int]) -> tuple[int, int]:
+    cells = size[0] * size[1]
+    return _BYTES_TIMES_CELLS // cells, max(1, min(_MOST_COSTLY, _COSTLY_TIMES_CELLS // cells))
 
 
 class TimeLimit:

@@ -13,7 +13,7 @@ from ..limits import MIB, REPLY_BYTES
 from ..results.text import Omitted
 from ..ring import Ring
 from .escapes import whole_length
-from .lookback import output_before
+from .lookback import last_output
 from .pacing import TimeLimit
 from .text_span import TextSpan
 from .transcript import LOOK_BACK_BYTES, Transcript
@@ -63,8 +63,14 @@ async def read_text(
             done = transcript.position - start - transcript.lost
             # Text that is cut anyway is not worth running late for.
             late = limit.is_over(done) if ends.chars > max_chars else limit.is_too_slow(done)
-            if late and end - transcript.position > transcript.drawn_step_bytes:
-                return await _jump_to_end(ring, transcript, ends, (start, end), size, final)
+            if late and (resume := _last_lines_start(ring, end, size)) > transcript.position:
+                tail, cursor = await _read_all(
+                    Transcript(ring, resume, size), end, max_chars, final
+                )
+                ends.extend([*transcript.take_settled(), *transcript.unsettled()])
+                text, gap = ends.join(tail, transcript.cursor, resume)
+                gap = gap if max_chars else Omitted(start, cursor - start)
+                return Text(text, gap, cursor, _missing(ring, start, end))
             await transcript.step(end)
             ends.extend(transcript.take_settled())
             if ends.chars > max_chars and skip_until > transcript.position:
@@ -81,29 +87,21 @@ async def read_text(
     return Text(text, omitted, transcript.cursor, transcript.lost)
 
 
-async def _jump_to_end(
-    ring: Ring,
-    transcript: Transcript,
-    ends: _Ends,
-    offsets: tuple[int, int],
-    size: tuple[int, int],
-    final: bool,
-) -> Text:
-    """Time is up: give what has been read and the last lines, and omit what lies between."""
-    start, end = offsets
-    ends.extend([*transcript.take_settled(), *transcript.unsettled()])
-    last = output_before(ring, end, transcript.drawn_step_bytes)
-    resume = end - len(last) + last.find(b"\n", 0, -1) + 1
-    closing, tail = Transcript(ring, resume, size), _Ends(ends.limit)
-    while closing.position < end:
-        await closing.step(end)
+def _last_lines_start(ring: Ring, end: int, size: tuple[int, int]) -> int:
+    """Where to go on once time is up. What lies before that is omitted."""
+    last = last_output(ring, end, size)
+    return end - len(last) + (last.find(b"\n", 0, len(last) // 2) + 1)
+
+
+async def _read_all(transcript: Transcript, end: int, limit: int, final: bool) -> tuple[_Ends, int]:
+    """The text up to `end`, and the cursor after it."""
+    ends = _Ends(limit)
+    while transcript.position < end:
+        await transcript.step(end)
     if final:
-        closing.finish()
-    tail.extend([*closing.take_settled(), *closing.unsettled()])
-    text, omitted = ends.join(tail, transcript.cursor, resume)
-    if not ends.limit:
-        omitted = Omitted(start, closing.cursor - start)
-    return Text(text, omitted, closing.cursor, _missing(ring, start, end))
+        transcript.finish()
+    ends.extend([*transcript.take_settled(), *transcript.unsettled()])
+    return ends, transcript.cursor
 
 
 def _missing(ring: Ring, start: int, end: int) -> int:

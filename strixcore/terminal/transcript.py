@@ -13,19 +13,17 @@ from .drawing import HISTORY_ROWS, Drawing
 from .emulator import Emulator, new_emulator
 from .escapes import Joiner, whole_length
 from .lookback import PROMPT_MARK, Position, alt_screen_start, output_before, position_at
-from .pacing import Pace
+from .pacing import Pace, first_drawable
 from .row import EARLIER, Row
 from .text_span import TextSpan
 
 _STEP_BYTES = 8 * KIB
-# A few bytes can fill every cell, so a step that is drawn is shorter on a large screen.
-_STEP_CELLS = 64_000_000
 _SKIP_BYTES = 96 * KIB
 LOOK_BACK_BYTES = 2 * KIB
 
 # What a `Row` cannot follow: moves between rows, edits, and whatever changes how later ones act.
 _MOTION = re.compile(
-    rb"\x1b(?:\[(?:[\d;]*+[ABEFHILMPSTXZabdefgjkrsu@`]|[12]J|4h"
+    rb"\x1b(?:\[(?![\d;]*+[mK])(?:[\d;]*+[ABEFHILMPSTXZabdefgjkrsu@`]|[12]J|4h"
     rb"|\?(?:(?:104[789]|47)[hl]|6h|7l|\d*+[JK]))|[78DEHMc]|[()]0|#8)"
 )
 _SCREEN_CHANGE = re.compile(
@@ -79,11 +77,6 @@ class Transcript:
         """The text covers the output up to here, which splits no character or sequence."""
         return self._joiner.offset
 
-    @property
-    def drawn_step_bytes(self) -> int:
-        """So much output takes a short time to draw, whatever it holds."""
-        return min(_STEP_BYTES, _STEP_CELLS // (self._size[0] * self._size[1]))
-
     async def step(self, end: int) -> None:
         """Read a little further towards `end`."""
         if self._unsure_column_at is not None:
@@ -93,11 +86,13 @@ class Transcript:
         end = min(end, self._resizes[0].offset) if self._resizes else end
         chunk = self._ring.read(self.position, min(_STEP_BYTES, end - self.position))
         data = chunk.data[: max(0, end - chunk.cursor)]
-        if (most := self.drawn_step_bytes) < len(data):
-            if self._drawing:
-                data = data[:most]
-            elif motion := _MOTION.search(data):
-                data = data[: motion.start() + most]
+        is_plain = False
+        if self._drawing:
+            data = first_drawable(data, self._size)
+        elif b"\x1b" in data and (motion := _MOTION.search(data)):
+            data = data[: motion.start()] + first_drawable(data[motion.start() :], self._size)
+        else:
+            is_plain = self.cursor == self.position
         if chunk.dropped_before:
             resume = min(chunk.cursor, end)
             self.lost += resume - self.position
@@ -109,6 +104,9 @@ class Transcript:
         self.position += len(data)
         output = self._joiner.join(data, self.position)
         await self._pace.breathe()
+        if is_plain and output:
+            self._write_lines(output, self.cursor)
+            return
         while output:
             take = self._draw if self._drawing else self._write
             output = await take(output)
@@ -198,7 +196,7 @@ class Transcript:
 
     async def _position_at(self, offset: int) -> Position:
         emulator = await self._get_emulator()
-        return await position_at(emulator, self._ring, offset, 2 * self.drawn_step_bytes)
+        return await position_at(emulator, self._ring, offset)
 
     def _write_lines(self, output: bytes, end: int) -> None:
         before = self._row.copy()

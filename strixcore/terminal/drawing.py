@@ -16,6 +16,8 @@ HISTORY_ROWS = 10_000
 
 _PADDING = re.compile(r"(?<! ) ++\n")
 _ERASE_HISTORY = b"\x1b[3J"
+_MARGINS = re.compile(rb"(\x1b\[[\d;]*+r)")
+_ONE_MOVE = re.compile(rb"(?P<text>[^\x00-\x1f]{1,8})|\x1b\[[ -?]*+[@-~]|\x1b.|.", re.DOTALL)
 _BLANK = b"\x1b[H\x1b[J" + _ERASE_HISTORY
 
 
@@ -29,6 +31,8 @@ class Drawing:
         self._progress = deque([(0, start)])
         """Rows scrolled off, and the offset at which that was so."""
         self._under_alt_screen = ""
+        self._has_margins = True
+        """False once the emulator is known to have none."""
         self._rows_above = emulator.cursor[0]
         """Rows at the top that lie before the text. They count only if something is drawn there."""
 
@@ -68,16 +72,13 @@ class Drawing:
 
     async def write(self, output: bytes, end: int, pace: Pace) -> TextSpan:
         """Draw `output`, which ends at offset `end`. Returns what has scrolled off."""
-        emulator, start, gone = self._emulator, self._progress[0][1], []
+        emulator, start = self._emulator, self._progress[0][1]
+        gone: list[str] = []
         # The erasing must not land inside a sequence that a slice has cut.
         joiner = Joiner(0)
         for piece in emulator.slices(output):
-            emulator.write(joiner.join(piece, 0))
-            if rows := emulator.history_rows:
-                gone.append(self._without_rows_above(self._rows_text(-rows, 0)))
-                self._rows_above = max(0, self._rows_above - rows)
-                emulator.write(_ERASE_HISTORY)
-                self._scrolled += rows
+            for part in _MARGINS.split(joiner.join(piece, 0)):
+                gone += self._draw(part), self._take_history()
             await pace.breathe()
         if self._scrolled > self._progress[-1][0]:
             self._progress.append((self._scrolled, end))
@@ -86,6 +87,36 @@ class Drawing:
         while len(self._progress) > 1 and self._progress[1][0] <= oldest:
             self._progress.popleft()
         return TextSpan("".join(gone), start, end)
+
+    def _take_history(self) -> str:
+        if not (rows := self._emulator.history_rows):
+            return ""
+        text = self._without_rows_above(self._rows_text(-rows, 0))
+        self._emulator.write(_ERASE_HISTORY)
+        self._scrolled += rows
+        self._rows_above = max(0, self._rows_above - rows)
+        return text
+
+    def _draw(self, output: bytes) -> str:
+        """Returns the rows that scrolled out below a fixed heading, which no history takes."""
+        emulator, gone = self._emulator, []
+        margins = emulator.margins if self._has_margins else b""
+        self._has_margins = bool(margins or _MARGINS.match(output))
+        top, bottom = (int(row) - 1 for row in margins[2:-1].split(b";")) if margins else (0, 0)
+        if not top or emulator.alt_screen:
+            emulator.write(output)
+            return ""
+        for move in _ONE_MOVE.finditer(output):
+            row, col = emulator.cursor
+            may_scroll = row == bottom and (
+                move[0] == b"\n" or (move["text"] and col + len(move[0]) >= emulator.size[0])
+            )
+            first = self._rows_text(top, top + 1) if may_scroll else ""
+            emulator.write(move[0])
+            if first and (move[0] == b"\n" or emulator.cursor[1] < col):
+                gone.append(first)
+                self._scrolled += 1
+        return "".join(gone)
 
     def shown(self, end: int) -> TextSpan:
         """What is still on the screen."""

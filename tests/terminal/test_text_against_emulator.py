@@ -142,6 +142,16 @@ def test_lines_are_kept_after_a_full_screen_program_was_killed():
         assert lines(tape.text().text) == ["$ vi", "$ seq", *numbers.split()]
 
 
+def test_lines_that_scroll_below_a_fixed_heading_are_kept():
+    printed = [f"{n} " + "x" * n for n in range(1, 90)]
+    with Tape("heading\x1b[2;6r\x1b[2H" + "\r\n".join(printed) + "\r\nend") as tape:
+        shown = lines(tape.text().text)
+        assert characters("".join(shown).replace("heading", "")) == characters(
+            "".join(printed) + "end"
+        )
+        assert shown[:80] == printed[:80]
+
+
 @pytest.mark.parametrize("later", [(12, 4), (200, 50)])
 def test_output_is_read_at_the_size_that_it_was_written_for(later):
     with Tape(f"kept\r\n{'a' * 50}\r\n\x1b[2A\x1b[J{'1' * 30}\r{'2' * 30}\r\n") as tape:

@@ -75,7 +75,6 @@ async def start_daemon(
             environments.ssh_agents.refresh()
 
     dispatcher.observers.append(follow_ssh_agents)
-    pipes = dispatcher.services[Pipes] = ChildPipes()
-    process.stopping.listen(pipes.hang_up)
+    dispatcher.services[Pipes] = ChildPipes()
     dispatcher.services[Dialler] = SocketDialler()
     return Daemon(home, folder, process, dispatcher)

@@ -37,7 +37,7 @@ class Child(Protocol):
     def signal(self, number: int) -> None: ...
 
     def close(self) -> None:
-        """Close its pipes, and hang up on it if it still runs."""
+        """Hang up on it if it still runs. It gets no EOF but from `stdin.write_eof`."""
 
 
 class Pipes(Protocol):
@@ -94,10 +94,11 @@ class _Feeder:
         try:
             while frame := await self._channel.receive_frame():
                 if frame[0] == frames.DATA:
-                    self._add(frame[1])
+                    if frame[1]:
+                        self._add(frame[1])
                 elif "signal" in (message := frames.parse_message(frame[1])):
                     self._child.signal(signal_number(str(message["signal"])))
-                else:
+                elif message.get("eof"):
                     self._add(b"")
             raise ConnectionResetError
         finally:

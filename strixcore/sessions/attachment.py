@@ -11,6 +11,7 @@ Version 0.1 gives no `counts` or `{took}`, and neither asks nor answers.
 from __future__ import annotations
 
 import contextlib
+import signal
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -136,6 +137,10 @@ class Viewer:
         async with self._session.terminal.drawn() as replay:
             picture = await repaint(replay, joining=joining, window=self.window)
             self._send(picture, replay.drawn, repaint=True)
+            incomplete = replay.stale and replay.emulator.alt_screen
+        if joining and incomplete:
+            # What it drew long ago is no longer kept. Told of a resize, it draws it again.
+            await self._session.signal(signal.SIGWINCH)
 
     def _send(self, data: bytes, cursor: int, *, repaint: bool = False) -> None:
         self._cursor = cursor

@@ -66,7 +66,7 @@ async def start_command(
         launch = prepare_command(folder, record.shell, _placed(env, record, folder), command)
         return _with_attributes(launch, start)
 
-    return await table.spawn(record, prepare)
+    return await table.spawn(record, prepare, attended=pagers)
 
 
 async def command_environment(

@@ -84,8 +84,10 @@ class SessionTable:
         for session in sorted(ended, key=lambda session: session.ended_at):
             self.archive.add(session)
 
-    async def spawn(self, record: Record, prepare: Callable[[Path], Launch]) -> Session:
-        """Start what `prepare` gives for the new session's folder."""
+    async def spawn(
+        self, record: Record, prepare: Callable[[Path], Launch], *, attended: bool = False
+    ) -> Session:
+        """Start what `prepare` gives for its folder. `attended`: a person is about to attach."""
         everyone = [*self.live.values(), *self._starting.values()] if record.name else []
         if record.name and (other := _named(record.name, everyone)):
             raise BadRequest(
@@ -98,6 +100,8 @@ class SessionTable:
                 "too_many_sessions", f"{LIVE_SESSIONS} sessions are live here; kill some first"
             )
         session = Session(self._folder / str(uuids.uuid4()), record)
+        if attended:
+            session.terminal.expect_person()
         self._starting[session.uuid] = session
         return await tasks.shield(self._spawn(session, prepare))
 

@@ -20,7 +20,7 @@ from .queries import Colours
 from .replay import Replay
 from .scanner import Query
 
-_ARRIVAL_SECONDS = 2.0
+_ARRIVAL_SECONDS = 5.0
 _ARRIVAL_PAUSE = 0.005
 _BURST_SECONDS = 5.0
 

@@ -181,6 +181,8 @@ class _Passthrough:
             self._joined, self._away_since, self._told_away = True, None, False
             self._session_size = message["cols"], message["rows"]
         elif "refused" in message:
+            self._typed.note_refusal()
+            self._told_lost = self._typed.lost
             self._note(message["refused"])
         self._adopt = message.get("writer", self._adopt)
         self.dropped += message.get("dropped", 0)

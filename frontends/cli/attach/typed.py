@@ -24,6 +24,7 @@ class Typed:
         self.unsent = b""
         self._typed_at = 0.0
         self._unconfirmed = bytearray()
+        self._in_a_line = False
 
     def add(self, keys: bytes) -> None:
         if self.lost:
@@ -36,6 +37,8 @@ class Typed:
 
     def note_sent(self) -> None:
         self._unconfirmed += self.unsent
+        if keys := _REPORT.sub(b"", self.unsent):
+            self._in_a_line = not keys.endswith((b"\r", b"\n"))
         self.unsent = b""
 
     def confirm(self, count: int | None = None) -> None:
@@ -47,6 +50,11 @@ class Typed:
         if _REPORT.sub(b"", self._unconfirmed):
             self.lost, self.unsent = True, b""
         self._unconfirmed.clear()
+
+    def note_refusal(self) -> None:
+        """Someone has adopted the session. The rest of a refused line must not follow later."""
+        if self._in_a_line:
+            self.lost, self.unsent, self._in_a_line = True, b"", False
 
     def discard(self) -> None:
         self.lost |= bool(_REPORT.sub(b"", self.unsent))

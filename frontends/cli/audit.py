@@ -49,9 +49,12 @@ def show_audit(cli: Invocation) -> None:
 
 def _line(entry: dict[str, Any]) -> str:
     when = datetime.fromisoformat(entry["time"]).astimezone().strftime("%Y-%m-%d %H:%M:%S")
-    place = {"node": entry["nodeId"], "session": entry["uuid"]}
+    places = [
+        ("node", entry["nodeId"], entry.get("node")),
+        ("session", entry["uuid"], entry.get("name")),
+    ]
     details = [
-        *(f"{key}={value[:8]}" for key, value in place.items() if value),
+        *(f"{key}={id_[:8]}" + f"({name})" * bool(name) for key, id_, name in places if id_),
         *(f"{key}={_value(value)}" for key, value in entry["arguments"].items()),
     ]
     if entry["error"]:

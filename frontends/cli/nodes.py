@@ -30,6 +30,8 @@ def define(parser: Parser) -> None:
         "strix nodes add web --ssh me@server --ssh-command 'ssh -p 2222'",
         "strix nodes add laptop",
     )
+    withdrawal = parser.command("withdraw", "End a pair code that is still open", withdraw)
+    withdrawal.add_argument("name", help="as `strix nodes list` shows it")
     parser.lazy("update", "Bring nodes to this machine's version", "setup.nodes_update")
     removal = parser.command("remove", "Forget a machine; its sessions go on there", remove)
     removal.add_argument("node", help="its name, its id or a prefix of that")
@@ -69,6 +71,11 @@ def add(cli: Invocation) -> None:
     cli.show(node, f"Paired. {display.printable(node['name'])} ({node['nodeId']}) {state}.")
 
 
+def withdraw(cli: Invocation) -> None:
+    result = cli.call("nodes_withdraw", name=cli.args.name)
+    cli.show(result, f"Withdrew the code for {display.printable(cli.args.name)}.")
+
+
 def remove(cli: Invocation) -> None:
     result = cli.call("nodes_remove", nodeId=cli.args.node)
     cli.show(
@@ -97,7 +104,9 @@ def _add_over_ssh(cli: Invocation) -> dict[str, Any]:
 def _add_with_code(cli: Invocation) -> dict[str, Any]:
     if cli.quiet:
         raise UsageError("--quiet would hide the pair code")
-    invitation = cli.call("nodes_add", name=cli.args.name)
+    # The hub withdraws the code when this connection ends, however that comes about.
+    cli.hub.request("nodes_invite", {"name": cli.args.name})
+    invitation = cli.hub.receive()["invitation"]
     expires = time.monotonic() + PAIR_CODE_SECONDS
     print(
         f"Pair code: {invitation['code']} (good for {PAIR_CODE_SECONDS} s)\n"
@@ -105,13 +114,12 @@ def _add_with_code(cli: Invocation) -> dict[str, Any]:
         file=sys.stderr if cli.json else sys.stdout,
         flush=True,
     )
-    cli.hub.request("nodes_await", {"name": invitation["name"]})
     try:
         if sys.stderr.isatty():
             _count_down(cli, expires)
         node: dict[str, Any] = cli.hub.receive()["result"]
     except KeyboardInterrupt:
-        cli.say(f"The code stays good for {max(0, round(expires - time.monotonic()))} s.")
+        cli.say("The code is withdrawn.")
         raise
     return node
 

@@ -19,23 +19,22 @@ from strixcore.dispatch.caller import Caller, Door
 from strixcore.errors import BadRequest, Unavailable
 from strixcore.ops.hub import Endpoint
 
-from ..mcp_http.gates import is_token, new_token
-from ..mcp_http.site import Bearer, Site
+from ..mcp_http.route import McpRoute, is_token, new_token
 from ..runtime import sockets
+from ..runtime.site import Site
 from .access.auditor import Auditor
 from .access.keyring import Keyring
 from .daemon import Daemon
 
 DEFAULT_PORT = 7843
 
-_FULL_RIGHTS = Caller("mcp", Door.MCP)
 _log = logging.getLogger(__name__)
 
 
 class McpEndpoint:
     def __init__(self, home: Path, keyring: Keyring) -> None:
         self._keyring = keyring
-        self._bearer = Bearer(_FULL_RIGHTS)
+        self._caller = Caller("mcp", Door.MCP)
         self._token_file = home / "mcp.token"
         port_file = home / "mcp.port"
         asked = _asked_port()
@@ -58,20 +57,20 @@ class McpEndpoint:
         with contextlib.suppress(OSError):
             self._token_file.chmod(0o600)
 
-    def identify(self, token: str) -> Bearer | None:
+    def identify(self, token: str) -> Caller | None:
         if hmac.compare_digest(token.encode(), self._token.encode()):
-            return self._bearer
+            return self._caller
         return self._keyring.identify(token)
 
     def full_token(self) -> tuple[str, tasks.Latch]:
         """The token in `mcp.token`, and what fires when it is replaced."""
-        return self._token, self._bearer.revoked
+        return self._token, self._caller.revoked
 
     def rotate_token(self) -> None:
         token = new_token()
         stored.write_file(self._token_file, token.encode())
-        self._bearer.revoked.fire()
-        self._token, self._bearer = token, Bearer(_FULL_RIGHTS)
+        self._caller.revoked.fire()
+        self._token, self._caller = token, Caller("mcp", Door.MCP)
 
 
 _AFTER_EXPOSURE = (
@@ -81,11 +80,13 @@ _AFTER_EXPOSURE = (
 
 
 async def start(daemon: Daemon) -> None:
-    """Later parts add paths of their own to `services[Site].routes`."""
+    """Later parts register routes of their own with `services[Site]`."""
     dispatcher = daemon.dispatcher
     endpoint = McpEndpoint(daemon.home, dispatcher.service(Keyring))
-    site = Site(dispatcher, endpoint.identify, dispatcher.service(Auditor).turned_away)
-    dispatcher.services.update({Endpoint: endpoint, Site: site})
+    auditor = dispatcher.service(Auditor)
+    site = Site(lambda error: auditor.record_refusal(Door.MCP, error))
+    site.register(McpRoute(dispatcher, endpoint.identify).serve, "mcp")
+    dispatcher.services.update({Endpoint: endpoint, McpEndpoint: endpoint, Site: site})
     daemon.process.stopping.listen(sockets.Listener(endpoint.socket, site.serve).close)
 
 

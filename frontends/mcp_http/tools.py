@@ -13,7 +13,7 @@ from strixcore.errors import Forbidden, StrixError
 from strixcore.limits import MCP_RESULT_CHARS
 from strixcore.shapes import JsonObject
 
-from .fitting import asks_for_a_size, fit
+from .truncate import asks_for_a_size, truncate
 
 # Codex shows only the first 250 characters.
 INSTRUCTIONS = (
@@ -61,7 +61,7 @@ async def call(
         return {"content": [{"type": "text", "text": _bounded(error)}], "isError": True}
     text = jsontext.dump(result).decode()
     if len(text) >= MCP_RESULT_CHARS and not asks_for_a_size(operation):
-        result = fit(result, operation)
+        result = truncate(result, operation)
         text = jsontext.dump(result).decode()
     return {
         "content": [{"type": "text", "text": text}],

@@ -1,8 +1,8 @@
 """The pace at which the relay takes new connections.
 
-A full lobby turns out its oldest. When every device comes back at once, that would push each out
-half-way in, and none would ever finish. So newcomers wait in the kernel's queue while the lobby is
-full of handshakes, and only briefly if it is full of silent connections.
+Past the limit on unauthenticated connections, the oldest is dropped. When every device comes back
+at once, none would ever finish. So newcomers wait in the kernel's queue while handshakes fill that
+limit, and only briefly if silent connections do.
 """
 
 from __future__ import annotations
@@ -14,8 +14,8 @@ from typing import NamedTuple
 from strixcore.limits import STRANGERS
 from strixcore.wire.stream import ByteStream
 
-from ..runtime.lobby import Lobby
 from ..runtime.sockets import ACCEPTS_PER_TURN, Listener
+from ..runtime.unauthenticated import Unauthenticated
 
 _CROWD = STRANGERS - ACCEPTS_PER_TURN
 _BUSY_PAUSE_SECONDS = 3
@@ -30,19 +30,19 @@ class Stranger(NamedTuple):
 class Door:
     def __init__(self, listener: Listener) -> None:
         self._listener = listener
-        self._lobby = Lobby()
+        self._unauthenticated = Unauthenticated()
         self._under_way: set[ByteStream] = set()
 
     @contextlib.contextmanager
     def holding(self, connection: ByteStream) -> Iterator[Stranger]:
-        with self._lobby.holding(connection) as leave_lobby:
+        with self._unauthenticated.holding(connection) as release:
 
             def note_progress() -> None:
                 self._under_way.add(connection)
                 self._pace()
 
             def admit() -> None:
-                leave_lobby()
+                release()
                 self._under_way.discard(connection)
                 self._pace()
 
@@ -54,6 +54,6 @@ class Door:
 
     def _pace(self) -> None:
         self._listener.resume()
-        if len(self._lobby) > _CROWD:
+        if len(self._unauthenticated) > _CROWD:
             busy = len(self._under_way) > _CROWD / 2
             self._listener.pause(_BUSY_PAUSE_SECONDS if busy else _SILENT_PAUSE_SECONDS)

@@ -20,6 +20,10 @@ class NodeCalls(Calls):
         """Wait until the code from `add_node` is redeemed. Raises once it is no longer good."""
         return self.typed(NodeView, "nodes_await", name=name)
 
+    def withdraw_code(self, name: str) -> Removed:
+        """End the open pair code for this name. `nodes().pending` lists them."""
+        return self.typed(Removed, "nodes_withdraw", name=name)
+
     def add_ssh_node(
         self,
         name: str,

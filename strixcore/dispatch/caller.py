@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..errors import Forbidden
+from ..tasks import Latch
 from .definition import Access, Spec
 
 
@@ -37,6 +38,10 @@ class Caller:
     client: str = ""
     """A random id that tells an adopter's own input from everyone else's."""
     ssh_agent: str | None = None
+    revoked: Latch = field(default_factory=Latch, compare=False)
+    """Fires when its token is revoked. Work that outlasts its call must stop then."""
+    nested: bool = False
+    """The call is a step of another, or of a tunnel, so observers do not hear of it."""
 
     def check_access(self, spec: Spec) -> None:
         if spec.access is Access.READ:

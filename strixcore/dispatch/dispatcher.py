@@ -125,7 +125,7 @@ class Dispatcher:
             raise fault from None
 
     def _observe(self, caller: Caller, operation: Operation[Any], outcome: object) -> None:
-        for observer in self.observers:
+        for observer in () if caller.nested else self.observers:
             observer(caller, operation, outcome)
 
 
@@ -198,11 +198,11 @@ class Call:
         node, routed = await self.route(operation)
         if node is not None:
             return await node.open(self._request(routed))
-        near = MemoryStream()
+        near, caller = MemoryStream(), dataclasses.replace(self.caller, nested=True)
 
         async def serve() -> None:
             with contextlib.suppress(ConnectionError):
-                await self.dispatcher.stream(operation, self.caller, Channel(near.peer))
+                await self.dispatcher.stream(operation, caller, Channel(near.peer))
 
         tasks.Task(serve())
         return Channel(near, replies=True)

@@ -36,6 +36,8 @@ class Job:
         self._heard: float | None = None
         self._obstacle: str | None = None
         self.task = tasks.Task(self._run(), watched=True)
+        call.caller.revoked.listen(self.cancel)
+        self.task.done.listen(lambda: call.caller.revoked.ignore(self.cancel))
 
     def cancel(self) -> None:
         if not self.task.done.fired:

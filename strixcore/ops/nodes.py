@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from typing import Protocol
 
+from .. import tasks
+from ..dispatch.caller import Caller
 from ..dispatch.definition import Access, OnHub, arg, operation
 from ..dispatch.dispatcher import Call
 from ..dispatch.nodes import LOCAL
 from ..errors import BadRequest
 from ..limits import NODE_NAME_CHARS
 from ..results.nodes import HubIdentity, Invitation, NodeList, NodeView, Removed, SshRoute
+from ..shapes import to_json
 
 
 class Membership(Protocol):
@@ -19,7 +22,12 @@ class Membership(Protocol):
 
     def identity(self) -> HubIdentity: ...
 
-    async def invite(self, name: str) -> Invitation: ...
+    async def invite(
+        self, name: str, caller: Caller, until: tasks.Latch | None = None
+    ) -> Invitation:
+        """The code is withdrawn when `until` fires, or when the caller's token is revoked."""
+
+    async def withdraw(self, name: str) -> None: ...
 
     async def await_invited(self, name: str) -> NodeView: ...
 
@@ -49,7 +57,39 @@ class Add(OnHub[Invitation]):
     name: str = arg("3 characters or more.")
 
     async def run(self, call: Call) -> Invitation:
-        return await call.service(Membership).invite(_checked(self.name))
+        return await call.service(Membership).invite(_checked(self.name), call.caller)
+
+
+@operation("nodes_invite", access=Access.ADMIN, streams=True)
+class Invite(OnHub[None]):
+    """As nodes_add and then nodes_await, with a code that is withdrawn if its caller leaves.
+
+    It sends `{invitation}`, and then the node as `{result}`.
+    """
+
+    name: str = arg("3 characters or more.")
+
+    async def run(self, call: Call) -> None:
+        membership, channel, name = call.service(Membership), call.channel, _checked(self.name)
+        left = tasks.Latch()
+        try:
+            with tasks.unless(channel.stream.hung_up):
+                invitation = await membership.invite(name, call.caller, left)
+                channel.send({"invitation": to_json(invitation)})
+                channel.send_result(to_json(await membership.await_invited(name)))
+        finally:
+            left.fire()
+
+
+@operation("nodes_withdraw", access=Access.ADMIN, tool=False)
+class Withdraw(OnHub[Removed]):
+    """End a pair code that is still open. nodes_list has them, as `pending`."""
+
+    name: str = arg("The name that the code was made for.")
+
+    async def run(self, call: Call) -> Removed:
+        await call.service(Membership).withdraw(_checked(self.name))
+        return Removed()
 
 
 @operation("nodes_remove", access=Access.ADMIN)

@@ -16,7 +16,7 @@ from ..sessions.session import Session
 from ..shapes import to_json
 
 
-class PageDoor(Protocol):
+class PageLinks(Protocol):
     def link(self) -> PageLink: ...
 
 
@@ -25,7 +25,7 @@ class MakeLink(OnHub[PageLink]):
     """A link that opens the page, once."""
 
     async def run(self, call: Call) -> PageLink:
-        return call.service(PageDoor).link()
+        return call.service(PageLinks).link()
 
 
 @operation("sessions_watch_list", access=Access.READ, streams=True)

@@ -33,7 +33,11 @@ class AuditEntry:
     """How the call came in: `socket`, `mcp` or `page`."""
     operation: str
     node_id: str | None = None
+    node: str | None = None
+    """The node's name at the time."""
     uuid: str | None = None
+    name: str | None = None
+    """The session's name at the time."""
     arguments: dict[str, Any]
     """Typed input and other secrets stand here as `{"length": N}`."""
     outcome: str

@@ -22,6 +22,8 @@ class NodeView:
 class PendingNode:
     name: str
     expires_at: str
+    caller: str | None = None
+    """Who asked for the code."""
 
 
 @dataclass(frozen=True, kw_only=True)

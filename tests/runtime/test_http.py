@@ -1,7 +1,7 @@
 import pytest
 
 from strix_frontends.runtime import http, loop
-from strix_frontends.runtime.lobby import Lobby
+from strix_frontends.runtime.unauthenticated import Unauthenticated
 from strixcore import tasks
 from strixcore.limits import HTTP_HEAD_BYTES
 from strixcore.wire.stream import MemoryStream
@@ -109,22 +109,22 @@ def test_an_upgrade_takes_the_stream_with_what_came_early_or_is_declined():
     assert exchange(b"GET /other" + upgrade + GET).count(b"200 OK") == 2
 
 
-def test_a_full_lobby_turns_out_its_oldest_stranger_and_no_admitted_client():
+def test_at_the_limit_the_oldest_stranger_goes_and_no_admitted_client():
     async def main():
-        lobby, streams = Lobby(capacity=2), [MemoryStream() for _ in range(4)]
-        with lobby.holding(streams[0]) as admit:
+        limit, streams = Unauthenticated(capacity=2), [MemoryStream() for _ in range(4)]
+        with limit.holding(streams[0]) as admit:
             admit()
-            with lobby.holding(streams[1]), lobby.holding(streams[2]), lobby.holding(streams[3]):
+            with limit.holding(streams[1]), limit.holding(streams[2]), limit.holding(streams[3]):
                 assert [each.hung_up.fired for each in streams] == [False, True, False, False]
-        assert len(lobby) == 0
+        assert len(limit) == 0
 
     loop.run(main())
 
 
 def test_a_stranger_is_turned_out_in_time_while_an_admitted_client_may_idle():
     async def main():
-        lobby, client, stranger = Lobby(seconds=0.01), MemoryStream(), MemoryStream()
-        with lobby.holding(client) as admit, lobby.holding(stranger):
+        limit, client, stranger = Unauthenticated(seconds=0.01), MemoryStream(), MemoryStream()
+        with limit.holding(client) as admit, limit.holding(stranger):
             admit()
             with pytest.raises(ConnectionError):
                 await stranger.read()

@@ -1,5 +1,6 @@
 """The page's WebSocket, spoken without a browser."""
 
+import hmac
 import itertools
 import json
 import socket
@@ -22,6 +23,7 @@ class PageSocket:
         origin = f"http://{host}" if origin == "own" else origin
         self._socket = socket.create_connection(("127.0.0.1", port), timeout=60)
         self._protocol = WSConnection(ConnectionType.CLIENT)
+        self._origin = origin
         self._ids = itertools.count(1)
         headers = [(b"origin", origin.encode())] if origin else []
         self._send(events.Request(host=host, target="/page/socket", extra_headers=headers))
@@ -41,7 +43,14 @@ class PageSocket:
         self._socket.close()
 
     def hello(self, **credentials):
-        self.send({"v": 1, **credentials})
+        """Go through the handshake with a `ticket` or a `token`. Gives the hub's last word."""
+        ((kind, secret),) = credentials.items()
+        secret_id, _, key = secret.partition("-")
+        self.send({"v": 2, "nonce": "ours", kind: secret_id})
+        if "error" in (answer := self.receive()):
+            return answer
+        said = f"tab\n{self._origin}\nours\n{answer['nonce']}"
+        self.send({"proof": hmac.digest(key.encode(), said.encode(), "sha256").hex()})
         return self.receive()
 
     def send(self, message):

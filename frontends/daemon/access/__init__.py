@@ -12,7 +12,7 @@ from .trail import Trail
 
 async def start(daemon: Daemon) -> None:
     keyring, trail = Keyring(daemon.folder / "tokens.json"), Trail(daemon.folder / "audit.jsonl")
-    auditor = Auditor(trail)
+    auditor = Auditor(trail, daemon.dispatcher)
     services = daemon.dispatcher.services
     services.update({NamedTokens: keyring, Keyring: keyring, AuditTrail: trail, Auditor: auditor})
     daemon.dispatcher.observers.append(auditor.observe)

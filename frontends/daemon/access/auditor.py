@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import re
 import time
@@ -11,7 +12,9 @@ from typing import Any, NamedTuple
 
 from strixcore import clock, scheduler, tasks
 from strixcore.dispatch.caller import Caller, Door
-from strixcore.dispatch.definition import Operation
+from strixcore.dispatch.definition import Access, Operation
+from strixcore.dispatch.dispatcher import Dispatcher
+from strixcore.dispatch.nodes import find_node
 from strixcore.errors import Forbidden, StrixError
 from strixcore.limits import AUDIT_REFUSALS_A_MINUTE, AUDIT_TEXT_CHARS
 from strixcore.results.access import AuditEntry
@@ -35,6 +38,18 @@ class _Verdict(NamedTuple):
     """Never the error's message, which may quote what was sent."""
 
 
+class _Place(NamedTuple):
+    """Where something happened, with the names that the node and the session had."""
+
+    node_id: str | None = None
+    node: str | None = None
+    uuid: str | None = None
+    name: str | None = None
+
+
+_NOWHERE = _Place()
+
+
 @dataclasses.dataclass
 class _Refusals:
     """One caller's, in the current minute."""
@@ -48,53 +63,100 @@ class _Refusals:
 class _Typing:
     """A page sends each key by itself. Those that follow the first make one entry."""
 
-    where: tuple[Caller, str | None, str | None]
+    where: tuple[Caller, _Place]
     timer: Timer
     lengths: Counter[str] = dataclasses.field(default_factory=Counter)
 
 
 class Auditor:
-    def __init__(self, trail: Trail) -> None:
+    def __init__(self, trail: Trail, dispatcher: Dispatcher) -> None:
         self._trail = trail
-        self._running: dict[Operation[Any], Timer] = {}
+        self._dispatcher = dispatcher
+        self._running: dict[Operation[Any], tuple[Timer, _Place]] = {}
         self._refusals: dict[str, _Refusals] = {}
         self._typing: _Typing | None = None
 
     def observe(self, caller: Caller, operation: Operation[Any], outcome: object) -> None:
         """The dispatcher's observer."""
-        if not (operation.spec.changes or isinstance(outcome, Forbidden)):
+        # What needs the right to write is recorded even if it is safe to repeat.
+        spec = operation.spec
+        if not (spec.changes or spec.access is Access.WRITE or isinstance(outcome, Forbidden)):
             return
-        if timer := self._running.pop(operation, None):
+        place = self._place_of(operation, outcome)
+        if running := self._running.pop(operation, None):
+            timer, before = running
             timer.cancel()
-        if outcome is None and not operation.spec.streams:
-            # A long call shows while it runs, and also if the hub never sees its end.
-            self._running[operation] = tasks.call_later(
-                _SLOW_CALL_SECONDS, lambda: self._record_call(caller, operation, None)
+            # The call may have removed the node or the session, and its name with it.
+            place = _Place(
+                before.node_id if before.node else place.node_id,
+                before.node or place.node,
+                place.uuid,
+                place.name or before.name,
             )
+
+        def record() -> None:
+            self._record_call(caller, operation, outcome, place)
+
+        if outcome is None and not spec.streams:
+            # A long call shows while it runs, and also if the hub never sees its end.
+            self._running[operation] = tasks.call_later(_SLOW_CALL_SECONDS, record), place
         else:
             # Still in this turn of the loop, but once the reply is on its way.
-            scheduler.current().soon(lambda: self._record_call(caller, operation, outcome))
+            scheduler.current().soon(record)
 
-    def turned_away(self, caller: Caller, error: Forbidden) -> None:
+    def record_refusal(self, door: Door, error: Forbidden) -> None:
         """Record a request that was refused before it named an operation."""
-        self._record(caller, "request", {}, _verdict(error))
+        self._record(Caller("unknown", door), "request", {}, _verdict(error))
 
-    def _record_call(self, caller: Caller, operation: Operation[Any], outcome: object) -> None:
+    def record_change(
+        self,
+        caller: Caller,
+        name: str,
+        arguments: JsonObject,
+        *,
+        node_id: str | None = None,
+        error: StrixError | None = None,
+    ) -> None:
+        """Record a change that is no call of an operation, such as a pairing or a lock."""
+        verdict = _verdict(error) if error else _Verdict("ok")
+        self._record(caller, name, arguments, verdict, self._named(node_id, None))
+
+    def _place_of(self, operation: Operation[Any], outcome: object) -> _Place:
         # A run on one target names its session only in that target's result.
         targets = outcome.results if isinstance(outcome, RunResults) else []
         sources = (outcome, operation, *(targets if len(targets) == 1 else ()))
-        node_id, uuid = _first_id(sources, "node_id"), _first_id(sources, "uuid")
+        return self._named(_first_id(sources, "node_id"), _first_id(sources, "uuid"))
+
+    def _named(self, node_id: str | None, uuid: str | None) -> _Place:
+        """With the names that the hub itself knows. A node's word is not taken for them."""
+        dispatcher = self._dispatcher
+        node = name = None
+        if node_id and dispatcher.fleet:
+            with contextlib.suppress(StrixError):
+                node = find_node(dispatcher.fleet.nodes(), node_id)
+        if uuid and uuid in dispatcher.sessions:
+            name = dispatcher.sessions.find(uuid).name
+        elif binding := dispatcher.directory.bindings.get(uuid or ""):
+            name = binding.name
+        if node is None:
+            return _Place(node_id, None, uuid, name)
+        return _Place(node.node_id, node.name, uuid, name)
+
+    def _record_call(
+        self, caller: Caller, operation: Operation[Any], outcome: object, place: _Place
+    ) -> None:
+        targets = outcome.results if isinstance(outcome, RunResults) else []
         arguments = _arguments(operation)
         for shown_apart in ("nodeId", "uuid"):
             arguments.pop(shown_apart, None)
         verdict = (targets and _verdict_on_targets(targets)) or _verdict(outcome)
-        name, where = operation.spec.name, (caller, node_id, uuid)
+        name, where = operation.spec.name, (caller, place)
         typed = caller.door is Door.PAGE and (name, verdict.outcome) == (_TYPING, "ok")
         typed = typed and arguments.keys() <= {"text", "keys"}
         if typed and self._typing and self._typing.where == where:
             self._typing.lengths.update({key: each["length"] for key, each in arguments.items()})
             return
-        self._record(caller, name, arguments, verdict, node_id, uuid)
+        self._record(caller, name, arguments, verdict, place)
         if typed:
             self._typing = _Typing(where, tasks.call_later(_TYPING_SECONDS, self._end_typing))
 
@@ -103,9 +165,9 @@ class Auditor:
         if typing:
             typing.timer.cancel()
         if typing and typing.lengths:
-            caller, node_id, uuid = typing.where
+            caller, place = typing.where
             arguments = {key: {"length": length} for key, length in typing.lengths.items()}
-            self._record(caller, _TYPING, arguments, _Verdict("ok"), node_id, uuid)
+            self._record(caller, _TYPING, arguments, _Verdict("ok"), place)
 
     def _record(
         self,
@@ -113,8 +175,7 @@ class Auditor:
         name: str,
         arguments: JsonObject,
         verdict: _Verdict,
-        node_id: str | None = None,
-        uuid: str | None = None,
+        place: _Place = _NOWHERE,
     ) -> None:
         skipped = self._count_refusal(caller) if verdict.outcome == "refused" else 0
         if skipped is None:
@@ -127,8 +188,10 @@ class Auditor:
                 caller=caller.name,
                 door=caller.door.value,
                 operation=name,
-                node_id=node_id,
-                uuid=uuid,
+                node_id=place.node_id,
+                node=place.node,
+                uuid=place.uuid,
+                name=place.name,
                 arguments=arguments,
                 outcome=verdict.outcome,
                 error=verdict.code and verdict.code[:_ID_CHARS],

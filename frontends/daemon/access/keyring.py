@@ -15,8 +15,7 @@ from strixcore.errors import BadRequest, NotFound, StrixError, Unavailable, did_
 from strixcore.limits import NAMED_TOKENS
 from strixcore.results.access import NewToken, TokenView
 
-from ...mcp_http.gates import new_token
-from ...mcp_http.site import Bearer
+from ...mcp_http.route import new_token
 
 _log = logging.getLogger(__name__)
 
@@ -35,10 +34,10 @@ class _Record:
             name=self.name, read_only=self.read_only, nodes=self.nodes, created_at=self.created_at
         )
 
-    def bearer(self) -> Bearer:
+    def caller(self) -> Caller:
         machines = frozenset(None if node == LOCAL else node for node in self.nodes or ())
         grant = Grant(self.read_only, None if self.nodes is None else machines)
-        return Bearer(Caller(f"token:{self.name}", Door.MCP, grant))
+        return Caller(f"token:{self.name}", Door.MCP, grant)
 
 
 @dataclass(frozen=True)
@@ -52,15 +51,15 @@ class Keyring:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._loaded: list[_Record] | None = None
-        self._bearers: dict[str, Bearer] = {}
+        self._callers: dict[str, Caller] = {}
         try:
             self._records()
         except StrixError as error:
             _log.warning("no named token works: %s", error.message)
 
-    def identify(self, token: str) -> Bearer | None:
+    def identify(self, token: str) -> Caller | None:
         # How long the look-up of a hash takes says nothing about any token.
-        return self._bearers.get(_hash(token))
+        return self._callers.get(_hash(token))
 
     def views(self) -> list[TokenView]:
         return [record.view() for record in self._records()]
@@ -75,7 +74,7 @@ class Keyring:
         record = _Record(name, _hash(token), read_only, nodes, clock.iso(time.time()))
         stored.save(self._path, _File([*records, record]))
         records.append(record)
-        self._bearers[record.sha256] = record.bearer()
+        self._callers[record.sha256] = record.caller()
         return NewToken(token=token, **vars(record.view()))
 
     def remove(self, name: str) -> None:
@@ -88,8 +87,8 @@ class Keyring:
                 f"no token is called {name[:80]!r}{hint}; `strix tokens list` shows them",
             )
         # A full disk must not keep a token alive.
-        if bearer := self._bearers.pop(record.sha256, None):
-            bearer.revoked.fire()
+        if caller := self._callers.pop(record.sha256, None):
+            caller.revoked.fire()
         try:
             stored.save(self._path, _File([each for each in records if each is not record]))
         except Unavailable as error:
@@ -102,7 +101,7 @@ class Keyring:
     def _records(self) -> list[_Record]:
         if self._loaded is None:
             self._loaded = (stored.load(self._path, _File) or _File([])).tokens
-            self._bearers = {record.sha256: record.bearer() for record in self._loaded}
+            self._callers = {record.sha256: record.caller() for record in self._loaded}
         return self._loaded
 
 

@@ -20,7 +20,7 @@ from strixcore.wire.link import Link, LinkStream
 from strixcore.wire.stream import ByteStream
 from strixcore.wire.timing import Timing
 
-from ...runtime.lobby import Lobby
+from ...runtime.unauthenticated import Unauthenticated
 from .peers import Peers
 
 _log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ class Host:
         self._peers = peers
         self._timing = timing
         self._ledgers: dict[str, Ledgers] = {}
-        self._lobby = Lobby()
+        self._unauthenticated = Unauthenticated()
 
     async def serve(self, pipe: ByteStream) -> None:
         """Carry one link until it drops."""
@@ -66,7 +66,7 @@ class Host:
             return False
 
     async def _meet(self, pipe: ByteStream) -> tuple[str, Channel, str]:
-        with self._lobby.holding(pipe):
+        with self._unauthenticated.holding(pipe):
             secured = await pinning.accept(pipe, self._identity, self._admits)
             channel = Channel(secured.stream)
             try:

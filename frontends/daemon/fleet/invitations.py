@@ -10,12 +10,15 @@ import contextlib
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 from strixcore import clock, tasks
+from strixcore.dispatch.caller import Caller
 from strixcore.errors import BadRequest, NotFound, StrixError, Unavailable
 from strixcore.results.nodes import Invitation, PendingNode
 from strixcore.trust.codes import PairCode
 
+from ..access.auditor import Auditor
 from ..relaying import pairing
 from ..relaying.account import Account
 from .peers import Peer, Peers
@@ -26,39 +29,58 @@ _MOST_OPEN = 64
 _log = logging.getLogger(__name__)
 
 
+class _Withdrawn(Exception):
+    pass
+
+
 @dataclass
 class _Invited:
     offer: pairing.OpenOffer
+    caller: Caller
+    until: tasks.Latch
+    """Fires when whoever shows the code has left."""
+    withdrawn: tasks.Latch = field(default_factory=tasks.Latch)
     settled: tasks.Latch = field(default_factory=tasks.Latch)
     outcome: RemoteNode | StrixError = field(
-        default_factory=lambda: Unavailable("code_replaced", "a newer code was made for this name")
+        default_factory=lambda: Unavailable(
+            "code_withdrawn", "the pair code was withdrawn; get a new one"
+        )
     )
 
 
 class Invitations:
     def __init__(
-        self, account: Account, hub_name: str, admit: Callable[[str, str], RemoteNode]
+        self,
+        account: Account,
+        hub_name: str,
+        admit: Callable[[str, str], RemoteNode],
+        auditor: Auditor,
     ) -> None:
         self._account = account
         self._hub_name = hub_name
         self._admit = admit
-        self._invited: dict[str, tuple[_Invited, tasks.Task[None]]] = {}
+        self._auditor = auditor
+        self._invited: dict[str, _Invited] = {}
 
     def pending(self) -> list[PendingNode]:
         return [
-            PendingNode(name=name, expires_at=clock.iso(invited.offer.expires_at))
-            for name, (invited, _) in self._invited.items()
-            if not invited.settled.fired
+            PendingNode(
+                name=name, expires_at=clock.iso(each.offer.expires_at), caller=each.caller.name
+            )
+            for name, each in self._invited.items()
+            if not each.settled.fired
         ]
 
-    async def invite(self, name: str) -> Invitation:
+    async def invite(self, name: str, caller: Caller, until: tasks.Latch | None) -> Invitation:
         """A new code for a name withdraws the one before."""
         if len(self.pending()) >= _MOST_OPEN:
             raise BadRequest("too_many_codes", f"{_MOST_OPEN} pair codes are open; wait a minute")
-        invited = _Invited(offer := await pairing.offer(self._account))
-        if older := self._invited.get(name):
-            older[1].cancel()
-        self._invited[name] = invited, tasks.Task(self._see_through(name, invited))
+        offer = await pairing.offer(self._account)
+        if (older := self._invited.get(name)) and not older.settled.fired:
+            older.outcome = Unavailable("code_replaced", "a newer code was made for this name")
+            older.withdrawn.fire()
+        invited = self._invited[name] = _Invited(offer, caller, until or tasks.Latch())
+        tasks.Task(self._see_through(name, invited))
         return Invitation(
             name=name,
             code=str(offer.code),
@@ -66,21 +88,37 @@ class Invitations:
             command=f"strixd pair {offer.code}",
         )
 
+    async def withdraw(self, name: str) -> None:
+        invited = self._invited.get(name)
+        if invited is None or invited.settled.fired:
+            raise NotFound("no_code", f"no code is open for {name!r}; see `strix nodes list`")
+        invited.withdrawn.fire()
+        await tasks.wait(invited.settled)
+
     async def outcome(self, name: str) -> RemoteNode:
-        if name not in self._invited:
+        if (invited := self._invited.get(name)) is None:
             raise NotFound("no_code", f"no code is open for {name!r}; `strix nodes add` makes one")
-        invited, _ = self._invited[name]
         await tasks.wait(invited.settled)
         if isinstance(invited.outcome, StrixError):
             raise invited.outcome
         return invited.outcome
 
     async def _see_through(self, name: str, invited: _Invited) -> None:
+        """The audit log hears how each code ended, under the name of whoever asked for it."""
+        record = partial(self._auditor.record_change, invited.caller, "nodes_pair", {"name": name})
         try:
-            invited.outcome = await self._welcome(name, await invited.offer.paired())
+            with contextlib.ExitStack() as conditions:
+                for end in (invited.withdrawn, invited.until, invited.caller.revoked):
+                    conditions.enter_context(tasks.unless(end, _Withdrawn))
+                node = invited.outcome = await self._welcome(name, await invited.offer.paired())
+            record(node_id=node.node_id)
+        except _Withdrawn:
+            assert isinstance(invited.outcome, StrixError)
+            record(error=invited.outcome)
         except StrixError as error:
             _log.info("%s was not paired: %r", name, error.message[:200])
             invited.outcome = error
+            record(error=error)
         finally:
             invited.settled.fire()
             # Whoever asked for the code may not be waiting yet.
@@ -99,7 +137,7 @@ class Invitations:
             return node
 
     def _forget(self, name: str, invited: _Invited) -> None:
-        if name in self._invited and self._invited[name][0] is invited:
+        if self._invited.get(name) is invited:
             del self._invited[name]
 
 

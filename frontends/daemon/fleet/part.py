@@ -21,6 +21,7 @@ from strixcore.results.nodes import HubIdentity, Invitation, NodeList, NodeView,
 from strixcore.wire import timing
 from strixcore.wire.stream import ByteStream
 
+from ..access.auditor import Auditor
 from ..daemon import Daemon
 from ..relaying.part import account_of
 from . import roster
@@ -85,9 +86,14 @@ class Fleet:
                     f"a node is already called {name!r}; pick another name, or remove that one",
                 )
 
-    async def invite(self, name: str) -> Invitation:
+    async def invite(
+        self, name: str, caller: Caller, until: tasks.Latch | None = None
+    ) -> Invitation:
         self.check_name_free(name)
-        return await self._open_invitations().invite(name)
+        return await self._open_invitations().invite(name, caller, until)
+
+    async def withdraw(self, name: str) -> None:
+        await self._open_invitations().withdraw(name)
 
     async def await_invited(self, name: str) -> NodeView:
         node = await self._open_invitations().outcome(name)
@@ -181,8 +187,8 @@ class Fleet:
         if self._invitations is None:
             from .invitations import Invitations
 
-            name = self.identity().name
-            self._invitations = Invitations(self._account, name, self._admit_invited)
+            name, auditor = self.identity().name, self._daemon.dispatcher.service(Auditor)
+            self._invitations = Invitations(self._account, name, self._admit_invited, auditor)
         return self._invitations
 
     def _admit_invited(self, name: str, node_id: str) -> RemoteNode:

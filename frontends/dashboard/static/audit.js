@@ -88,7 +88,7 @@ export function auditView(signal) {
 
 function wordsOf(entry) {
   const { caller, door, operation, outcome, error, uuid, nodeId } = entry;
-  const where = [uuid, sessionOf(entry)?.name, fleet.nameOf(nodeId)];
+  const where = [uuid, entry.name ?? sessionOf(entry)?.name, entry.node ?? fleet.nameOf(nodeId)];
   return [caller, door, operation, outcome, error, ...where, details(entry)]
     .join(" ")
     .toLowerCase();
@@ -97,13 +97,13 @@ function wordsOf(entry) {
 function cells(entry) {
   const { time, caller, door, operation, nodeId, uuid, outcome, error, skipped } = entry;
   const session = sessionOf(entry);
-  const name = session ? sessionName(session) : uuid?.slice(0, 8);
+  const name = entry.name ?? (session ? sessionName(session) : uuid?.slice(0, 8));
   const link = isUuid(uuid) ? h("a", { href: linkTo(entry) }, name) : uuid;
   return [
     [h("time", CLOCK.format(new Date(time))), h("p.subtle", CALENDAR.format(new Date(time)))],
     [h("strong", caller), h("p.subtle", `by ${door}`)],
     [operation, h("p.subtle.mono", details(entry))],
-    [link, h(link ? "p.subtle" : "span", fleet.nameOf(nodeId))],
+    [link, h(link ? "p.subtle" : "span", entry.node ?? fleet.nameOf(nodeId))],
     [
       badge(...(OUTCOMES[outcome] ?? ["quiet", outcome])),
       error && h("p.subtle", error, skipped > 0 && `, after ${skipped} more`),

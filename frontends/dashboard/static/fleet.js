@@ -66,6 +66,8 @@ class Machine {
 /** Sends "change". */
 class Fleet extends EventTarget {
   machines = new Map([[LOCAL, new Machine(LOCAL)]]);
+  /** The pair codes that are open. */
+  pending = [];
   loaded = false;
   /** Why the nodes could not be listed. */
   error = null;
@@ -96,7 +98,8 @@ class Fleet extends EventTarget {
 
   async listNodes() {
     try {
-      const { nodes } = await hub.call("nodes_list");
+      const { nodes, pending } = await hub.call("nodes_list");
+      this.pending = pending;
       const before = this.machines;
       this.machines = new Map([[LOCAL, before.get(LOCAL)]]);
       for (const node of nodes.sort((a, b) => a.name.localeCompare(b.name))) {

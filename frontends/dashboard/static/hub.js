@@ -1,9 +1,16 @@
 // The connection to the hub: calls, streams, and coming back after it has gone.
+// The handshake is described in route.py.
 
-const PROTOCOL = 1;
-const TOKEN = "strix.token";
+const PROTOCOL = 2;
+const TOKEN = "strix.key";
+/** Where Strix 0.1 kept its token. */
+const OLD_TOKEN = "strix.token";
+/** The ids of locked tokens. They are in localStorage, which duplicated tabs share. */
+const LOCKED = "strix.locked";
+const MOST_LOCKED = 50;
 const FIRST_RETRY_MS = 250;
 const LAST_RETRY_MS = 2000;
+const LOCK_RETRY_MS = 500;
 
 class HubError extends Error {
   constructor({ kind, code, message }) {
@@ -29,6 +36,15 @@ class Hub extends EventTarget {
   #lastId = 0;
   #retryMs = FIRST_RETRY_MS;
   #retry = 0;
+  #lockRetry = 0;
+  #justLoaded = true;
+
+  constructor() {
+    super();
+    addEventListener("storage", () => {
+      if (lockedIds().includes(idOf(sessionStorage.getItem(TOKEN)))) this.#shutOut(null);
+    });
+  }
 
   get online() {
     return this.state === "online";
@@ -36,11 +52,22 @@ class Hub extends EventTarget {
 
   connect(ticket) {
     this.#hangUp();
-    const token = sessionStorage.getItem(TOKEN);
-    if (!ticket && !token) return this.#become("locked");
-    const socket = (this.#socket = new WebSocket(`ws://${location.host}/page/socket`));
-    socket.onopen = () => this.#send({ v: PROTOCOL, ...(ticket ? { ticket } : { token }) });
-    socket.onmessage = ({ data }) => this.#receive(JSON.parse(data));
+    const secret = ticket ?? sessionStorage.getItem(TOKEN);
+    // The hub cannot prove that it knows an old token. So that goes only to whoever has just
+    // served this script, and could have read it anyway.
+    const oldToken = this.#justLoaded && sessionStorage.getItem(OLD_TOKEN);
+    this.#justLoaded = false;
+    if (!secret && !oldToken) {
+      this.#reportLocks();
+      return this.#become("locked");
+    }
+    const nonce = crypto.randomUUID();
+    const claim = secret ? { nonce, [ticket ? "ticket" : "token"]: idOf(secret) } : { oldToken };
+    const socket = (this.#socket = openSocket(claim));
+    socket.onmessage = ({ data }) => {
+      socket.onmessage = null;
+      this.#checkHub(socket, data, secret, nonce).catch(() => socket.close());
+    };
     socket.onclose = () => {
       this.#hangUp();
       this.#become("offline");
@@ -51,7 +78,9 @@ class Hub extends EventTarget {
 
   lock() {
     if (this.online) this.#send({ lock: true });
+    const id = idOf(sessionStorage.getItem(TOKEN));
     this.#shutOut(null);
+    if (id) localStorage.setItem(LOCKED, [...lockedIds(), id].slice(-MOST_LOCKED).join(" "));
   }
 
   /** A stream's messages go to `onMessage(message, reply)`. `signal` cancels the call. */
@@ -75,8 +104,35 @@ class Hub extends EventTarget {
     });
   }
 
+  /** Until its proof holds, the listener gets nothing, and can do no more than lock the tab. */
+  async #checkHub(socket, data, secret, nonce) {
+    const answer = JSON.parse(data);
+    if (answer.error) return this.#refused(answer.error);
+    if (!secret) {
+      keep(answer.token);
+      return this.connect();
+    }
+    const [hubs, ours] = await Promise.all(
+      ["hub", "tab"].map((side) => proof(secret, [side, location.origin, nonce, answer.nonce])),
+    );
+    if (socket !== this.#socket || answer.proof !== hubs) return socket.close();
+    socket.onmessage = ({ data }) => this.#receive(JSON.parse(data));
+    this.#send({ proof: ours });
+  }
+
+  /** Tell the hub of the locks, however long it is away. Any tab's hello does so too. */
+  #reportLocks() {
+    clearTimeout(this.#lockRetry);
+    this.#lockRetry = setTimeout(() => {
+      if (!lockedIds().length) return;
+      const socket = openSocket({});
+      socket.onclose = () => this.#reportLocks();
+      socket.onmessage = () => (socket.onclose = null);
+    }, LOCK_RETRY_MS);
+  }
+
   #receive({ id, result, error, message, ...welcome }) {
-    if (id === undefined) return error ? this.#refused(new HubError(error)) : this.#enter(welcome);
+    if (id === undefined) return error ? this.#refused(error) : this.#enter(welcome);
     const call = this.#calls.get(id);
     if (message)
       call?.onMessage(message, (send) => this.#calls.has(id) && this.#send({ id, send }));
@@ -85,23 +141,26 @@ class Hub extends EventTarget {
   }
 
   #enter({ token, ...about }) {
-    sessionStorage.setItem(TOKEN, token);
+    if (token) keep(token);
     if (this.about.version && this.about.version !== about.version) return location.reload();
     this.about = about;
     this.#retryMs = FIRST_RETRY_MS;
     this.#become("online");
   }
 
-  #refused(error) {
+  #refused({ kind, code }) {
+    if (kind !== "Forbidden") return;
+    if (code !== "bad_ticket") this.#shutOut({ message: "this tab's access has ended" });
     // A spent link takes nothing from a tab that is in already.
-    if (error.code === "bad_ticket" && sessionStorage.getItem(TOKEN)) this.connect();
-    else if (error.code === "unknown_protocol") location.reload();
-    else if (error.kind === "Forbidden") this.#shutOut(error);
+    else if (sessionStorage.getItem(TOKEN)) this.connect();
+    else this.#shutOut({ message: "this link has been used, or has expired" });
   }
 
   #shutOut(refusal) {
     sessionStorage.removeItem(TOKEN);
+    sessionStorage.removeItem(OLD_TOKEN);
     this.#hangUp();
+    this.#reportLocks();
     this.refusal = refusal;
     this.#become("locked");
   }
@@ -125,6 +184,35 @@ class Hub extends EventTarget {
     this.state = state;
     this.dispatchEvent(new Event("change"));
   }
+}
+
+function openSocket(claim) {
+  const socket = new WebSocket(`${location.origin.replace(/^http/, "ws")}/page/socket`);
+  socket.onopen = () => socket.send(JSON.stringify({ v: PROTOCOL, locked: lockedIds(), ...claim }));
+  return socket;
+}
+
+function keep(token) {
+  sessionStorage.setItem(TOKEN, token);
+  sessionStorage.removeItem(OLD_TOKEN);
+}
+
+/** A ticket or a token is `ID-KEY`. */
+function idOf(secret) {
+  return secret?.split("-")[0];
+}
+
+function lockedIds() {
+  return localStorage.getItem(LOCKED)?.split(" ") ?? [];
+}
+
+async function proof(secret, lines) {
+  const bytes = (text) => new TextEncoder().encode(text);
+  const raw = bytes(secret.slice(secret.indexOf("-") + 1));
+  const method = { name: "HMAC", hash: "SHA-256" };
+  const key = await crypto.subtle.importKey("raw", raw, method, false, ["sign"]);
+  const signed = new Uint8Array(await crypto.subtle.sign("HMAC", key, bytes(lines.join("\n"))));
+  return Array.from(signed, (byte) => byte.toString(16).padStart(2, "0")).join("");
 }
 
 function offline() {

@@ -17,14 +17,16 @@ export function nodesView(signal) {
   const nothing = empty("nodes", "No worker nodes yet", explained);
   const columns = ["Name", "State", "Link", "Sessions", "System", ""];
   const list = table(columns, (node) => node.nodeId, cells);
-  const [trouble, body] = [h(""), h("")];
+  const codes = table(["Open pair code", "Made by", ""], (code) => code.name, codeCells);
+  const [trouble, body] = [h(""), h(".stack")];
   fleet.watch(signal, () => {
     list.show(fleet.nodes);
     refresh(trouble, problem(fleet.error));
-    arrange(
-      body,
-      fleet.nodes.length ? [list.element] : fleet.loaded && !fleet.error ? [nothing] : [],
-    );
+    codes.show(fleet.pending);
+    arrange(body, [
+      ...(fleet.nodes.length ? [list.element] : fleet.loaded && !fleet.error ? [nothing] : []),
+      ...(fleet.pending.length ? [codes.element] : []),
+    ]);
   });
   return h(
     ".view",
@@ -48,6 +50,18 @@ function cells(node) {
       kind: ".plain.danger",
       "aria-label": `Remove ${name}`,
     }),
+  ];
+}
+
+function codeCells({ name, caller }) {
+  const withdraw = async () => {
+    await hub.call("nodes_withdraw", { name });
+    await fleet.listNodes();
+  };
+  return [
+    h("strong", name),
+    caller,
+    button("Withdraw", withdraw, { kind: ".plain.danger", "aria-label": `Withdraw ${name}` }),
   ];
 }
 

@@ -30,8 +30,24 @@ export async function pairingDialog() {
   box.show(form(fields, "Generate", ({ name }) => invite(box, name), box.cancel()));
 }
 
-async function invite(box, name) {
-  const invitation = await hub.call("nodes_add", { name });
+/** The hub withdraws the code when the stream ends, as it does with the dialog or the tab. */
+function invite(box, name) {
+  return new Promise((shown, failed) => {
+    let node;
+    const onMessage = ({ invitation, result }) => {
+      node = result;
+      if (!invitation) return;
+      const paired = stream.then(() => node);
+      showCode(box, invitation, paired);
+      shown();
+    };
+    const stream = hub.call("nodes_invite", { name }, { signal: box.signal, onMessage });
+    stream.catch(failed);
+  });
+}
+
+async function showCode(box, invitation, paired) {
+  const { name } = invitation;
   const [left, bar] = [h("span", { role: "timer" }), h("progress", { "aria-hidden": "true" })];
   const secondsLeft = () => Math.max(0, (Date.parse(invitation.expiresAt) - Date.now()) / 1000);
   const tick = () => fill(left, `Expires in ${Math.ceil((bar.value = secondsLeft()))} s`);
@@ -44,10 +60,10 @@ async function invite(box, name) {
     command(invitation.command),
     bar,
     h("p.subtle.countdown", h("span", "Waiting for the node…"), left),
-    h(".actions", box.cancel("Close")),
+    h(".actions", box.cancel()),
   );
   try {
-    const node = await hub.call("nodes_await", { name }, { signal: box.signal });
+    const node = await paired;
     await fleet.listNodes();
     showPaired(box, node);
   } catch (error) {

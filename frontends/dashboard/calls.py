@@ -43,7 +43,7 @@ def send(socket: WebSocket, message: JsonObject) -> None:
     socket.send_text(jsontext.dump(message).decode())
 
 
-class Conversation:
+class TabCalls:
     def __init__(self, dispatcher: Dispatcher, socket: WebSocket, caller: Caller) -> None:
         self._dispatcher = dispatcher
         self._socket = socket

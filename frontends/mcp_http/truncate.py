@@ -33,7 +33,7 @@ def asks_for_a_size(operation: Operation[Any]) -> bool:
     return any((getattr(operation, name) or 0) > (getattr(shape, name) or 0) for name in bounds)
 
 
-def fit(result: JsonObject, operation: Operation[Any]) -> JsonObject:
+def truncate(result: JsonObject, operation: Operation[Any]) -> JsonObject:
     """Shorten long texts; if that is not enough, inner lists; and in the end all lists."""
     cut = _Cut(chars=_SHORTEST_TEXT, inner=0, outer=_ROOM)
     if not cut.fits(result):

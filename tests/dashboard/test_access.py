@@ -7,13 +7,14 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from strix_frontends.dashboard.passes import Passes
-from strixcore import limits, ops
+from strix_frontends.dashboard.tokens import PageTokens
+from strixcore import limits, ops, tasks
 from strixcore.dispatch.definition import Access, OnHub
 from strixcore.errors import Forbidden
 from strixcore.shapes import members
 from tests.support.conditions import eventually
 from tests.support.page_socket import PageSocket, new_link
+from tests.support.virtual import run_virtually
 
 
 def fetch(box, path, method="GET", **headers):
@@ -43,7 +44,7 @@ def test_the_page_is_served_under_a_strict_policy_and_sets_no_cookie(shared):
         assert "Set-Cookie" not in response.headers
 
 
-@pytest.mark.parametrize("path", ["/page/../passes.py", "/page/%2e%2e/passes.py", "/page/", "//"])
+@pytest.mark.parametrize("path", ["/page/../tokens.py", "/page/%2e%2e/tokens.py", "/page/", "//"])
 def test_nothing_but_the_pages_files_is_served(shared, path):
     assert fetch(shared, path).status == 404
 
@@ -75,12 +76,13 @@ def test_a_link_works_once_and_only_its_own_token_follows(sandbox):
         token = page.hello(ticket=ticket)["token"]
     assert refusal_of(port, token=token) is None
     assert refusal_of(port, ticket=ticket) == "bad_ticket"
-    assert refusal_of(port) == refusal_of(port, token="é") == "bad_page_token"
+    assert refusal_of(port, token="") == refusal_of(port, token="é") == "bad_page_token"
+    assert refusal_of(port, token=token.partition("-")[0] + "-guess") == "bad_proof"
     assert refusal_of(port, token=(sandbox.strix_home / "mcp.token").read_text())
     assert fetch(sandbox, "/mcp", "POST", Authorization=f"Bearer {token}").status == 401
     assert "bad_ticket" in [entry["error"] for entry in sandbox.call("audit_read")["entries"]]
     for path in filter(lambda path: path.is_file(), sandbox.strix_home.rglob("*")):
-        assert not re.search(f"{token}|{ticket}".encode(), path.read_bytes()), path
+        assert not re.search(f"{token[33:]}|{ticket[33:]}".encode(), path.read_bytes()), path
 
 
 def test_locking_or_a_new_full_token_shuts_a_page_out(sandbox):
@@ -94,7 +96,7 @@ def test_locking_or_a_new_full_token_shuts_a_page_out(sandbox):
         assert refusal_of(other.port, token=other.token) == "bad_page_token"
 
 
-@pytest.mark.parametrize("first", ["", "[]", "{", '{"v": 2}', '{"id": 1, "op": "hub_status"}'])
+@pytest.mark.parametrize("first", ["", "[]", "{", '{"v": 3}', '{"id": 1, "op": "hub_status"}'])
 def test_nothing_is_answered_before_the_hello(shared, first):
     with PageSocket(shared.call("hub_status")["port"]) as page:
         page.send(first)
@@ -140,26 +142,51 @@ def test_typing_is_audited_by_its_length_and_not_key_by_key(local):
     assert entries[-1]["operation"] == "sessions_kill"
 
 
-def passes_in(folder):
-    return Passes(folder / "page-tokens.json", lambda: ("full", None))
+def tokens_in(folder, full="full", port=1):
+    return PageTokens(folder / "page-tokens.json", lambda: (full, None), port)
+
+
+def id_of(secret):
+    return secret.partition("-")[0]
+
+
+def sign_in(tokens, now=1):
+    return id_of(tokens.redeem(id_of(tokens.new_ticket(0)), now))
 
 
 def test_tickets_and_tokens_expire_and_the_oldest_make_room(tmp_path):
-    passes = passes_in(tmp_path)
+    tokens = tokens_in(tmp_path)
     with pytest.raises(Forbidden):
-        passes.redeem(passes.new_ticket(0), limits.PAGE_TICKET_SECONDS)
-    tokens = [passes.redeem(passes.new_ticket(0), 1) for _ in range(limits.PAGE_TOKENS + 1)]
-    restarted = passes_in(tmp_path)
-    restarted.check(tokens[1], limits.PAGE_TOKEN_DAYS * 86_400)
-    for token, now in [(tokens[0], 1), (tokens[1], 1 + limits.PAGE_TOKEN_DAYS * 86_400)]:
+        sign_in(tokens, limits.PAGE_TICKET_SECONDS)
+    ids = [sign_in(tokens) for _ in range(limits.PAGE_TOKENS + 1)]
+    restarted = tokens_in(tmp_path)
+    restarted.token_key(ids[1], limits.PAGE_TOKEN_DAYS * 86_400)
+    for token_id, now in [(ids[0], 1), (ids[1], 1 + limits.PAGE_TOKEN_DAYS * 86_400)]:
         with pytest.raises(Forbidden):
-            restarted.check(token, now)
+            restarted.token_key(token_id, now)
+
+
+@pytest.mark.parametrize("change", [{"full": "new"}, {"port": 2}])
+def test_a_token_is_void_under_another_full_token_or_port(tmp_path, change):
+    token_id = sign_in(tokens_in(tmp_path))
+    with pytest.raises(Forbidden):
+        tokens_in(tmp_path, **change).token_key(token_id, 2)
+
+
+def test_an_open_tab_is_cut_off_when_its_token_expires(tmp_path):
+    async def scenario():
+        tokens = PageTokens(tmp_path / "page-tokens.json", lambda: ("full", tasks.Latch()), 1)
+        began = tasks.now()
+        await tasks.wait(tokens.revocation(sign_in(tokens), 1))
+        return tasks.now() - began
+
+    assert run_virtually(scenario()) == pytest.approx(limits.PAGE_TOKEN_DAYS * 86_400)
 
 
 def test_a_damaged_token_file_is_left_alone_and_new_links_work(tmp_path):
     (path := tmp_path / "page-tokens.json").write_text("{ damaged")
-    passes = passes_in(tmp_path)
-    passes.check(passes.redeem(passes.new_ticket(0), 1), 2)
+    tokens = tokens_in(tmp_path)
+    tokens.token_key(sign_in(tokens), 2)
     assert path.read_text() == "{ damaged"
 
 

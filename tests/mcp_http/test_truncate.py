@@ -3,7 +3,7 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from strix_frontends.mcp_http.fitting import fit
+from strix_frontends.mcp_http.truncate import truncate
 from strixcore import jsontext, ops
 from strixcore.limits import MCP_RESULT_CHARS
 from tests.support.mcp import McpClient
@@ -21,7 +21,7 @@ def page(count, command="c" * 90):
 
 
 def test_a_long_text_keeps_its_ends_and_costs_the_list_nothing():
-    fitted = fit(page(30, "start" + "x" * 50_000 + "end"), LISTING)
+    fitted = truncate(page(30, "start" + "x" * 50_000 + "end"), LISTING)
     assert 0.9 * MCP_RESULT_CHARS < size(fitted) < MCP_RESULT_CHARS
     assert (len(fitted["sessions"]), fitted["next"]) == (30, None)
     command = fitted["sessions"][29]["execCmd"]
@@ -32,18 +32,18 @@ def test_a_long_text_keeps_its_ends_and_costs_the_list_nothing():
 
 
 def test_a_cut_page_goes_on_where_it_now_ends():
-    fitted = fit(page(1000), LISTING)
+    fitted = truncate(page(1000), LISTING)
     assert f"sessions has the first {len(fitted['sessions'])} of 1000" in fitted["cut"]
     assert fitted["next"] == fitted["sessions"][-1]["uuid"]
 
 
 def test_a_fleet_keeps_every_node_before_any_keeps_all_its_sessions():
-    fitted = fit({"nodes": [page(40)] * 50}, LISTING)
+    fitted = truncate({"nodes": [page(40)] * 50}, LISTING)
     assert [len(node["sessions"]) for node in fitted["nodes"]] == [4] * 50
 
 
 def test_a_cut_change_is_not_offered_for_repeating():
-    note = fit({"results": [{"text": "x" * 40_000}]}, RUN)["cut"]
+    note = truncate({"results": [{"text": "x" * 40_000}]}, RUN)["cut"]
     assert "took effect" in note
     assert "strix call" not in note
 
@@ -52,7 +52,7 @@ def test_a_cut_change_is_not_offered_for_repeating():
 @given(st.integers(1, 400), st.integers(0, 50), st.integers(0, 40_000), st.sampled_from('x"\x01é'))
 def test_any_result_fits(outer, inner, length, character):
     entry = {"text": character * length, "lines": [character * (length // 100)] * inner}
-    assert size(fit({"results": [entry] * outer}, RUN)) < MCP_RESULT_CHARS
+    assert size(truncate({"results": [entry] * outer}, RUN)) < MCP_RESULT_CHARS
 
 
 def test_text_that_doubles_as_json_fits_unless_more_is_asked_for(shared):

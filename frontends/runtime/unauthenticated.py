@@ -11,7 +11,7 @@ from strixcore.scheduler import Timer
 from strixcore.wire.stream import ByteStream
 
 
-class Lobby:
+class Unauthenticated:
     """When it is full the oldest goes, so idle strangers cannot keep a real client out."""
 
     def __init__(self, capacity: int = STRANGERS, seconds: float = STRANGER_SECONDS) -> None:
@@ -29,8 +29,8 @@ class Lobby:
         Until then the stream may be aborted, which its reader sees as a `ConnectionError`.
         """
         if len(self._waiting) >= self._capacity:
-            self._turn_out(next(iter(self._waiting)))
-        self._waiting[stream] = tasks.call_later(self._seconds, lambda: self._turn_out(stream))
+            self._drop(next(iter(self._waiting)))
+        self._waiting[stream] = tasks.call_later(self._seconds, lambda: self._drop(stream))
         try:
             yield lambda: self._release(stream)
         finally:
@@ -40,6 +40,6 @@ class Lobby:
         if timer := self._waiting.pop(stream, None):
             timer.cancel()
 
-    def _turn_out(self, stream: ByteStream) -> None:
+    def _drop(self, stream: ByteStream) -> None:
         self._release(stream)
         stream.abort()

@@ -1,0 +1,159 @@
+"""The page's paths, and the handshake on its WebSocket. The hub proves itself first.
+
+    tab  {v, nonce, ticket: ID} or {v, nonce, token: ID}
+    hub  {nonce, proof}
+    tab  {proof}
+    hub  {version, caller, home}, and the `token` that a ticket has bought
+
+A proof is an HMAC, under the ticket's or token's key, of the side, the origin and both nonces.
+Any hello may list the ids of tokens that were `locked` while the hub was away. One with no
+`ticket` or `token` gets a single answer: `{}`, or for an `oldToken` of Strix 0.1 a `{token}`.
+
+A tab must not reload at the word of a listener that has proved nothing, so later versions keep
+this handshake. The tab compares `version` afterwards.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hmac
+import secrets
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from strixcore import __version__, clock, jsontext, tasks
+from strixcore.dispatch.caller import Caller, Door
+from strixcore.dispatch.dispatcher import Dispatcher
+from strixcore.errors import BadRequest, Forbidden, StrixError
+from strixcore.limits import KIB, PAGE_TICKET_SECONDS
+from strixcore.results.watching import PageLink
+from strixcore.shapes import JsonObject, from_json
+
+from ..runtime import websocket
+from ..runtime.http import Refused, Request, Response
+from ..runtime.site import Admit
+from ..runtime.websocket import WebSocket
+from .calls import TabCalls, send
+from .files import serve_file
+from .tokens import PageTokens
+
+T = TypeVar("T")
+
+PROTOCOL = 2
+
+
+class Audit(Protocol):
+    def record_refusal(self, door: Door, error: Forbidden) -> None: ...
+
+    def record_change(
+        self, caller: Caller, name: str, arguments: JsonObject, *, error: StrixError | None = None
+    ) -> None: ...
+
+
+@dataclass(frozen=True)
+class _Hello:
+    v: int
+    nonce: str = ""
+    ticket: str | None = None
+    token: str | None = None
+    old_token: str | None = None
+    locked: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Proof:
+    proof: str
+
+
+class PageRoute:
+    def __init__(self, dispatcher: Dispatcher, tokens: PageTokens, audit: Audit) -> None:
+        self._dispatcher = dispatcher
+        self._tokens = tokens
+        self._audit = audit
+
+    def link(self, origin: str) -> PageLink:
+        now = time.time()
+        return PageLink(
+            url=f"{origin}/#ticket={self._tokens.new_ticket(now)}",
+            expires_at=clock.iso(now + PAGE_TICKET_SECONDS),
+        )
+
+    async def serve(self, request: Request, admit: Admit) -> Response | None:
+        """The site has refused a foreign Host or Origin by now."""
+        if request.path != "/page/socket":
+            return serve_file(request)
+        if (origin := request.header("origin")) is None:
+            raise Refused(403, Forbidden("bad_origin", "this socket is for the page alone"))
+        socket = websocket.accept(request)
+        with contextlib.closing(socket):
+            try:
+                await self._serve_tab(socket, origin, admit)
+            except StrixError as error:
+                if isinstance(error, Forbidden):
+                    self._audit.record_refusal(Door.PAGE, error)
+                send(socket, {"error": error.to_json()})
+        return None
+
+    async def _serve_tab(self, socket: WebSocket, origin: str, admit: Admit) -> None:
+        tokens, hello = self._tokens, await _receive(socket, _Hello)
+        if hello.v != PROTOCOL:
+            raise BadRequest("unknown_protocol", "the hub is of another version; reload the page")
+        # The tag tells one tab from another, as a session's writer and in the audit log.
+        name = f"page:{secrets.token_hex(2)}"
+        for token_id in hello.locked:
+            self._lock(name, token_id)
+        welcome = {"version": __version__, "caller": name, "home": str(Path.home())}
+        if hello.ticket is not None:
+            await _exchange_proofs(
+                socket, tokens.ticket_key(hello.ticket, time.time()), origin, hello
+            )
+            welcome["token"] = tokens.redeem(hello.ticket, time.time())
+            token_id = welcome["token"].partition("-")[0]
+        elif hello.token is not None:
+            await _exchange_proofs(
+                socket, tokens.token_key(hello.token, time.time()), origin, hello
+            )
+            token_id = hello.token
+        else:
+            old = hello.old_token
+            return send(socket, {"token": tokens.convert(old, time.time())} if old else {})
+        revoked = tokens.revocation(token_id, time.time())
+        admit()
+        send(socket, welcome)
+        caller = Caller(name, Door.PAGE, client=secrets.token_hex(16), revoked=revoked)
+        with tasks.unless(revoked):
+            ending = await TabCalls(self._dispatcher, socket, caller).run()
+        if ending == "lock":
+            self._lock(name, token_id)
+        return None
+
+    def _lock(self, name: str, token_id: str) -> None:
+        """It takes no proof, since a tab that locks forgets its key at once."""
+        caller = Caller(name, Door.PAGE)
+        try:
+            if self._tokens.revoke(token_id):
+                self._audit.record_change(caller, "page_lock", {})
+        except StrixError as error:
+            self._audit.record_change(caller, "page_lock", {}, error=error)
+
+
+async def _exchange_proofs(socket: WebSocket, key: str, origin: str, hello: _Hello) -> None:
+    nonce = secrets.token_hex(16)
+
+    def proof(side: str) -> str:
+        said = "\n".join([side, origin, hello.nonce, nonce])
+        return hmac.digest(key.encode(), said.encode(errors="replace"), "sha256").hex()
+
+    send(socket, {"nonce": nonce, "proof": proof("hub")})
+    given = (await _receive(socket, _Proof)).proof
+    if not hmac.compare_digest(given.encode(errors="replace"), proof("tab").encode()):
+        raise Forbidden("bad_proof", "this tab does not hold the key that it named")
+
+
+async def _receive(socket: WebSocket, shape: type[T]) -> T:
+    try:
+        return from_json(shape, jsontext.parse(await socket.receive_message(4 * KIB) or b""))
+    except ValueError:
+        raise BadRequest("bad_hello", "this socket is for the page; reload it") from None

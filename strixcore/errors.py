@@ -2,6 +2,16 @@
 
 from __future__ import annotations
 
+# Control characters but for the newline, and those that turn text around.
+_CONTROLS = (*range(10), *range(11, 32), *range(127, 160))
+_BIDI = (*range(0x202A, 0x202F), *range(0x2066, 0x206A))
+_SPELLED_OUT = {code: ascii(chr(code))[1:-1] for code in _CONTROLS + _BIDI}
+
+
+def spell_out_controls(text: str) -> str:
+    """Text that cannot steer the terminal that shows it."""
+    return text.translate(_SPELLED_OUT)
+
 
 class StrixError(Exception):
     """A failure with a stable `code` and a `message` that gives the cause and the next step."""
@@ -9,6 +19,8 @@ class StrixError(Exception):
     kind = "Internal"
 
     def __init__(self, code: str, message: str = "") -> None:
+        # Messages quote paths, names and what nodes have said.
+        code, message = spell_out_controls(code), spell_out_controls(message)
         super().__init__(code, message)
         self.code = code
         self.message = message

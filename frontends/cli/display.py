@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 
 from strixcore.clock import span as span
@@ -24,6 +25,12 @@ def printable(text: str) -> str:
 def paint(text: str, colour: str | None) -> str:
     plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
     return f"\x1b[{colour}m{text}\x1b[m" if colour and not plain and sys.stdout.isatty() else text
+
+
+def without_escapes(text: str) -> str:
+    """Spell out what would begin an escape sequence, but for the colours of `paint`."""
+    ours = "|".join(["", DIM, RED, GREEN, YELLOW])
+    return re.sub(rf"\x1b(?!\[({ours})m)|[\x80-\x9f]", lambda found: printable(found[0]), text)
 
 
 def table(

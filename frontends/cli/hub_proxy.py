@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import math
 import os
 from typing import Any
 
@@ -32,6 +33,10 @@ class HubProxy:
         self.operations = ops.served_with(OnHub)
         self._home = home
         self._starting = tasks.Lock()
+        self._start_ended = -math.inf
+
+    def was_starting_since(self, moment: float) -> bool:
+        return self._start_ended >= moment
 
     async def answer(self, operation: Operation[Any], caller: Caller) -> JsonObject:
         try:
@@ -62,7 +67,11 @@ class HubProxy:
             return channel
         async with self._starting:
             while not (channel := await self._connect_if_running()):
-                await tasks.offload(self._start_hub)
+                self._start_ended = math.inf
+                try:
+                    await tasks.offload(self._start_hub)
+                finally:
+                    self._start_ended = tasks.now()
             return channel
 
     async def _connect_if_running(self) -> Channel | None:

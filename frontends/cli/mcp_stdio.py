@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import select
+import stat
 import sys
 from pathlib import Path
 
@@ -28,6 +29,12 @@ _TOO_LONG = {
     "code": rpc.INVALID_REQUEST,
     "message": f"a message holds at most {MESSAGE_BYTES // MIB} MiB; send less at a time",
 }
+_INPUT_CLOSED = {
+    "code": rpc.INVALID_REQUEST,
+    "message": "stdin was closed before the answer came; what the call began goes on",
+}
+# Enough for a quick call that was piped in, and less than clients wait before they kill.
+_LAST_ANSWER_SECONDS = 1
 
 
 def define(parser: Parser) -> None:
@@ -67,20 +74,43 @@ class _Bridge:
         """Each message that is being answered, and its id."""
         self._call_ended = tasks.Signal()
         self._client_gone = tasks.Latch()
+        self._input_closed = tasks.Latch()
         self._writing = tasks.Lock()
+        self._unwritten = 0
 
     async def serve(self) -> None:
-        """Answer until the input has ended and every answer is out."""
+        """Closing stdin is how a client says to exit, so only quick calls are answered then."""
         with tasks.unless(self._client_gone, BrokenPipeError):
-            lines = _Lines()
-            while (line := await lines.next()) != b"":
-                if line is None:
-                    reply = {"jsonrpc": "2.0", "id": None, "error": _TOO_LONG}
-                    await self._write(jsontext.dump(reply))
-                elif line.strip():
-                    self._take(line)
-                await self._until_fewer_calls_than(MCP_STDIO_CALLS)
-            await self._until_fewer_calls_than(1)
+            await tasks.race(self._answer_all(), self._outlast_quick_calls())
+            unanswered = list(filter(None, self._calls.values()))
+            for call in self._calls:
+                call.cancel()
+            for call_id in unanswered:
+                reply = {"jsonrpc": "2.0", "id": json.loads(call_id), "error": _INPUT_CLOSED}
+                await self._write(jsontext.dump(reply))
+
+    async def _answer_all(self) -> None:
+        lines = _Lines()
+        while (line := await lines.next()) != b"":
+            if line is None:
+                await self._write(jsontext.dump({"jsonrpc": "2.0", "id": None, "error": _TOO_LONG}))
+            elif line.strip():
+                self._take(line)
+            await self._until_fewer_calls_than(MCP_STDIO_CALLS)
+        # A file of requests has an end, but nobody has closed it.
+        if not stat.S_ISREG(os.fstat(0).st_mode):
+            self._input_closed.fire()
+        await self._until_fewer_calls_than(1)
+
+    async def _outlast_quick_calls(self) -> None:
+        """Return once stdin is closed and answers have stopped coming."""
+        # At the limit of calls nothing is read, so the end would not be reached.
+        await tasks.race(tasks.offload(_await_hang_up), tasks.wait(self._input_closed))
+        while True:
+            began = tasks.now()
+            ended = await tasks.wait(self._call_ended, deadline=began + _LAST_ANSWER_SECONDS)
+            if not (ended or self._unwritten or self._hub.was_starting_since(began)):
+                return
 
     def _take(self, line: bytes) -> None:
         own_id, cancelled_id = _ids_in(line)
@@ -101,11 +131,14 @@ class _Bridge:
             await tasks.shield(self._write(body))
 
     async def _write(self, message: bytes) -> None:
-        async with self._writing:
-            try:
+        self._unwritten += 1
+        try:
+            async with self._writing:
                 await tasks.offload(lambda: write_all(1, message + b"\n"))
-            except OSError:
-                self._client_gone.fire()
+        except OSError:
+            self._client_gone.fire()
+        finally:
+            self._unwritten -= 1
 
     async def _until_fewer_calls_than(self, count: int) -> None:
         while len(self._calls) >= count:
@@ -138,9 +171,16 @@ def _ids_in(line: bytes) -> tuple[str | None, str | None]:
     with contextlib.suppress(ValueError, TypeError, KeyError):
         message = jsontext.parse(line)
         if message["method"] == "notifications/cancelled":
-            return None, repr(message["params"]["requestId"])
-        return repr(message["id"]), None
+            return None, json.dumps(message["params"]["requestId"])
+        return json.dumps(message["id"]), None
     return None, None
+
+
+def _await_hang_up() -> bool:
+    poll = select.poll()
+    # Node gives its children sockets, which Linux reports as half closed.
+    poll.register(0, getattr(select, "POLLRDHUP", select.POLLHUP))
+    return bool(poll.poll())
 
 
 def _read_some() -> bytes:

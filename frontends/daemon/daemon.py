@@ -41,6 +41,7 @@ class Daemon:
         """Open the socket, once every part has started, and answer until told to stop."""
         owner = Caller("cli", Door.SOCKET)
         self.process.listen(lambda channel: serve_requests(self.dispatcher, channel, owner))
+        self.process.stop_when_removed()
         self.process.ready()
         await tasks.wait(self.process.stopping)
 

@@ -6,6 +6,7 @@ touches them, and the keeper hears how that went through a pipe, on its loop.
 
 from __future__ import annotations
 
+import contextlib
 import os
 import resource
 import signal
@@ -70,6 +71,9 @@ async def started(child: Child, request: Spawn) -> None:
 
 def _fork(request: Spawn, report: int, open_files: int) -> tuple[int, int]:
     keeper = os.getpid()
+    # ptyprocess leaks a pipe if it cannot fork. That pipe will have these numbers.
+    its_pipe = os.pipe()
+    _close(its_pipe)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     # ptyprocess closes every number up to the limit, one by one where there is no close_range.
     open_files = min(open_files, soft)
@@ -82,6 +86,9 @@ def _fork(request: Spawn, report: int, open_files: int) -> tuple[int, int]:
             dimensions=(request.rows, request.cols),
             pass_fds=[report],
         )
+    except OSError:
+        _close(its_pipe)
+        raise
     finally:
         if os.getpid() != keeper:
             os._exit(127)
@@ -92,6 +99,12 @@ def _fork(request: Spawn, report: int, open_files: int) -> tuple[int, int]:
         master = os.dup(child.fd)
     os.set_blocking(master, False)
     return child.pid, master
+
+
+def _close(pipe: tuple[int, int]) -> None:
+    for end in pipe:
+        with contextlib.suppress(OSError):
+            os.close(end)
 
 
 def _become(request: Spawn, report: int, open_files: int) -> NoReturn:

@@ -23,6 +23,8 @@ _BACKLOG = 4096
 ACCEPTS_PER_TURN = 64
 # Connections leave so many descriptors for serving them: for rings, state files and imports.
 _SPARE_DESCRIPTORS = 16
+# A keeper that is full of sessions must still take its next daemon.
+_ALWAYS_SERVED = 2
 _log = logging.getLogger(__name__)
 
 
@@ -61,7 +63,8 @@ class Listener:
     def _accept(self) -> None:
         for _ in range(ACCEPTS_PER_TURN):
             try:
-                _require_spare_descriptors(self.socket)
+                if len(self.serving) >= _ALWAYS_SERVED:
+                    _require_spare_descriptors(self.socket)
                 connection, _ = self.socket.accept()
             except (BlockingIOError, ConnectionAbortedError):
                 return

@@ -107,12 +107,10 @@ class Prune(OnMachine[Pruned]):
     """Remove the sessions that have ended, with their output."""
 
     async def run(self, call: Call) -> Pruned:
-        archive = call.sessions.archive
-        ended = list(archive.ended.values())
-        for session in ended:
-            archive.remove(session)
-            await tasks.sleep(0)
-        call.sessions.changed.fire()
+        try:
+            ended = await call.sessions.archive.prune()
+        finally:
+            call.sessions.changed.fire()
         return Pruned(removed=len(ended), bytes=sum(map(stored_bytes, ended)))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import logging
 import os
+import re
 import signal
 import sys
 import time
@@ -23,6 +24,7 @@ _GIVE_UP_SECONDS = 30
 _RETRY_SECONDS = 5
 _MOST_TRACE = 32 * MIB
 _TRACE_MARK = "+strix-trace> "
+_QUOTED_TRACE = re.compile(rf"(?:'|\\n){re.escape(_TRACE_MARK)}")
 _PRINT_ATTRIBUTES = (
     "import os, resource; "
     f"print(os.umask(0), *(resource.getrlimit(n)[0] for n in {list(RESOURCES.values())}))"
@@ -95,9 +97,10 @@ def _read(shell: str, start: Login, files: StartupFiles) -> Login:
     def after(flags: list[str], given: Login, seconds: float) -> Login | None:
         try:
             login, trace = _run(shell, flags, given, seconds, traced=True)
-            sourced.update(files.add_traced(trace, start.env["HOME"]))
+            sourced.update(files.add_traced(trace, os.path.normpath(start.env["HOME"])))
             # Only bash has a descriptor for its trace. In others, `$(f 2>&1)` takes it in.
-            if any(_TRACE_MARK in line[1:].lstrip("+") for line in trace.splitlines()):
+            values = login.env.values() if login else ()
+            if _QUOTED_TRACE.search(trace) or any(_TRACE_MARK in value for value in values):
                 login, _ = _run(shell, flags, given, seconds, traced=False)
             if login is None:
                 raise OSError(f"its start-up files left, or took more than {seconds:g} s")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ..errors import Forbidden
@@ -38,6 +39,8 @@ class Caller:
     client: str = ""
     """A random id that tells an adopter's own input from everyone else's."""
     ssh_agent: str | None = None
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
+    """The environment of a caller on this machine. It may hold secrets, so nothing stores it."""
     revoked: Latch = field(default_factory=Latch, compare=False)
     """Fires when its token is revoked. Work that outlasts its call must stop then."""
     nested: bool = False

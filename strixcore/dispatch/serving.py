@@ -37,6 +37,7 @@ def parse_request(
         name=name[:80] if name and isinstance(name, str) else caller.name,
         client=client[:80] if isinstance(client, str) else "",
         ssh_agent=agent if isinstance(agent, str) else None,
+        variables=_variables(local.get("variables")),
     )
     return dispatcher.parse(request.get("op"), request.get("args", {})), described
 

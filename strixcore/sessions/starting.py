@@ -142,9 +142,7 @@ def _shell(wanted: str | None) -> str:
 
 
 def _additions(caller: Caller, env: dict[str, str] | None) -> Additions:
-    return Additions(
-        env or {}, {"SSH_AUTH_SOCK": caller.ssh_agent or ""}, lasting=caller.door is Door.MCP
-    )
+    return Additions(env or {}, caller.variables, lasting=caller.door is Door.MCP)
 
 
 def _with_attributes(launch: Launch, start: Environment) -> Launch:

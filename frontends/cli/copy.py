@@ -50,6 +50,8 @@ def copy(cli: Invocation) -> None:
             "connection_lost", "the hub stopped; the same command goes on where this one stopped"
         ) from None
     cli.show(result, _summary(result))
+    if result["hint"]:
+        cli.say(f"Note: {result['hint']}.")
     for path in result["leftOut"]:
         cli.say(f"Left out {display.printable(path)}: it is a device, pipe or socket.")
 

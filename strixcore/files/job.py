@@ -21,6 +21,7 @@ from .messages import NAMED_LEFT_OUT, Progress
 _LONGEST_PAUSE = 1.0
 _GOES_ON = "it goes on; files_copy with this id alone waits again"
 _CALLED_OFF = "it was called off; the files that had arrived stay"
+_NO_TIMES = "times were not kept, since a node's Strix is too old; `strix nodes update` mends that"
 
 
 class Job:
@@ -59,8 +60,13 @@ class Job:
             total_bytes=now.bytes if now.done else now.total_bytes,
             left_out=now.left_out,
             waiting_for=self._obstacle,
-            hint=None if now.done else _CALLED_OFF if self.cancelled else _GOES_ON,
+            hint=self._hint(now),
         )
+
+    def _hint(self, now: Progress) -> str | None:
+        if now.done:
+            return None if now.keeps_times else _NO_TIMES
+        return _CALLED_OFF if self.cancelled else _GOES_ON
 
     async def _run(self) -> None:
         started, pause = tasks.now(), 0.05

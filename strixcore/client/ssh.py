@@ -22,6 +22,9 @@ FIND_STRIXD = (
 _NOT_FOUND = 127
 # A user's own forwards would fail on the second connection, and RemoteCommand would replace ours.
 _OPTIONS = ("-T", "-o", "ClearAllForwardings=yes", "-o", "RemoteCommand=none")
+# As a master, a link would carry the user's own logins, and end them when it is dropped.
+# A quiet ssh would not say that its key was refused, and the hub would keep trying.
+_BATCH_OPTIONS = ("-o", "BatchMode=yes", "-o", "ControlMaster=no", "-o", "LogLevel=ERROR")
 
 
 class StrixdMissing(Unavailable):
@@ -53,9 +56,11 @@ def route_to(
 
 def command_line(route: SshRoute, remote: str, *, prompts: bool) -> list[str]:
     """The argv that runs the shell text `remote` at the route's destination."""
-    # As a master, a link would carry the user's own logins, and end them when it is dropped.
-    batch = () if prompts else ("-o", "BatchMode=yes", "-o", "ControlMaster=no")
-    return [*route.ssh_command, *_OPTIONS, *batch, "--", route.destination, remote]
+    program, *options = route.ssh_command
+    if not prompts and os.path.basename(program) == "ssh":
+        options = [option for option in options if option != "-q"]
+    batch = () if prompts else _BATCH_OPTIONS
+    return [program, *options, *_OPTIONS, *batch, "--", route.destination, remote]
 
 
 def add_node(

@@ -28,8 +28,15 @@ class Node(Protocol):
     def online(self) -> bool: ...
 
     @property
+    def version(self) -> str | None:
+        """Its Strix, as last known."""
+
+    @property
     def changed(self) -> tasks.Signal:
         """Fires when the node comes online, goes offline or is removed."""
+
+    def ask_for(self) -> None:
+        """Someone wants this very node, which is worth another login after ssh was refused."""
 
     async def call(self, request: JsonObject, *, changes: bool) -> JsonObject:
         """Get a request's result, across drops of the link. One that `changes` runs only once."""

@@ -87,6 +87,7 @@ def _machine(call: Call, place: Place) -> tuple[str | None, str]:
     if not place.path or "\0" in place.path:
         raise BadRequest("bad_path", "a path cannot be empty or hold a NUL")
     if node:
+        node.ask_for()
         return node.node_id, f"{node.name}:"
     if not place.path.startswith(("/", "~")):
         raise BadRequest(

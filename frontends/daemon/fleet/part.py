@@ -12,8 +12,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from strixcore import tasks
-from strixcore.dispatch.caller import Caller
-from strixcore.dispatch.definition import Operation
+from strixcore.dispatch.caller import Caller, Door
+from strixcore.dispatch.definition import Access, Operation, Routed
 from strixcore.dispatch.nodes import find_node
 from strixcore.errors import BadRequest, StrixError, Unavailable
 from strixcore.ops.nodes import Membership
@@ -26,6 +26,7 @@ from ..daemon import Daemon
 from ..relaying.part import account_of
 from . import roster
 from .roster import NodeRecord
+from .ssh_logins import Dials, SshAgent
 
 if TYPE_CHECKING:
     from ..relaying.account import Account
@@ -53,7 +54,7 @@ class Fleet:
         self._nodes: dict[str, RemoteNode] = {}
         self._loaded = False
         self._save_due = False
-        self._ssh_agent: str | None = None
+        self._ssh_agent = SshAgent()
         self._invitations: Invitations | None = None
 
     def load(self) -> None:
@@ -134,10 +135,18 @@ class Fleet:
         self._keep([other for other in self._nodes.values() if other is not node])
 
     def note_caller(self, caller: Caller, operation: Operation[Any], outcome: object) -> None:
-        """The hub outlives logins, so ssh uses the agent of whoever called last."""
-        if caller.ssh_agent and caller.ssh_agent != self._ssh_agent:
-            self._ssh_agent = caller.ssh_agent
-            self._retry_all()
+        """Learn the caller's ssh agent, and whether it asks for one node.
+
+        A page and a watcher read by themselves, and a fleet-wide call names no node.
+        """
+        if outcome is not None:
+            return
+        if caller.ssh_agent:
+            self._ssh_agent.use(caller.ssh_agent)
+        watches = operation.spec.streams and operation.spec.access is Access.READ
+        asks = caller.door is not Door.PAGE and not watches
+        if asks and isinstance(operation, Routed) and operation.node_id in self._nodes:
+            self._nodes[operation.node_id].ask_for()
 
     def stop(self) -> None:
         for node in self._nodes.values():
@@ -152,7 +161,8 @@ class Fleet:
         from .remote import HubEnd
 
         identity = Identity(self._daemon.home / "hub.key")
-        return HubEnd(identity, timing.configured(), self._dial, self._save_soon)
+        times = timing.configured()
+        return HubEnd(identity, times, self._dial, self._save_soon, self._ssh_agent, Dials(times))
 
     @cached_property
     def _account(self) -> Account:

@@ -23,6 +23,7 @@ from strixcore.wire.stream import ByteStream
 from strixcore.wire.timing import Timing
 
 from .roster import NodeRecord
+from .ssh_logins import Dials, LoginRefused, Refusals, SshAgent
 
 _LONGEST_CAUSE = 300
 _log = logging.getLogger(__name__)
@@ -37,6 +38,8 @@ class HubEnd:
     dial: Callable[[NodeRecord, float], tasks.Work[ByteStream]]
     """Opens a pipe to a node. A relay may hold the call that many seconds, until the node comes."""
     records_changed: Callable[[], None]
+    ssh_agent: SshAgent
+    ssh_dials: Dials
 
 
 class RemoteNode:
@@ -55,6 +58,11 @@ class RemoteNode:
         self._hopeless = False
         """Whether waiting for the link is pointless."""
         self._wanted = tasks.Signal()
+        self._went_silent = False
+        """Whether the last link, or a try since, ended for want of any answer."""
+        self._refusals = Refusals(hub.timing)
+        self._held_back = False
+        """Whether no try is under way or near, after a refused login."""
         self._requests = Requests(self.reach)
         self._linking = tasks.Task(self._keep_linked())
 
@@ -67,10 +75,16 @@ class RemoteNode:
         return self.record.name
 
     @property
+    def version(self) -> str | None:
+        return self.record.version
+
+    @property
     def online(self) -> bool:
         return self._link is not None and not self._link.closed.fired
 
     async def call(self, request: JsonObject, *, changes: bool) -> JsonObject:
+        if changes:
+            self.ask_for()
         return await (self._requests.change if changes else self._requests.read)(request)
 
     async def open(self, request: JsonObject) -> Channel:
@@ -89,9 +103,15 @@ class RemoteNode:
     def retry_soon(self) -> None:
         self._wanted.fire()
 
+    def ask_for(self) -> None:
+        if self._held_back:
+            self._refusals.note_request()
+            self._dropped, self._hopeless = tasks.now(), False
+            self.retry_soon()
+
     def close(self, cause: str) -> None:
         self._linking.cancel()
-        self._hopeless = True
+        self._hopeless, self._held_back = True, False
         if self._link:
             self._link.close(cause)
         self.last_error = cause
@@ -119,6 +139,11 @@ class RemoteNode:
             started, absent = tasks.now(), False
             try:
                 await self._carry(await self._secure(hold))
+            except LoginRefused as refusal:
+                self._note_failure(refusal)
+                self._refusals.note_refusal(refusal, tasks.now())
+                await self._hold_back()
+                continue
             except (StrixError, OSError) as error:
                 absent = isinstance(error, StrixError) and error.code == "peer_offline"
                 self._note_failure(error)
@@ -129,23 +154,51 @@ class RemoteNode:
             if not absent:
                 await tasks.wait(self._wanted, deadline=started + pause)
 
+    async def _hold_back(self) -> None:
+        """Return when there is a reason to log in again, and its time has come."""
+        refusals, agent = self._refusals, self._hub.ssh_agent
+        self._held_back = True
+        while True:
+            look = None
+            if refusals.keys_matter and agent.path:
+                refusals.note_keys(await agent.keys())
+                look = refusals.next_look_at_keys(tasks.now())
+            due = refusals.next_try()
+            if due is not None and due <= tasks.now() + self._hub.timing.retry:
+                break
+            self._hopeless = True
+            self.failed.fire()
+            soonest = min(filter(None, (due, look)), default=None)
+            await tasks.wait(self._wanted, agent.heard_of, deadline=soonest)
+        self._dropped, self._hopeless, self._held_back = tasks.now(), False, False
+        await tasks.wait(deadline=due)
+
     async def _secure(self, hold: float) -> ByteStream:
         """One patient try, for a slow path. Beside it go short ones, for a path that was dead."""
         hub, timing = self._hub, self._hub.timing
         pipes: list[ByteStream] = []
+        by_ssh = self.record.ssh is not None
 
         async def attempt(hold: float, seconds: float) -> tuple[ByteStream, ByteStream]:
-            with tasks.timeout(hold + seconds):
-                pipes.append(pipe := await hub.dial(self.record, hold))
-                return pipe, (await pinning.connect(pipe, hub.identity, self.node_id)).stream
+            async with hub.ssh_dials.place() if by_ssh else contextlib.nullcontext():
+                with tasks.timeout(hold + seconds):
+                    pipes.append(pipe := await hub.dial(self.record, hold))
+                    return pipe, (await pinning.connect(pipe, hub.identity, self.node_id)).stream
 
         async def short_attempts() -> tuple[ByteStream, ByteStream]:
             due = tasks.now() + hold
             while True:
                 due += max(1.5 * timing.retry, timing.pause(tasks.now() - self._dropped))
                 await tasks.wait(deadline=due)
-                with contextlib.suppress(StrixError, OSError):
+                # A server that is only slow would count each abandoned login against the user.
+                if by_ssh and (self._refusals or hub.ssh_dials.full or not self._went_silent):
+                    continue
+                try:
                     return await attempt(0, 1.5 * timing.retry)
+                except LoginRefused:
+                    raise
+                except (StrixError, OSError):
+                    pass
 
         try:
             winner, secured = await tasks.race(attempt(hold, timing.dead), short_attempts())
@@ -167,6 +220,7 @@ class RemoteNode:
             link = self._link = Link(stream, self._hub.timing)
             link.closed.listen(lambda: self._note_drop(link))
             self.last_error, self._hopeless = None, False
+            self._refusals = Refusals(self._hub.timing)
             _log.info("node %s is online", self.name)
             self._hub.records_changed()
             self.changed.fire()
@@ -176,6 +230,7 @@ class RemoteNode:
 
     def _note_drop(self, link: Link) -> None:
         self._link, self._dropped = None, tasks.now()
+        self._went_silent = self._dropped >= link.last_heard + self._hub.timing.dead
         self.record.last_seen = _last_heard(link)
         self.last_error = f"the link dropped: {link.cause}"
         _log.info("node %s is offline: %s", self.name, link.cause)
@@ -187,13 +242,14 @@ class RemoteNode:
             cause = error.message or error.code
         elif isinstance(error, TimeoutError):
             cause = f"no answer in {self._hub.timing.dead:g} s"
+            self._went_silent = True
         else:
             cause = error.strerror or str(error) or "the connection was cut"
         # The words may be a stranger's.
         cause = "".join(c if c.isprintable() else " " for c in cause[:_LONGEST_CAUSE])
         if cause != self.last_error:
             _log.info("cannot reach node %s: %s", self.name, cause)
-        self.last_error, self._hopeless = cause, isinstance(error, Forbidden)
+        self.last_error, self._hopeless = cause, isinstance(error, (Forbidden, LoginRefused))
         self.failed.fire()
 
     def _offline(self) -> Unavailable:
@@ -201,6 +257,11 @@ class RemoteNode:
         when = f"last seen {clock.span(time.time() - seen)} ago" if seen else "never seen"
         cause, route = self.last_error or "still connecting", self.record.ssh
         step = f"try `ssh {route.destination}`" if route else "run `strixd status` there"
+        if self._held_back and (due := self._refusals.next_try()):
+            step += (
+                f". So that sshd does not ban you, the hub's next login is in "
+                f"{clock.span(due - tasks.now())}; adding the node again tries at once"
+            )
         # A cause of our own wording ends in its next step.
         advised = cause if "; " in cause else f"{cause}; {step}"
         return NodeOffline("node_offline", f"node {self.name!r} is offline ({when}): {advised}")

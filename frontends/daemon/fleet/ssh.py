@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -17,15 +18,20 @@ from strixcore.wire.frames import STDIO_MARK
 from strixcore.wire.stream import ByteStream
 
 from ...runtime.streams import PipeStream, SocketStream
+from .ssh_logins import Keys, LoginRefused, SshAgent
 
 _MOST_CHATTER = MIB
 _KEPT_COMPLAINT = 2 * KIB
 _EXIT_SECONDS = 1
+# ssh exits with 255 whatever went wrong, so only its words tell a refusal from an outage.
+_KEY_REFUSED = re.compile(r".*(Permission denied \(|Too many authentication failures).*")
+_HOST_REFUSED = re.compile(r".*(Host key verification failed|Unable to negotiate with).*")
 
 
-async def dial(route: SshRoute, agent: str | None) -> ByteStream:
+async def dial(route: SshRoute, agent: SshAgent) -> ByteStream:
     """It never prompts. Closing the stream ends ssh."""
-    ssh = _Ssh(route, agent)
+    keys = await agent.keys()
+    ssh = _Ssh(route, agent.path)
     try:
         chatter = bytearray()
         with contextlib.suppress(ConnectionError):
@@ -34,10 +40,22 @@ async def dial(route: SshRoute, agent: str | None) -> ByteStream:
                 chatter += data
                 if chatter.find(STDIO_MARK, -len(data) - len(STDIO_MARK)) >= 0:
                     return ssh.stream
-        raise Unavailable("ssh_failed", await ssh.last_words())
+        raise _failure(await ssh.complaint(), keys)
     except BaseException:
         ssh.stream.abort()
         raise
+
+
+def _failure(complaint: str, keys: Keys) -> Unavailable:
+    """A jump host's refusal comes before ssh's last words."""
+    if found := _KEY_REFUSED.search(complaint):
+        refusal = LoginRefused("ssh_failed", found[0].strip())
+        refusal.agent_keys = keys
+        return refusal
+    if found := _HOST_REFUSED.search(complaint):
+        return LoginRefused("ssh_failed", found[0].strip())
+    last_words = " ".join(complaint.strip().splitlines()[-2:])
+    return Unavailable("ssh_failed", last_words or "ssh ended before strixd answered")
 
 
 class _Ssh:
@@ -67,10 +85,9 @@ class _Ssh:
         self._listening = tasks.Task(self._listen())
         self.stream.closed.listen(lambda: tasks.Task(self._end()))
 
-    async def last_words(self) -> str:
+    async def complaint(self) -> str:
         await tasks.wait(self._listening.done, deadline=tasks.now() + _EXIT_SECONDS)
-        lines = self._complaint.decode(errors="replace").strip().splitlines()
-        return " ".join(lines[-2:]) or "ssh ended before strixd answered"
+        return self._complaint.decode(errors="replace")
 
     async def _listen(self) -> None:
         with contextlib.suppress(ConnectionError):

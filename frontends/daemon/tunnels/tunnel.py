@@ -88,6 +88,8 @@ class Tunnel:
                 "too_many_connections",
                 f"a node's tunnels carry {TUNNEL_CONNECTIONS_PER_NODE:,} connections at once",
             )
+        if node := self._call.machine(self.record.node_id):
+            node.ask_for()
         far = await self._call.open(self._dial)
         await _await_connected(client, far)
         client.write(far.take_rest())

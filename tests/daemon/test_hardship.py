@@ -113,7 +113,7 @@ def test_sends_to_a_frozen_keeper_end_by_their_deadlines(sandbox):
             list(pool.map(send, "abc", timeout=15))
         finally:
             os.kill(keeper, signal.SIGCONT)
-        sent = hub.call("sessions_send_input", uuid="cat", text="z", pattern="z")
+        sent = hub.call("sessions_send_input", uuid="cat", text="z", submit=True, pattern="z")
         assert sent["reason"] == "matched"
 
 

@@ -1,5 +1,6 @@
 """What an attached terminal is given, what it is asked, and when its keys are held back."""
 
+import contextlib
 import os
 import re
 import shlex
@@ -8,6 +9,7 @@ import sys
 
 import pytest
 
+import strixcore
 from tests.support.conditions import eventually
 from tests.support.window import Window
 
@@ -199,3 +201,21 @@ def test_a_flood_of_queries_leaves_other_sessions_alone(sandbox):
         eventually(lambda: got.read_bytes().endswith(b"\x1b[0n"))
         assert got.stat().st_size < 3_000_000
         flood.kill()
+
+
+def test_a_node_of_the_first_release_can_be_attached(old_node):
+    session = old_node.spawn("echo up; cat")
+    with attached(old_node.hub, session) as window:
+        window.shows("up")
+        window.type("one\r")
+        window.shows("one\none")
+        old_node.box.drop_link()
+        eventually(lambda: attempt(lambda: session.send("back", submit=True)))
+        window.shows("back\nback")
+        window.type("two\r")
+        window.shows("two\ntwo")
+
+
+def attempt(call):
+    with contextlib.suppress(strixcore.Unavailable):
+        return call()

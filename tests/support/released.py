@@ -71,6 +71,12 @@ class Released:
             program.write_bytes(program.read_bytes().replace(bytes(self.folder), bytes(folder)))
         return Released(folder)
 
+    def upgrade(self, wheel):
+        """In place. The wheels beside this one stand in for the package index."""
+        # An editable installation may have given its wheel the version that it was made with.
+        self.install("--force-reinstall", "--no-deps", wheel)
+        self.install("--no-index", "--find-links", wheel.parent, wheel)
+
     def add_node(self, fleet, name="old"):
         """An online node of the release, reached through a stand-in for ssh."""
         node = fleet.new_node(name)

@@ -5,9 +5,12 @@ from __future__ import annotations
 import argparse
 import importlib
 import sys
+import time
 from pathlib import Path
 
-from .rows import Row
+from .rows import BENCHMARKS, Row
+
+_MODULES = ("jobs", "calls", "remote_run", "floods", "tunnel", "copies", "memory", "relay_devices")
 
 
 def _figure(value: float | None, unit: str) -> str:
@@ -16,10 +19,10 @@ def _figure(value: float | None, unit: str) -> str:
     return f"{value:,.0f} {unit}" if abs(value) >= 100 else f"{value:.3g} {unit}"
 
 
-def _line(row: Row) -> str:
-    cells = [row.work, _figure(row.ours, row.unit), _figure(row.peer, row.unit), row.target]
-    verdict = "" if not row.target else "yes" if row.met else "NO"
-    return f"| {' | '.join(cells)} | {verdict} |"
+def _line(name: str, row: Row, short: bool) -> str:
+    figures = [_figure(row.ours, row.unit), _figure(row.peer, row.unit), row.ratio]
+    verdict = "" if short or not row.target else "yes" if row.met else "NO"
+    return f"| {' | '.join([f'`{name}`', row.work, *figures, row.target, verdict])} |"
 
 
 def _ticks() -> tuple[int, int]:
@@ -29,22 +32,27 @@ def _ticks() -> tuple[int, int]:
 
 
 def main() -> int:
-    files = sorted(Path(__file__).parent.glob("[a-z]*.py"))
-    known = [file.stem for file in files if "\ndef run(" in file.read_text()]
+    for module in _MODULES:
+        importlib.import_module(f"{__package__}.{module}")
+    known = ", ".join(BENCHMARKS)
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(known))
-    names = parser.parse_args().names or known
-    if unknown := set(names) - set(known):
-        parser.error(f"no benchmark is called {', '.join(unknown)}; try {', '.join(known)}")
-    print("| Work | Strix | Peer | Target | Met |\n|---|---|---|---|---|")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=known)
+    parser.add_argument(
+        "--short", action="store_true", help="only see that they work; no target is judged"
+    )
+    args = parser.parse_args()
+    if unknown := set(args.names) - set(BENCHMARKS):
+        parser.error(f"no benchmark is called {', '.join(unknown)}; try {known}")
+    print("| Name | Work | Strix | Peer | Ratio | Target | Met |\n" + "|---" * 7 + "|")
     missed = False
-    for name in names:
-        before = _ticks()
-        for row in importlib.import_module(f"{__package__}.{name}").run():
-            print(_line(row), flush=True)
-            missed = missed or not row.met
+    for name in args.names or BENCHMARKS:
+        began, before = time.monotonic(), _ticks()
+        for row in BENCHMARKS[name](args.short):
+            print(_line(name, row, args.short), flush=True)
+            missed = missed or not (row.met or args.short)
         stolen, total = (now - then for now, then in zip(_ticks(), before, strict=True))
-        print(f"{name}: the host kept back {stolen / total:.1%} of the time", file=sys.stderr)
+        taken = time.monotonic() - began
+        print(f"{name}: {taken:.0f} s, with {stolen / total:.1%} CPU steal", file=sys.stderr)
     return int(missed)
 
 

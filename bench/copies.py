@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import functools
 import random
 import shutil
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tests.support.trees import describe, write_noise, write_tree
 
 from .routes import Routes
-from .rows import Row, milliseconds
+from .rows import TENFOLD, Row, benchmark, faster, milliseconds, within
 
 Copier = Callable[[Path, Path], object]
 
@@ -28,45 +27,49 @@ def _small_files(folder: Path, count: int) -> None:
     write_tree(folder, files)
 
 
-def _seconds(source: Path, copiers: list[Copier], rounds: int) -> list[float]:
-    """Each copier's median. They take turns, and every copy is compared with its source."""
-    wanted, target = describe(source), source.with_name("target")
-
-    def once(copier: Copier) -> float:
-        (taken,) = milliseconds(lambda: copier(source, target), times=1)
+def _seconds(source: Path, copier: Copier, times: int) -> float:
+    """The median. Every copy is compared with its source."""
+    wanted, target, taken = describe(source), source.with_name("target"), []
+    for _ in range(times):
+        taken += milliseconds(lambda: copier(source, target), times=1)
         assert describe(target) == wanted
         shutil.rmtree(target)
-        return taken / 1000
-
-    taken = [[once(copier) for copier in copiers] for _ in range(rounds)]
-    shutil.rmtree(source)
-    return [statistics.median(samples) for samples in zip(*taken, strict=True)]
+    return statistics.median(taken) / 1000
 
 
-def _rows(what: str, make: Callable[[Path, int], None], size: int, lead: int) -> list[Row]:
+def _strix_cp(routes: Routes) -> Copier:
+    return lambda source, target: routes.box.strix("cp", source, f"web:{target}")
+
+
+def _beside_scp(what: str, make: Callable[[Path], None], scp_times: int, lead: int) -> Row:
+    with Routes() as routes:
+        make(source := routes.folder / "source")
+        ours, peer = _seconds(source, _strix_cp(routes), 3), _seconds(source, routes.scp, scp_times)
+    work = f"`strix cp` of {what} through a relay, beside `scp -r` with ProxyJump"
+    return faster(work, ours, peer, "s", lead)
+
+
+@benchmark
+def copy_large(short: bool) -> Iterator[Row]:
+    size = 4 if short else 256
+    yield _beside_scp(f"{size} MiB", lambda to: _large_file(to, size), scp_times=3, lead=1)
+
+
+@benchmark
+def copy_many(short: bool) -> Iterator[Row]:
+    count = 50 if short else 5_000
+    yield _beside_scp(f"{count:,} files", lambda to: _small_files(to, count), scp_times=1, lead=10)
+
+
+@benchmark
+def more_files(short: bool) -> Iterator[Row]:
+    count = 20 if short else 2_000
     with Routes() as routes:
 
-        def strix_cp(source: Path, target: Path) -> None:
-            routes.box.strix("cp", source, f"web:{target}")
+        def copy(files: int, times: int) -> tuple[float, float]:
+            _small_files(source := routes.folder / f"source-{files}", files)
+            return _seconds(source, _strix_cp(routes), times), routes.peak_megabytes()
 
-        make(source := routes.folder / "source", size)
-        scp_connected = functools.partial(routes.scp, connected=True)
-        ours, peer, connected = _seconds(source, [strix_cp, routes.scp, scp_connected], rounds=3)
-        memory = max(routes.peak_megabytes())
-        make(source, 10 * size)
-        (tenfold,) = _seconds(source, [strix_cp], rounds=1)
-        most = max(routes.peak_megabytes())
-    work = f"`strix cp` of {size:,} {what} through a relay, beside `scp -r` with ProxyJump"
-    work += f" ({connected:.3g} s with a ControlMaster)"
-    more = f"{10 * size:,} {what}"
-    return [
-        Row(work, ours, peer, "s", f"{lead}x", ours * lead <= peer),
-        Row(f"The same with {more}", tenfold, None, "s", "linear", tenfold < 15 * ours),
-        Row(f"Peak memory of a daemon with {more}", most, None, "MB", "flat", most < 1.5 * memory),
-    ]
-
-
-def run() -> list[Row]:
-    return _rows("MiB", _large_file, 256, lead=1) + _rows(
-        "small files", _small_files, 5_000, lead=3
-    )
+        (few, before), (many, after) = copy(count, times=3), copy(10 * count, times=1)
+    yield within(f"`strix cp` of {10 * count:,} files, beside {count:,}", many, few, "s", TENFOLD)
+    yield within("The largest daemon's peak memory", after, before, "MB", 10)

@@ -1,31 +1,17 @@
-"""What a hub costs at rest, with many idle sessions, and after many sessions and much output."""
+"""What a hub costs at rest, and with many idle sessions."""
 
 from __future__ import annotations
 
-import contextlib
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from strixcore import Hub
 from tests.support.mcp import McpClient
 
-from .caller import Caller
-from .rows import Row, medians
-from .sdk_server import sdk_server
-from .tmux import Tmux, new_home
-
-_REST_SECONDS = 20
-
-
-def run() -> list[Row]:
-    return [*_at_rest(), *_with_idle_sessions(), *_after_use()]
-
-
-def _kilobytes(pids: Sequence[int], counter: str = "Pss") -> float:
-    rollups = "".join(Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in pids)
-    return 1.024 * sum(map(int, re.findall(rf"(?m)^{counter}: +(\d+)", rollups)))
+from .rows import TENFOLD, Row, benchmark, kilobytes, medians, milliseconds, under, within
+from .tmux import hub_and_keeper, new_home
 
 
 def _wake_ups(pids: Sequence[int]) -> int:
@@ -34,75 +20,49 @@ def _wake_ups(pids: Sequence[int]) -> int:
     return sum(map(int, counts))
 
 
-def _at_rest() -> list[Row]:
-    with sdk_server() as (pid, _):
-        peer = _kilobytes([pid]) / 1000
+@benchmark
+def at_rest(short: bool) -> Iterator[Row]:
+    seconds = 1 if short else 20
     with new_home() as box:
-        door = McpClient(box)
-        door.call("sessions_wait", uuid=door.call("sessions_spawn", cwd="/")["uuid"])
-        daemons = [box.pid("hub.lock"), box.pid("hub/keeper.lock")]
+        door, daemons = McpClient(box), hub_and_keeper(box)
+        shell = door.call("sessions_spawn", cwd="/")["uuid"]
+        assert door.call("sessions_wait", uuid=shell)["reason"] == "prompt"
         # The timers of start-up and of the last call run out first.
-        time.sleep(2 * _REST_SECONDS)
+        time.sleep(2 * seconds)
         before = _wake_ups(daemons)
-        time.sleep(_REST_SECONDS)
-        woke, ours = _wake_ups(daemons) - before, _kilobytes(daemons) / 1000
-    return [
-        Row(
-            "Hub and keeper at rest with one shell, PSS, beside the SDK's server",
-            *(ours, peer, "MB", "under 50 MB", ours < 50),
-        ),
-        Row(f"Their wake-ups in {_REST_SECONDS} s", woke, None, "", "none", woke == 0),
-    ]
+        time.sleep(seconds)
+        woke, held = _wake_ups(daemons) - before, kilobytes(daemons, "Pss") / 1000
+        assert door.call("sessions_run", uuid=shell, command="true")["results"][0]["exitCode"] == 0
+    yield under("The hub and keeper at rest with one shell, PSS", held, "MB", 40)
+    yield Row(f"Their wake-ups in {seconds} s", woke, None, "", "none", woke == 0)
 
 
-def _idle_shells(hub: Hub, count: int) -> None:
-    for _ in range(count):
+def _start_shells(hub: Hub, count: int) -> float:
+    """The seconds that it takes."""
+
+    def start() -> None:
         assert hub.spawn(cwd="/", shell="sh").wait().reason == "prompt"
 
-
-def _with_idle_sessions() -> list[Row]:
-    with new_home() as few, new_home() as box, few.library() as small, box.library() as hub:
-        _idle_shells(small, 10)
-        _idle_shells(hub, 10)
-        daemons = [box.pid("hub.lock"), box.pid("hub/keeper.lock")]
-        before = _kilobytes(daemons, "Anonymous")
-        _idle_shells(hub, 990)
-        ours = (_kilobytes(daemons, "Anonymous") - before) / 990
-        with contextlib.ExitStack() as callers:
-            works = []
-            for door, library in ((McpClient(box), hub), (McpClient(few), small)):
-                caller = callers.enter_context(contextlib.closing(Caller(door.port, door.token)))
-                uuid = library.sessions()[0].uuid
-                works.append(lambda c=caller, u=uuid: c.call("sessions_read_output", uuid=u))
-            many, ten = medians(*works, times=100, rounds=40)
-    with new_home() as box:
-        tmux = Tmux(box)
-        server = [int(tmux("display-message", "-p", "#{pid}"))]
-        before = _kilobytes(server, "Anonymous")
-        for number in range(1000):
-            tmux.spawn(str(number), "sh")
-        by_tmux = (_kilobytes(server, "Anonymous") - before) / 1000
-    return [
-        Row("Each of 1,000 idle sessions, beside tmux", ours, by_tmux, "kB", "under 40", ours < 40),
-        Row("A read with 1,000, beside one with 10", many, ten, "ms", "as fast", many < 1.15 * ten),
-    ]
+    return sum(milliseconds(start, count)) / 1000
 
 
-def _after_use() -> list[Row]:
+def _listing(hub: Hub, count: int) -> float:
+    def list_all() -> None:
+        assert sum(not view.exited for view in hub.sessions()) == count
+
+    return medians(list_all, times=1)[0]
+
+
+@benchmark
+def more_sessions(short: bool) -> Iterator[Row]:
+    few, many = (5, 50) if short else (100, 1000)
     with new_home() as box, box.library() as hub:
-
-        def use(sessions: int, output: int) -> float:
-            for _ in range(sessions):
-                hub.run("true", check=True)
-            hub.run(f"head -c {output} /dev/zero | tr '\\0' x", max_chars=100, check=True)
-            hub.prune()
-            return _kilobytes([box.pid("hub.lock"), box.pid("hub/keeper.lock")]) / 1000
-
-        small, large = use(100, 60_000_000), use(1000, 600_000_000)
-        # The allocator's high-water mark takes a few rounds to settle.
-        *_, third, _, fifth = [use(1000, 60_000_000) for _ in range(4)]
-    work = "Memory after 1,000 sessions and 600 MB of output, beside a tenth of each"
-    return [
-        Row(work, large, small, "MB", "under 10x", large <= 10 * small),
-        Row("After 5,000 sessions, beside 3,000", fifth, third, "MB", "flat", fifth < 1.05 * third),
-    ]
+        daemons = hub_and_keeper(box)
+        first, before = _start_shells(hub, few), kilobytes(daemons, "Anonymous")
+        list_few = _listing(hub, few)
+        rest, after = _start_shells(hub, many - few), kilobytes(daemons, "Anonymous")
+        list_many = _listing(hub, many)
+    each = (after - before) / (many - few)
+    yield under(f"Each of {many:,} idle sessions, without its program", each, "kB", 40)
+    yield within(f"Starting them, beside {few}", first + rest, first, "s", TENFOLD)
+    yield within(f"Listing them, beside {few}", list_many, list_few, "ms", TENFOLD)

@@ -9,18 +9,13 @@ from pathlib import Path
 
 from tests.support.conditions import eventually, need
 from tests.support.fleet import Fleet
-from tests.support.proxy import Proxy
 from tests.support.relay import Relay
 from tests.support.sshd import Sshd, free_port
 
+from .rows import kilobytes
+
 
 class Routes(contextlib.ExitStack):
-    """`round_trip` delays the first hop of each."""
-
-    def __init__(self, round_trip: float = 0) -> None:
-        super().__init__()
-        self._round_trip = round_trip
-
     def __enter__(self) -> Routes:
         with contextlib.ExitStack() as on_failure:
             on_failure.push(self)
@@ -37,21 +32,17 @@ class Routes(contextlib.ExitStack):
         subprocess.run([need("ssh"), *self._shared, *forward, "jumped"], check=True)
         return "127.0.0.1", local
 
-    def scp(self, source: Path, target: Path, *, connected: bool = False) -> None:
-        """`connected` spares it its two logins, as a ControlMaster would."""
-        options = self._shared if connected else self._config
-        subprocess.run([need("scp"), *options, "-qr", source, f"jumped:{target}"], check=True)
+    def scp(self, source: Path, target: Path) -> None:
+        subprocess.run([need("scp"), *self._config, "-qr", source, f"jumped:{target}"], check=True)
 
-    def peak_megabytes(self) -> list[float]:
-        """The most memory that hub, relay and node have each held so far."""
-        statuses = (Path(f"/proc/{pid}/status").read_text() for pid in self._pids)
-        return [int(status.partition("VmHWM:")[2].split()[0]) / 1000 for status in statuses]
+    def peak_megabytes(self) -> float:
+        """The most memory that the hub, the relay or the node has held so far."""
+        return max(kilobytes([pid], "VmHWM") for pid in self._pids) / 1000
 
     def _start_strix(self) -> None:
         relay = self.enter_context(Relay(self.folder / "relay"))
-        url = relay.url.replace(f":{relay.port}", f":{self._delayed(relay.port)}")
         fleet = self.enter_context(Fleet(self.folder))
-        node = fleet.add_relayed_node(relay, "web", hub_url=url)
+        node = fleet.add_relayed_node(relay, "web")
         self.box = fleet.hub
         self.hub = self.enter_context(self.box.library())
         self._pids = [self.box.pid("hub.lock"), relay.process.pid, node.pid("daemon.lock")]
@@ -61,13 +52,7 @@ class Routes(contextlib.ExitStack):
         control = self.folder / "control"
         self._config = ["-F", str(sshd.config)]
         self._shared = [*self._config, "-o", f"ControlPath={control}"]
-        jump = ["-J", f"direct:{self._delayed(sshd.port)}"]
-        command = [need("ssh"), *self._shared, *jump, "-M", "-N", "jumped"]
+        command = [need("ssh"), *self._shared, "-M", "-N", "jumped"]
         master = self.enter_context(subprocess.Popen(command, stdin=subprocess.DEVNULL))
         self.callback(master.terminate)
         eventually(control.exists)
-
-    def _delayed(self, port: int) -> int:
-        if not self._round_trip:
-            return port
-        return int(self.enter_context(Proxy(port, round_trip=self._round_trip)).port)

@@ -12,8 +12,8 @@ from tests.support.conditions import eventually
 
 
 @contextlib.contextmanager
-def sdk_server() -> Iterator[tuple[int, int]]:
-    """Its pid and port. It has one tool, `hub_status`, which gives a constant."""
+def sdk_server() -> Iterator[int]:
+    """Its port. It has one tool, `hub_status`, which gives a constant."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
 
@@ -24,7 +24,7 @@ def sdk_server() -> Iterator[tuple[int, int]]:
     with subprocess.Popen([sys.executable, "-m", __name__, str(port)]) as process:
         try:
             eventually(listens)
-            yield process.pid, port
+            yield port
         finally:
             process.kill()
 

@@ -109,7 +109,7 @@ class Deployment(contextlib.ExitStack):
 
     def check(self):
         self.check_old_work()
-        self.check_new_work()
+        self._check_new_work()
 
     def check_old_work(self):
         for work in self.work:
@@ -126,7 +126,7 @@ class Deployment(contextlib.ExitStack):
         audited = self.hub.call("audit_read", after=0, limit=len(self._audited))["entries"]
         assert [entry["operation"] for entry in audited] == self._audited
 
-    def check_new_work(self):
+    def _check_new_work(self):
         for work in self.work:
             work.check_running()
         ran = self._bridge.call("sessions_run", command="echo bridged")["results"][0]

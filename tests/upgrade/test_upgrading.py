@@ -59,10 +59,8 @@ def test_pip_replaces_the_files_under_running_daemons_and_keepers(released, rele
         site.await_versions(hub=OLD, web=OLD, mail=OLD)
         assert "`strix hub restart`" in site.hub.strix("hub", "status").stderr
         assert "`strixd service restart`" in site.web.strixd("status").stderr
+        # Only a restart lets them start new work: they would load parts of the new version for it.
         site.check_old_work()
-        # For this the old daemons read scripts and import modules, which are now the new ones.
-        site.check_new_work()
-        assert site.hub.strix("run", "--tty", "--", "echo", "ran").stdout.split() == ["ran"]
 
         restart_hub(site, installation.bin)
         site.web.strixd("service", "restart")

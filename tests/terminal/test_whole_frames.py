@@ -12,6 +12,8 @@ BEGIN, END = "\x1b[?2026h\x1b[2J\x1b[H", "\x1b[?2026l"
 @pytest.fixture
 def tape():
     with Tape() as tape:
+        # On a busy machine, loading the emulator could outlast a frame.
+        tape.screen(tape.terminal())
         yield tape
 
 

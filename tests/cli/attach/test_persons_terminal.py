@@ -187,6 +187,18 @@ def test_a_redrawing_loop_shows_only_whole_frames(local):
         assert b"top" in window.output.partition(b"\x1b[?2026h")[0]
 
 
+def test_the_page_and_waits_get_a_frame_that_never_ends(local):
+    session = local.spawn(r"printf 'old\e[?2026h\e[2J\e[Hhalf'; cat")
+    eventually(lambda: session.read().data.endswith(b"half"))
+    with contextlib.closing(local.hub.connect()) as page:
+        page.socket.settimeout(30)
+        page.request("sessions_watch_screen", {"uuid": session.uuid})
+        assert session.wait("half", screen=True, timeout=30).reason == "matched"
+        while (top := page.receive()["result"]["changed"]["0"]) == [["old", 3]]:
+            page.send({})
+        assert top == [["half", 4]]
+
+
 def test_a_flood_of_queries_leaves_other_sessions_alone(sandbox):
     (sandbox.home / "flood").write_text("\x1b[c" * 700_000)
     with sandbox.library() as hub:

@@ -108,9 +108,10 @@ class Environments:
 
     def _agent(self, added: Additions, login: Login) -> str:
         callers, logins = added.callers.get(_AGENT), login.env.get(_AGENT)
-        if logins == self.ssh_agents.path_for(None):
+        if logins == self.ssh_agents.path_for():
             logins = None
-        return self.ssh_agents.path_for((logins or callers) if added.lasting else callers or logins)
+        preferred = (logins, callers) if added.lasting else (callers, logins)
+        return self.ssh_agents.path_for(*preferred)
 
 
 def _from_caller(added: Additions, login: Login) -> dict[str, str]:

@@ -40,11 +40,13 @@ class SshAgents:
         self.refresh()
         return str(self._folder / name) if stored else agent
 
-    def path_for(self, agent: str | None) -> str:
-        """The path for a session whose own agent is this one, if it has any."""
-        if agent is None or (real := _resolved(agent)) is None:
+    def path_for(self, *agents: str | None) -> str:
+        """The path for a session whose own agent is the first of these that lives."""
+        own = [real for agent in agents if agent and (real := _resolved(agent))]
+        if not own:
             return str(self._folder / _NEWEST)
-        return self.point(real, real)
+        chosen = next(filter(_is_alive, own), own[0]) if own[1:] else own[0]
+        return self.point(chosen, chosen)
 
     def show(self, agent: str) -> None:
         """The owner has called with this agent."""
@@ -55,7 +57,7 @@ class SshAgents:
     def newest(self) -> str | None:
         """The stable path to the owner's newest agent, if one lives."""
         self.refresh()
-        return path if _is_alive(path := self.path_for(None)) else None
+        return path if _is_alive(path := self.path_for()) else None
 
     def refresh(self) -> None:
         """Turn the paths whose agent has died to one that lives, and back when it returns."""

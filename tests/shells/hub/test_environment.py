@@ -183,6 +183,7 @@ def test_the_logins_agent_comes_before_the_newest(sandbox, agent):
     assert everywhere(sandbox, KEY_NAME, **other.env) == ["other"] * 3
     shell = open_shell(sandbox)
     assert (run(sandbox, KEY_NAME), key_in(sandbox, shell)) == ("login\n", "login")
+    assert run(sandbox, KEY_NAME, SSH_AUTH_SOCK=str(sandbox.home / "gone")) == "login\n"
     login.terminate()
     login.wait()
     assert (run(sandbox, KEY_NAME), key_in(sandbox, shell)) == ("other\n", "other")

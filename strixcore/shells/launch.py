@@ -192,10 +192,10 @@ def _marked(dialect: Dialect, nonce: str, evaluate: str, command: str) -> str:
     """A script that gives `command` to the words in `evaluate`, between S and E."""
     if dialect.name == "fish":
         run = f"{evaluate} {dialect.quote(_not_an_option(command))}"
-        return _script(dialect, "line", NONCE=nonce, RUN=run)
+        return _script(dialect, "run", NONCE=nonce, RUN=run)
     history = _read(f"history.{dialect.name}") if dialect.name in ("bash", "zsh") else ""
     run, text = f'{evaluate} " $__strix_text"', dialect.quote(command)
-    return _script(dialect, "line", NONCE=nonce, RUN=run, TEXT=text, HISTORY=history)
+    return _script(dialect, "run", NONCE=nonce, RUN=run, TEXT=text, HISTORY=history)
 
 
 def _script(dialect: Dialect, name: str, **parts: str) -> str:

@@ -6,12 +6,27 @@ import itertools
 from tests.support.conditions import eventually, is_running
 from tests.support.fleet import Fleet
 from tests.support.mcp import McpClient
-from tests.support.page_socket import PageSocket
+from tests.support.page_socket import PageSocket, new_link
 from tests.support.relay import Relay
+from tests.support.released import VERSION
 from tests.support.servers import echo, exchange, serving
 from tests.support.stdio_client import StdioClient
 
 _COUNT = "i=0; until [ -e ~/done ]; do echo $i; i=$((i+1)); sleep 0.2; done; echo built"
+
+
+@contextlib.contextmanager
+def tab_with_old_token(agent, token):
+    """A page that enters with a token of the release, which a later hub first exchanges."""
+    with PageSocket(agent.port) as page:
+        if agent.call("hub_status")["version"] == VERSION:
+            page.send({"v": 1, "token": token})
+            assert "error" not in page.receive()
+        else:
+            with PageSocket(agent.port) as asker:
+                asker.send({"v": 2, "oldToken": token})
+                assert "error" not in page.hello(token=asker.receive()["token"])
+        yield page
 
 
 class Work:
@@ -47,6 +62,13 @@ class Work:
         assert (ran["text"], ran["exitCode"]) == ("new\n", 5)
         spawned = self._wait(self._spawn(execCmd="echo spawned; exit 6"))
         assert (spawned["text"], spawned["exitCode"]) == ("spawned\n", 6)
+
+    def check_a_run_is_truthful(self):
+        """It may be refused, but then the command must not have run."""
+        asked = {"uuid": self._shell, "command": "touch ~/ran; (exit 4)"}
+        answer = self._agent.attempt("sessions_run", **asked)
+        ran = not answer["isError"] and answer["structuredContent"]["results"][0]["exitCode"] == 4
+        assert (self._box.home / "ran").exists() == ran, answer
 
     def finish(self):
         """The build's output is whole, and the old keeper leaves with its last session."""
@@ -119,8 +141,7 @@ class Deployment(contextlib.ExitStack):
         assert self._viewer.call("sessions_list", nodeId="web")["sessions"]
         assert self._deployer.failure("sessions_list", nodeId="mail").startswith("Forbidden")
         assert self._deployer.call("sessions_list", nodeId="web")["sessions"]
-        with PageSocket(self.agent.port) as page:
-            assert "error" not in page.hello(token=self._page_token)
+        with tab_with_old_token(self.agent, self._page_token) as page:
             assert page.call("account_status")["result"]["email"] == self._email
         assert self._bridge.call("sessions_list")["sessions"]
         audited = self.hub.call("audit_read", after=0, limit=len(self._audited))["entries"]
@@ -176,8 +197,10 @@ class Deployment(contextlib.ExitStack):
         self._viewer = McpClient(hub, hub.json("tokens", "add", "viewer", "--read-only")["token"])
         deployer = hub.json("tokens", "add", "deploy", "--node", "web")
         self._deployer = McpClient(hub, deployer["token"])
-        with PageSocket.enter(hub) as page:
-            self._page_token = page.token
+        port, ticket = new_link(hub)
+        with PageSocket(port) as page:
+            page.send({"v": 1, "ticket": ticket})
+            self._page_token = page.receive()["token"]
         # An agent keeps its `strix mcp` for days, so that is still the release's at the end.
         self._bridge = self.enter_context(StdioClient(hub, "strix", "mcp"))
         assert self._bridge.call("hub_status")["running"]

@@ -6,6 +6,7 @@ import socket
 from pathlib import Path
 
 from tests.support.conditions import need
+from tests.support.deployment import tab_with_old_token
 from tests.support.fleet import Fleet, NodeBox
 from tests.support.mcp import McpClient
 from tests.support.page_socket import PageSocket
@@ -55,13 +56,13 @@ def test_its_tunnels_listen_and_lead_to_their_node(tmp_path_factory):
 def test_its_page_token_opens_the_page_until_the_full_token_is_replaced(sandbox):
     for name in ("mcp.token", "hub/page-tokens.json"):
         place(f"hub/{name}", sandbox.strix_home / name, {})
-    token, port = (FIXTURES / "use-1/page-token").read_text(), McpClient(sandbox).port
-    with PageSocket(port) as page:
-        page.hello(token=token)
+    token, agent = (FIXTURES / "use-1/page-token").read_text(), McpClient(sandbox)
+    with tab_with_old_token(agent, token) as page:
         assert page.call("hub_status")["result"]["running"]
     sandbox.strix("hub", "rotate-token")
-    with PageSocket(port) as page:
-        assert page.hello(token=token)["error"]["code"] == "bad_page_token"
+    with PageSocket(agent.port) as page:
+        page.send({"v": 2, "oldToken": token})
+        assert page.receive()["error"]["code"] == "bad_page_token"
 
 
 def with_its_service(node):

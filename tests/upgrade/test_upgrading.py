@@ -61,6 +61,11 @@ def test_pip_replaces_the_files_under_running_daemons_and_keepers(released, rele
         assert "`strixd service restart`" in site.web.strixd("status").stderr
         # Only a restart lets them start new work: they would load parts of the new version for it.
         site.check_old_work()
+        for work in site.work:
+            work.check_a_run_is_truthful()
+        # The old daemons have logged those refusals as faults. The new ones must log none.
+        for log in tmp_path.glob("*/.strix/*.log"):
+            log.write_text("")
 
         restart_hub(site, installation.bin)
         site.web.strixd("service", "restart")

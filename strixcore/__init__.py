@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from . import trust as trust
     from .client.commands import CommandFailed as CommandFailed
     from .client.commands import Unfinished as Unfinished
+    from .client.events import EventsMissed as EventsMissed
     from .client.hub import Hub as Hub
     from .client.hub import connect as connect
     from .client.session import Session as Session
@@ -32,6 +33,7 @@ else:
     _MODULES = ["codec", "keys", "ring", "trust"]
     _NAMES = {
         "client.commands": "CommandFailed Unfinished",
+        "client.events": "EventsMissed",
         "client.hub": "Hub connect",
         "client.session": "Session",
         "client.transfer": "Tunnel",

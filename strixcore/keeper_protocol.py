@@ -49,6 +49,8 @@ class Probe(NamedTuple):
     """Input or output may be on its way through something that we cannot look into."""
     networked: bool = False
     """What waits for the terminal waits for a TCP socket too."""
+    cwd: str | None = None
+    """The folder of the program in front, or of the shell if the kernel hides that."""
 
 
 @dataclass

@@ -7,6 +7,7 @@ import os
 import sys
 
 from strixcore import jsontext
+from strixcore.client.connection import answered_within
 
 from .invocation import Invocation
 from .parser import Parser, UsageError
@@ -27,5 +28,6 @@ def call(cli: Invocation) -> None:
         raise UsageError(f"the arguments are not JSON: {error}") from None
     if not isinstance(arguments, dict):
         raise UsageError("""the arguments must be a JSON object, such as '{"uuid": "dev"}'""")
-    result = cli.hub.call(cli.args.tool, arguments)
+    with answered_within(arguments.get("timeoutMs", arguments.get("waitMs"))):
+        result = cli.hub.call(cli.args.tool, arguments)
     cli.show(result, json.dumps(result, indent=2))

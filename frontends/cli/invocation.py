@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 OK, ERROR, USAGE, HUB_UNAVAILABLE = 0, 1, 2, 5
-TIMED_OUT, INTERRUPTED, CLOSED_PIPE = 124, 130, 141
+UNDECIDED, TIMED_OUT, INTERRUPTED, CLOSED_PIPE = 123, 124, 130, 141
 
 # The hub's errors name tools and their arguments. A person needs the command and its flags.
 _WORDING = {

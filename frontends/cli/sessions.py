@@ -14,7 +14,11 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_COLOURS = {"needs_input": display.YELLOW, "running": display.GREEN, "lost": display.RED}
+_COLOURS = {
+    **dict.fromkeys(("blocked", "question", "done", "notice"), display.YELLOW),
+    **dict.fromkeys(("failed", "lost"), display.RED),
+    "running": display.GREEN,
+}
 _COMMAND_WIDTH = 48
 
 
@@ -32,6 +36,7 @@ def define(parser: Parser) -> None:
     parser.lazy("attach", "Join a session; Ctrl-] detaches", "attach.commands:define_attach")
     parser.lazy("adopt", "Join it as the only one who may type", "attach.commands:define_adopt")
     parser.lazy("release", "Let everyone type into it again", "attach.commands:define_release")
+    parser.lazy("dismiss", "Say that sessions need no more attention", "sessions:define_dismiss")
     parser.lazy("kill", "End a session and all its processes", "sessions:define_kill")
     parser.lazy("prune", "Remove ended sessions and their output", "sessions:define_prune")
     parser.examples(
@@ -113,7 +118,7 @@ def table(views: list[Any], node_names: dict[str | None, str] | None = None) -> 
     """Those that want someone come first, and those that have ended last."""
     headings = ["SESSION", "NAME", "STATE", "PROGRAM", "ACTIVE", "COMMAND"]
     rows = []
-    for view in sorted(views, key=lambda view: (view["exited"], not _wants_someone(view))):
+    for view in sorted(views, key=lambda view: (not view.get("attention"), view["exited"])):
         command = " ".join((view["execCmd"] or "").split())
         rows.append(
             [
@@ -126,21 +131,20 @@ def table(views: list[Any], node_names: dict[str | None, str] | None = None) -> 
                 command if len(command) <= _COMMAND_WIDTH else command[: _COMMAND_WIDTH - 1] + "…",
             ]
         )
-    colours = {**_COLOURS, **{_state(v): display.YELLOW for v in views if _wants_someone(v)}}
+    colours = {
+        **_COLOURS,
+        **{_state(v): _COLOURS[v["attention"]] for v in views if v.get("attention")},
+    }
     return display.table(["NODE"] * bool(node_names) + headings, rows, colours) if rows else ""
 
 
-def _wants_someone(view: Any) -> bool:
-    return not view["exited"] and (view["state"] == "needs_input" or view["notice"] is not None)
-
-
 def _state(view: Any) -> str:
+    state = view["state"] or "live"
     if view["liveness"] == "exited":
-        return f"exited {view['signal'] or view['exitCode']}"
-    if view["liveness"] != "live":
-        return str(view["liveness"])
-    notes = ["notice"] * (view["notice"] is not None) + ["adopted"] * bool(view["writer"])
-    return ", ".join([view["state"] or "live", *notes])
+        state = f"exited {view['signal'] or view['exitCode']}"
+    elif view["liveness"] != "live":
+        state = view["liveness"]
+    return ", ".join(filter(None, [state, view.get("attention"), view["writer"] and "adopted"]))
 
 
 def define_spawn(parser: Parser) -> None:
@@ -169,6 +173,19 @@ def spawn(cli: Invocation) -> None:
         env=given_env(cli),
     )
     cli.show(view, display.printable(view["uuid"]))
+
+
+def define_dismiss(parser: Parser) -> None:
+    parser.add_argument("uuids", nargs="+", metavar="SESSION", help="uuids, prefixes or names")
+    parser.add_argument("--node", help="look for them on this node alone")
+    parser.runs(dismiss)
+
+
+def dismiss(cli: Invocation) -> None:
+    views = [
+        cli.call("sessions_dismiss", uuid=each, nodeId=cli.args.node) for each in cli.args.uuids
+    ]
+    cli.show({"sessions": views} if views[1:] else views[0])
 
 
 def define_kill(parser: Parser) -> None:

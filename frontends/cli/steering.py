@@ -13,9 +13,13 @@ from strixcore.errors import StrixError
 from strixcore.limits import UNLIMITED
 
 from .display import printable
-from .invocation import TIMED_OUT, Invocation
+from .invocation import ERROR, OK, TIMED_OUT, UNDECIDED, Invocation
 from .parser import Parser, UsageError
 from .sessions import add_session
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 
 def seconds(text: str) -> int:
@@ -63,6 +67,9 @@ def define_wait(parser: Parser) -> None:
     parser.add_argument("--timeout", type=seconds, metavar="SECONDS", help="then exit with 124")
     parser.add_argument("--cursor", type=int, help="default: where the last input was sent")
     parser.add_argument("--screen", action="store_true", help="match and print the screen")
+    parser.add_argument(
+        "--for-input", action="store_true", help="exit with 0, not 123, at a question or a prompt"
+    )
     parser.examples(
         "strix sessions wait build && echo passed",
         "strix sessions wait dev --pattern 'Listening on' --timeout 60",
@@ -89,23 +96,39 @@ def wait(cli: Invocation) -> int:
             cli.say(f"strix: {result['droppedBefore']} bytes of output are no longer kept")
         if result["omitted"] and not cli.json:
             cli.say("strix: some output is left out; `strix sessions read` prints all that is kept")
-        reason, status = result["reason"], result["exitCode"]
+        reason = result["reason"]
         # `wait build && deploy` must not go on because the build has rung the bell.
         if reason != "notified" or cli.json or len(args.uuids) > 1:
             break
         if not left_ms:
             reason = "timeout"
             break
-        awaited.update(uuids=[result["uuid"]], cursor=result["nextCursor"])
+        awaited.update(uuids=[result["uuid"]], cursor=result["nextCursor"], seen=result["event"])
         sys.stdout.flush()
-    if reason not in ("matched", "exited", "prompt") or len(args.uuids) > 1 or args.pattern:
-        cli.say(f"strix: {_called(cli, result['uuid'])}: {reason}")
+    status, why = _exit_status(cli, reason, result)
+    if why or reason not in ("matched", "exited", "prompt") or len(args.uuids) > 1 or args.pattern:
+        cli.say(f"strix: {_called(cli, result['uuid'])}: {reason}{why and f' ({why})'}")
+    return status
+
+
+def _exit_status(cli: Invocation, reason: str, result: dict[str, Any]) -> tuple[int, str]:
+    """0 only for what was awaited, or for a command that is known to have succeeded."""
+    args, code = cli.args, result["exitCode"]
+    if reason in ("matched", "idle"):
+        return OK, ""
     if reason in ("timeout", "unreachable"):
-        return TIMED_OUT
-    if reason in ("exited", "prompt"):
+        return TIMED_OUT, ""
+    if reason == "notified":
+        return UNDECIDED, "it goes on"
+    if reason == "lost":
+        return ERROR, ""
+    if code is not None or (args.for_input and args.pattern):
         # A command that ends well without printing the pattern has still not met the wait.
-        return int(status or bool(args.pattern))
-    return int(reason == "lost")
+        return int(code or bool(args.pattern)), ""
+    if args.for_input:
+        return (ERROR if (result["status"] or {}).get("state") == "error" else OK), ""
+    what = "its command's status is not known" if reason == "prompt" else "it is waiting for input"
+    return UNDECIDED, f"{what}; --for-input makes that a success"
 
 
 def _called(cli: Invocation, uuid: str) -> str:

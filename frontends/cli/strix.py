@@ -15,6 +15,7 @@ def build_parser() -> Parser:
     strix.add_argument("--version", action="version", version=f"strix {__version__}")
     strix.lazy("run", "Run a command here or on nodes", "run.command")
     strix.lazy("sessions", "Start, read, steer and join terminals", "sessions")
+    strix.lazy("events", "Show what has happened to sessions and nodes", "events")
     strix.lazy("open", "Open the live page in a browser", "page")
     strix.lazy("nodes", "Add, list and remove machines", "nodes")
     strix.lazy("cp", "Copy files between machines", "copy")

@@ -125,7 +125,11 @@ def _look_at(front: list[Process], shell: Process) -> Probe:
     if not only_the_shell_counts and any(look.busy for look, _ in looks):
         # In `cat | tr a b`, cat is back at its read before the answer is out.
         found = found._replace(in_transit=True, busy=found.busy or found.waiting != "read")
-    return found._replace(foreground=chosen.name, shell=role)
+    return found._replace(
+        foreground=chosen.name,
+        shell=role,
+        cwd=procfs.folder(chosen.pid) or procfs.folder(shell.pid),
+    )
 
 
 def _look_at_threads(process: Process) -> Probe:

@@ -110,6 +110,15 @@ def all_pids() -> list[int]:
     return [int(name) for name in os.listdir("/proc") if name.isdigit()]
 
 
+def folder(pid: int) -> str | None:
+    """Its working folder, if that still exists. Reading the link asks nothing of a mount."""
+    try:
+        path = os.readlink(f"/proc/{pid}/cwd")
+    except OSError:
+        return None
+    return None if path.endswith(" (deleted)") else path
+
+
 def everyone() -> list[Process]:
     return processes(all_pids())
 

@@ -59,6 +59,8 @@ async def call(
         result = await dispatcher.answer(operation, caller)
     except StrixError as error:
         return {"content": [{"type": "text", "text": _bounded(error)}], "isError": True}
+    if shape.spec.omit_nulls:
+        result = _without_nulls(result)
     text = jsontext.dump(result).decode()
     if len(text) >= MCP_RESULT_CHARS and not asks_for_a_size(operation):
         result = truncate(result, operation)
@@ -68,6 +70,12 @@ async def call(
         "structuredContent": result,
         "isError": False,
     }
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return list(map(_without_nulls, value)) if isinstance(value, list) else value
 
 
 def _may(caller: Caller, shape: type[Operation[Any]]) -> bool:

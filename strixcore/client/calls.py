@@ -11,7 +11,7 @@ from ..errors import BadRequest
 from ..limits import UNLIMITED
 from ..shapes import from_json
 from ..wire import frames
-from .connection import Connection, ConnectionLost, connect_hub
+from .connection import Connection, ConnectionLost, answered_within, connect_hub
 
 R = TypeVar("R")
 
@@ -32,12 +32,13 @@ class Calls:
     ) -> dict[str, Any]:
         """Call any tool with its own argument names, and get its result as a dict."""
         given = {k: v for k, v in {**(arguments or {}), **more}.items() if v is not None}
-        try:
-            reply = self._exchange(tool, given)
-        except ConnectionLost as lost:
-            if not lost.unread:
-                raise
-            reply = self._exchange(tool, given)
+        with answered_within(given.get("timeoutMs", given.get("waitMs"))):
+            try:
+                reply = self._exchange(tool, given)
+            except ConnectionLost as lost:
+                if not lost.unread:
+                    raise
+                reply = self._exchange(tool, given)
         result: dict[str, Any] = frames.parse_message(reply)["result"]
         return result
 
@@ -62,7 +63,7 @@ class Calls:
         connection = self._take()
         try:
             connection.request(tool, arguments)
-            _, reply = connection.receive_frame()
+            reply = connection.receive_reply()
         except BaseException:
             # The reply may still come, and must not pass for the next call's.
             connection.close()

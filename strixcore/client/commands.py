@@ -10,6 +10,7 @@ from typing import Any
 from ..errors import StrixError, Unavailable
 from ..results.sessions import RunResult, RunResults
 from ..shapes import from_json
+from .connection import answered_within
 from .following import Call, repeated
 
 # A start cannot be asked for twice, so it is answered soon. The wait that follows can be.
@@ -49,6 +50,13 @@ def run_to_end(
     call: Call, asked: dict[str, Any], on_begun: Callable[[RunResult], None] | None = None
 ) -> list[RunResult]:
     """`sessions_run` with these arguments, which include `timeoutMs` and `maxChars`."""
+    with answered_within(asked["timeoutMs"]):
+        return _run_to_end(call, asked, on_begun)
+
+
+def _run_to_end(
+    call: Call, asked: dict[str, Any], on_begun: Callable[[RunResult], None] | None
+) -> list[RunResult]:
     began = time.monotonic()
     # A serial run starts each command after the one before, so the hub sees it through.
     first_ms = asked["timeoutMs"] if asked.get("serial") else min(asked["timeoutMs"], _START_MS)

@@ -7,9 +7,12 @@ from __future__ import annotations
 
 import os
 import socket
+import time
+from contextvars import ContextVar
 
 from ..errors import HubUnavailable
 from ..home import HUB_SOCKET, at_socket_path, locate
+from ..limits import UNLIMITED
 from ..wire import frames
 
 TYPE_CHECKING = False
@@ -17,6 +20,10 @@ if TYPE_CHECKING:
     from typing import Any
 
 _GREETING_SECONDS = 15
+# Past a call's deadline, a daemon that is still at work on a long answer greets within this.
+_LATE_GREETING_SECONDS = 2.5
+_LATE_SECONDS = 0.5
+_NEVER = float("inf")
 # Only these are sent the caller's variables.
 _STARTS_SESSIONS = frozenset({"sessions_begin", "sessions_pipe", "sessions_run", "sessions_spawn"})
 
@@ -34,6 +41,33 @@ class ConnectionLost(HubUnavailable):
         )
 
 
+_deadline: ContextVar[float | None] = ContextVar("deadline", default=None)
+
+
+class answered_within:  # noqa: N801
+    """In this block, a daemon that has frozen is given up on soon after so many milliseconds.
+
+    The outermost block counts, since a long wait may begin with a short call.
+    """
+
+    def __init__(self, milliseconds: object) -> None:
+        self._deadline = _deadline.get()
+        if self._deadline is None and isinstance(milliseconds, int | float):
+            is_limit = 0 <= milliseconds < UNLIMITED / 2
+            self._deadline = time.monotonic() + milliseconds / 1000 if is_limit else _NEVER
+
+    def __enter__(self) -> None:
+        self._token = _deadline.set(self._deadline)
+
+    def __exit__(self, *exception: object) -> None:
+        _deadline.reset(self._token)
+
+
+def _seconds_left() -> float | None:
+    deadline = _deadline.get()
+    return None if deadline in (None, _NEVER) else max(0, (deadline or 0) - time.monotonic())
+
+
 class Connection:
     """One call at a time, or one stream."""
 
@@ -41,11 +75,13 @@ class Connection:
         """Raises `OSError` if nothing listens there."""
         self.client = os.urandom(12).hex()
         """Tells an adopter's own input from everyone else's."""
-        self._caller = caller
+        self._caller, self._path = caller, path
         self._frames = frames.FrameReader(replies=True)
         self.socket = socket.socket(socket.AF_UNIX)
         try:
-            self.socket.settimeout(_GREETING_SECONDS)
+            left = _seconds_left()
+            patience = _GREETING_SECONDS if left is None else left + _LATE_GREETING_SECONDS
+            self.socket.settimeout(min(patience, _GREETING_SECONDS))
             at_socket_path(path, self.socket.connect)
             self.greeting = self.receive()
             """The daemon's `pid` and `version`."""
@@ -66,8 +102,22 @@ class Connection:
 
     def call(self, operation: str, arguments: object = None) -> dict[str, Any]:
         self.request(operation, arguments)
-        result: dict[str, Any] = self.receive()["result"]
+        result: dict[str, Any] = frames.parse_message(self.receive_reply())["result"]
         return result
+
+    def receive_reply(self) -> bytes:
+        """A daemon keeps a call's deadline itself, so here it is only asked for a sign of life."""
+        while (frame := self.next_frame()) is None:
+            left = _seconds_left()
+            self.socket.settimeout(left if left is None else left + _LATE_SECONDS)
+            try:
+                self.fill()
+            except TimeoutError:
+                if another := connect_if_running(self._path):
+                    another.close()
+            finally:
+                self.socket.settimeout(None)
+        return frame[1]
 
     def request(self, operation: str, arguments: object = None) -> None:
         """Send a request and leave the reply, or the stream, to be read."""

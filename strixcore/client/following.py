@@ -10,7 +10,7 @@ from .. import codec
 from ..errors import Unavailable
 from ..limits import MIB, UNLIMITED
 from ..ring import Chunk
-from .connection import ConnectionLost
+from .connection import ConnectionLost, answered_within
 
 Call = Callable[[str, dict[str, Any]], dict[str, Any]]
 """Calls the hub, connecting again if the last connection was lost."""
@@ -33,13 +33,17 @@ def repeated(call: Call, operation: str, arguments: Callable[[], dict[str, Any]]
                 raise
 
 
-def wait_through_restarts(call: Call, awaited: dict[str, Any]) -> dict[str, Any]:
+def wait_through_restarts(
+    call: Call, awaited: dict[str, Any], operation: str = "sessions_wait"
+) -> dict[str, Any]:
+    """As `repeated`, for an operation with a `timeoutMs`, which a restart does not renew."""
     deadline = time.monotonic() + awaited["timeoutMs"] / 1000
 
     def with_time_left() -> dict[str, Any]:
         return {**awaited, "timeoutMs": max(0, round((deadline - time.monotonic()) * 1000))}
 
-    return repeated(call, "sessions_wait", with_time_left)
+    with answered_within(awaited["timeoutMs"]):
+        return repeated(call, operation, with_time_left)
 
 
 def follow_output(

@@ -11,6 +11,7 @@ from ..results.sessions import Encoded
 from ..results.watching import PageLink
 from .access import AccessCalls
 from .account import AccountCalls
+from .events import EventCalls
 from .nodes import NodeCalls
 from .terminals import TerminalCalls
 from .transfer import TransferCalls
@@ -18,6 +19,7 @@ from .transfer import TransferCalls
 
 class Hub(
     TerminalCalls,
+    EventCalls,
     NodeCalls,
     AccountCalls,
     TransferCalls,

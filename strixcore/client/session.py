@@ -31,6 +31,7 @@ class Session:
         self.name = view.name
         self.node_id = view.node_id
         self._waited_to: int | None = None
+        self._seen: str | None = None
 
     def __repr__(self) -> str:
         return f"<Session {self.name or self.uuid}>"
@@ -96,6 +97,7 @@ class Session:
         awaited = {
             "uuid": self.uuid,
             "cursor": self._waited_to if cursor is None else cursor,
+            "seen": self._seen,
             "pattern": pattern,
             "idleMs": None if idle is None else milliseconds(idle),
             "screen": screen,
@@ -105,7 +107,7 @@ class Session:
         waited = from_json(Waited, wait_through_restarts(self.hub.call, awaited))
         # After a timeout, the start of a match may be in what was read.
         if waited.reason not in ("timeout", "unreachable"):
-            self._waited_to = waited.next_cursor
+            self._waited_to, self._seen = waited.next_cursor, waited.event
         return waited
 
     def run(
@@ -190,6 +192,10 @@ class Session:
     def release(self) -> SessionView:
         """Let everyone type again, whoever had adopted it."""
         return self.hub.typed(SessionView, "sessions_release", uuid=self.uuid)
+
+    def dismiss(self) -> SessionView:
+        """Say that whatever it wanted attention for has been seen."""
+        return self.hub.typed(SessionView, "sessions_dismiss", uuid=self.uuid)
 
     def resize(self, cols: int, rows: int) -> SessionView:
         return self.hub.typed(SessionView, "sessions_resize", uuid=self.uuid, cols=cols, rows=rows)

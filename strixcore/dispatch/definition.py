@@ -45,6 +45,10 @@ class Spec:
     """Whether its handler takes over `call.channel` in place of returning a result."""
     changes: bool
     """False if it is safe to repeat."""
+    omit_nulls: bool
+    """Over MCP, its result leaves out the fields that are null. The first tools keep them."""
+    since: str | None
+    """The first version whose nodes know it."""
 
 
 DEFINED: dict[str, type[Operation[Any]]] = {}
@@ -58,13 +62,15 @@ def arg(
     high: float | None = None,
     private: bool = False,
     tool: bool = True,
+    since: str | None = None,
 ) -> Any:
     """An argument. A `private` one may hold a secret, so records give only its length.
 
-    One that is not for the `tool` stays out of the MCP schema.
+    One that is not for the `tool` stays out of the MCP schema. A node from before the version
+    `since` does not know it.
     """
     about = {"doc": doc, "low": low, "high": high, "private": private, "tool": tool}
-    return dataclasses.field(default=default, metadata=about)
+    return dataclasses.field(default=default, metadata={**about, "since": since})
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(arg,))
@@ -75,12 +81,14 @@ def operation(
     tool: bool = True,
     streams: bool = False,
     changes: bool | None = None,
+    omit_nulls: bool = False,
+    since: str | None = None,
 ) -> Callable[[type[Defined]], type[Defined]]:
     """Make a class an operation. Its docstring is what agents and the manual are told."""
 
     def define(shape: type[Defined]) -> type[Defined]:
         changing = access is not Access.READ if changes is None else changes
-        shape.spec = Spec(name, access, tool and not streams, streams, changing)
+        shape.spec = Spec(name, access, tool and not streams, streams, changing, omit_nulls, since)
         DEFINED[name] = dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)(
             shape
         )

@@ -15,14 +15,18 @@ from typing import Any, TypeVar
 from .. import jsontext, stored
 from ..errors import StrixError, Unavailable
 from ..limits import ENDED_SESSIONS, LIVE_SESSIONS
+from ..results.sessions import SessionView
 from ..shapes import from_json, to_json
 
 T = TypeVar("T")
 
+EVENTS_SINCE = "0.2.0"
+"""Nodes from before this version have no events, and judge no attention."""
+
 _VERSION = 1
 _MOST_PER_NODE = 2 * (LIVE_SESSIONS + ENDED_SESSIONS)
-_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_TIMES = ("created_at", "last_output_at", "ended_at")
+UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_TIMES = ("time", "created_at", "last_output_at", "ended_at")
 _log = logging.getLogger(__name__)
 
 
@@ -32,6 +36,8 @@ class Binding:
     node_id: str
     name: str | None = None
     """Set only for a session that this hub started, so that a node cannot claim a name."""
+    end_number: int | None = None
+    """The number of its end among the hub's events, or 0 while it is known to be live."""
 
 
 class Directory:
@@ -49,19 +55,27 @@ class Directory:
         known = self.bindings.get(uuid)
         if known and (known.node_id != node_id or not name or known.name):
             return known.node_id == node_id
-        if self._is_local(uuid) or not _UUID.fullmatch(uuid):
+        if self._is_local(uuid) or not UUID.fullmatch(uuid):
             return False
-        binding = Binding(uuid, node_id, name)
+        self._store(Binding(uuid, node_id, name, known.end_number if known else None))
+        return True
+
+    def note_end(self, uuid: str, end_number: int) -> None:
+        if known := self.bindings.get(uuid):
+            binding = dataclasses.replace(known, end_number=end_number)
+            # It matters only among namesakes, and a name that comes later is stored with it.
+            (self._store if binding.name else self._add)(binding)
+
+    def _store(self, binding: Binding) -> None:
         self._add(binding)
         try:
-            if self._counts[node_id] > _MOST_PER_NODE:
-                self._forget_older_half(node_id)
+            if self._counts[binding.node_id] > _MOST_PER_NODE:
+                self._forget_older_half(binding.node_id)
             else:
                 with open(os.open(self._path, _APPEND, 0o600), "ab") as file:
                     file.write(_line(binding))
         except (OSError, StrixError) as error:
             _log.warning("cannot store where a session is: %s", error)
-        return True
 
     def _add(self, binding: Binding) -> None:
         self._counts[binding.node_id] += binding.uuid not in self.bindings
@@ -90,6 +104,7 @@ class Origin:
 
     node_id: str
     directory: Directory
+    lacks_events: bool = False
 
     def owns(self, uuid: str, name: str | None = None) -> bool:
         return self.directory.claim(uuid, self.node_id, name)
@@ -104,6 +119,11 @@ class Origin:
             )
         if not all(_is_time(getattr(fields, name, None)) for name in _TIMES):
             raise Unavailable("bad_reply", f"node {self.node_id} gave a broken time; update it")
+        if self.lacks_events and isinstance(fields, SessionView) and not fields.exited:
+            if fields.state == "needs_input":
+                fields = dataclasses.replace(fields, attention="question")
+            elif fields.notice:
+                fields = dataclasses.replace(fields, attention="notice")
         if hasattr(fields, "node_id"):
             result = dataclasses.replace(fields, node_id=self.node_id)
         return result

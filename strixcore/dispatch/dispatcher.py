@@ -20,16 +20,15 @@ from ..errors import (
     outcome_unknown,
 )
 from ..limits import MCP_WAIT_MS
-from ..shapes import JsonObject, ShapeError, from_json, to_json
+from ..shapes import JsonObject, ShapeError, from_json, members, to_json
 from ..wire import frames
 from ..wire.channel import Channel
 from ..wire.stream import MemoryStream, splice
 from .caller import Caller, Door
 from .definition import OnDaemon, OnHub, OnMachine, OnSession, Operation, Routed
-from .directory import Directory, Origin
-from .locating import locate_session
-from .nodes import LOCAL, Fleet, Node, NodeOffline, find_node, no_answer
-from .reported import Reported
+from .directory import EVENTS_SINCE, Directory, Origin
+from .locating import SessionFinder
+from .nodes import LOCAL, Fleet, Node, NodeOffline, find_node, no_answer, predates, too_old
 
 if TYPE_CHECKING:
     from ..sessions.table import SessionTable
@@ -56,7 +55,6 @@ class Dispatcher:
         """The daemon's parts, under the protocol by which operations ask for them."""
         self.observers: list[Observer] = []
         """Told of each call from outside: None as it starts, then its result or error, if any."""
-        self.reported = Reported()
         self.operations = ops.served_with(own)
         self._log_place = "`strix hub logs`" if own is OnHub else "daemon.log on the node"
 
@@ -84,7 +82,6 @@ class Dispatcher:
             with self._reporting(operation, caller):
                 raise
         self._observe(caller, operation, result)
-        self.reported.note(caller, result)
         return cast(JsonObject, to_json(result))
 
     async def stream(self, operation: Operation[Any], caller: Caller, channel: Channel) -> None:
@@ -191,13 +188,14 @@ class Call:
             result = from_json(operation.result_shape(), reply)
         except ShapeError as error:
             raise Unavailable("bad_reply", f"from node {node.name}: {error}; update it") from None
-        return cast(R, operation.received(result, Origin(node.node_id, self.dispatcher.directory)))
+        origin = Origin(node.node_id, self.dispatcher.directory, predates(node, EVENTS_SINCE))
+        return cast(R, operation.received(result, origin))
 
     async def open(self, operation: Operation[Any]) -> Channel:
         """Start a streaming operation wherever it belongs. The caller closes the channel."""
         node, routed = await self.route(operation)
         if node is not None:
-            return await node.open(self._request(routed))
+            return await node.open(self._request(node, routed))
         near, caller = MemoryStream(), dataclasses.replace(self.caller, nested=True)
 
         async def serve() -> None:
@@ -224,7 +222,7 @@ class Call:
         if operation.node_id is None and reference in self.sessions:
             self.caller.check_machine(None)
             return None, operation
-        node, uuid = await locate_session(self, reference, operation.node_id)
+        node, uuid = await SessionFinder(self).find(reference, operation.node_id)
         node_id = node.node_id if node else None
         self.caller.check_machine(node_id)
         return node, dataclasses.replace(cast(Any, operation), uuid=uuid, node_id=node_id)
@@ -234,7 +232,7 @@ class Call:
         if node is None:
             await self._run_here(operation)
             return
-        far = await node.open(self._request(operation))
+        far = await node.open(self._request(node, operation))
         far.stream.write(self.channel.take_rest())
         await splice(self.channel.stream, far.stream)
 
@@ -242,10 +240,10 @@ class Call:
         """A link may freeze late in a long wait, or drop and have the wait begin again."""
         changes = operation.spec.changes
         if self.latest == math.inf:
-            return await node.call(self._request(operation), changes=changes)
+            return await node.call(self._request(node, operation), changes=changes)
         try:
             with tasks.timeout(self.latest + _LATE_REPLY_SECONDS - tasks.now()):
-                return await node.call(self._request(operation), changes=changes)
+                return await node.call(self._request(node, operation), changes=changes)
         except TimeoutError:
             if changes:
                 raise outcome_unknown(f"node {node.name} did not answer in time") from None
@@ -257,8 +255,12 @@ class Call:
         assert isinstance(operation, (OnMachine, OnDaemon))
         return cast(R, await operation.run(self))
 
-    def _request(self, operation: Operation[Any]) -> JsonObject:
-        arguments = operation.arguments()
+    def _request(self, node: Node, operation: Operation[Any]) -> JsonObject:
+        arguments, known = operation.arguments(), members(type(operation))
+        needs = {key: known[key].field.metadata.get("since") for key in arguments}
+        for what, since in {operation.spec.name: operation.spec.since, **needs}.items():
+            if since and node.online and predates(node, since):
+                raise too_old(node, what)
         arguments.pop("nodeId", None)
         return {
             "v": frames.VERSION,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -46,6 +47,10 @@ class Node(Protocol):
 
 
 class Fleet(Protocol):
+    @property
+    def changed(self) -> tasks.Signal:
+        """Fires when a node is added or removed."""
+
     def load(self) -> None:
         """Raises while the stored list of nodes is damaged, when `nodes` gives none."""
 
@@ -54,6 +59,21 @@ class Fleet(Protocol):
 
 def no_answer(node: Node) -> NodeOffline:
     return NodeOffline("node_offline", f"node {node.name} did not answer; try again")
+
+
+def predates(node: Node, version: str) -> bool:
+    return node.version is not None and _numbers(node.version) < _numbers(version)
+
+
+def too_old(node: Node, what: str) -> Unavailable:
+    return Unavailable(
+        "node_too_old",
+        f"node {node.name} has Strix {node.version}, which lacks {what}; run `strix nodes update`",
+    )
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"[0-9]{1,9}", version[:40])[:3]]
 
 
 def find_node(nodes: Sequence[Node], reference: str | None) -> Node | None:

@@ -17,12 +17,17 @@ R = TypeVar("R")
 
 GLANCE_SECONDS = 1.5
 """What a node gets when a call concerns others too, so that a silent one holds none up."""
-# A node's answer may come this long after its own timeout.
-_LATE_MS = 12_000
+# A node's answer may come this long after its own timeout; and later, if it has much text.
+_LATE_SECONDS, _LATE_WITH_TEXT_SECONDS = 3, 12
+_MUCH_TEXT = 100_000
 
 
 async def outlast_absence(
-    call: Call, node: Node | None, waiting: Callable[[int], Operation[R]], deadline: float
+    call: Call,
+    node: Node | None,
+    waiting: Callable[[int], Operation[R]],
+    deadline: float,
+    max_chars: int = 0,
 ) -> R | NodeOffline:
     """Invoke a repeatable operation, given the milliseconds left, until there is an answer."""
 
@@ -31,7 +36,8 @@ async def outlast_absence(
 
     if node is None:
         return await call.invoke(waiting(left_ms()))
-    last_moment = max(deadline + 0.5, min(call.latest, deadline + _LATE_MS / 1000))
+    late = _LATE_WITH_TEXT_SECONDS if max_chars > _MUCH_TEXT else _LATE_SECONDS
+    last_moment = max(deadline + 0.5, min(call.latest, deadline + late))
     while True:
         try:
             with tasks.timeout(last_moment - tasks.now()):

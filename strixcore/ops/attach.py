@@ -11,6 +11,8 @@ from ..limits import TERMINAL_COLS, TERMINAL_ROWS
 from ..results.sessions import SessionView
 from ..sessions.attachment import Keyboard, Viewer, adopted
 from ..sessions.session import Session
+from ..sessions.status import Dismissed
+from ..sessions.view import fresh_view
 
 
 @operation("sessions_attach", access=Access.WRITE, streams=True)
@@ -29,8 +31,13 @@ class Attach(OnSession[None]):
         keyboard = Keyboard(session, call, viewer, read_only=self.read_only)
         adopts = self.adopt and not session.ended
         with adopted(session, call.caller) if adopts else contextlib.nullcontext():
+            # A terminal that comes back with its cursor may have been left attached for days.
+            if self.cursor is None:
+                session.observer.observe(Dismissed(only_result=True))
             await keyboard.fit(self.cols, self.rows)
             await tasks.race(viewer.show(self.cursor), keyboard.listen())
+        if self.unbroken:  # It is a run's terminal, and a run returns the result.
+            await session.dismiss_end()
         call.channel.send_result({"exitCode": session.exit_code})
         await call.channel.leave()
 
@@ -54,4 +61,4 @@ class Release(OnSession[SessionView]):
     async def run(self, call: Call, session: Session) -> SessionView:
         session.writer = None
         session.changed.fire()
-        return await session.view()
+        return await fresh_view(session)

@@ -13,6 +13,7 @@ from ..dispatch.patience import GLANCE_SECONDS
 from ..errors import BadRequest, StrixError
 from ..results.sessions import FleetSessions, NodeSessions, SessionList
 from ..sessions.session import Session
+from ..sessions.view import fresh_view
 
 _PAGE = 40
 
@@ -34,7 +35,7 @@ class List(OnMachine[SessionList]):
             after = self._place_of(self.after, call)
             listed = [session for session in listed if _place(session) > after]
         page = listed[: self.limit]
-        views = await tasks.gather(session.view() for session in page)
+        views = await tasks.gather(fresh_view(session) for session in page)
         more = len(listed) > len(page)
         return SessionList(sessions=views, next=page[-1].uuid if more else None)
 

@@ -37,7 +37,8 @@ class ReadOutput(OnSession[Output]):
             while not session.ended and session.end <= chunk.end:
                 if not await tasks.wait(session.changed, deadline=deadline):
                     break
-        state = await session.state()
+        status = await session.observer.refresh()
+        state = status.state
         if len(chunk.data) < self.max_bytes:
             chunk = session.ring.read(chunk.cursor - chunk.dropped_before, self.max_bytes)
         frame = Frame(
@@ -46,7 +47,6 @@ class ReadOutput(OnSession[Output]):
             dropped_before=chunk.dropped_before,
         )
         at_end = chunk.end >= session.end
-        marks = session.terminal.marks if state == "prompt" else ()
         return Output(
             frames=[frame] if chunk.data or chunk.dropped_before else [],
             next_cursor=chunk.end,
@@ -55,7 +55,7 @@ class ReadOutput(OnSession[Output]):
             liveness=session.liveness,
             process_alive=not session.ended,
             state="exited" if session.ended else state,
-            last_exit_code=marks[-1].status if marks else None,
+            last_exit_code=status.mark.status if status.mark and state == "prompt" else None,
             hint=_IDLE_SHELL if state == "prompt" and at_end else None,
         )
 

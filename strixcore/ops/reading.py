@@ -31,7 +31,7 @@ class ReadScreen(OnSession[Screen]):
     )
 
     async def run(self, call: Call, session: Session) -> Screen:
-        state = await session.state()
+        state = "exited" if session.ended else (await session.observer.refresh()).state
         screen = await session.terminal.screen(min(self.scrollback, SCROLLBACK_LINES), call.latest)
         return dataclasses.replace(screen, state=state)
 

@@ -12,7 +12,7 @@ from .. import tasks
 from ..dispatch.definition import Access, OnHub, OnMachine, OnSession, arg, operation
 from ..dispatch.directory import Origin
 from ..dispatch.dispatcher import Call
-from ..dispatch.locating import locate_session
+from ..dispatch.locating import SessionFinder
 from ..dispatch.nodes import Node, find_node
 from ..dispatch.patience import outlast_absence
 from ..errors import BadRequest, StrixError
@@ -115,7 +115,9 @@ class Run(OnHub[RunResults]):
         if not (self.node_ids or self.uuids):
             return RunResults(results=[await self._on(call, targets[0], deadline, self.max_chars)])
         # A machine or a shell that is named twice runs the command once.
-        targets = list({await self._identity(call, each): each for each in targets}.values())
+        finder = SessionFinder(call)
+        unique = {await self._identity(call, finder, each): each for each in targets}
+        targets = list(unique.values())
         share = self.max_chars // len(targets)
         if not self.serial:
             runs = (self._or_error(call, target, deadline, share) for target in targets)
@@ -151,11 +153,11 @@ class Run(OnHub[RunResults]):
             raise BadRequest("bad_argument", f"a run takes at most {LIVE_SESSIONS} targets")
         return targets
 
-    async def _identity(self, call: Call, target: str) -> str | None:
+    async def _identity(self, call: Call, finder: SessionFinder, target: str) -> str | None:
         if not self._in_shells:
             return _node_id(call, target)
         try:
-            return (await locate_session(call, target, self.node_id))[1]
+            return (await finder.find(target, self.node_id))[1]
         except StrixError:
             return target
 
@@ -222,7 +224,7 @@ async def _collected(
     def waiting(wait_ms: int) -> Collect:
         return Collect(uuid=begun.uuid or "", since=begun.since, wait_ms=wait_ms, max_chars=most)
 
-    outcome = await outlast_absence(call, node, waiting, deadline)
+    outcome = await outlast_absence(call, node, waiting, deadline, most)
     if isinstance(outcome, RunResult):
         return outcome
     return dataclasses.replace(begun, state=None, event="unreachable", error=str(outcome))

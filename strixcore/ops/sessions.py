@@ -8,16 +8,17 @@ from typing import Literal
 from .. import tasks
 from ..dispatch.caller import Door
 from ..dispatch.definition import Access, OnMachine, OnSession, arg, operation
-from ..dispatch.directory import Origin
+from ..dispatch.directory import EVENTS_SINCE, Origin
 from ..dispatch.dispatcher import Call
 from ..dispatch.nodes import Node, NodeOffline
 from ..errors import BadRequest
 from ..limits import TERMINAL_COLS, TERMINAL_ROWS
 from ..results.sessions import Killed, Pruned, SessionView
 from ..sessions.archive import stored_bytes
-from ..sessions.session import Session, Sighting
+from ..sessions.session import Session
 from ..sessions.starting import COLS, ROWS, Wanted, cwd_required, start_shell
-from ..sessions.view import describe
+from ..sessions.status import Dismissed
+from ..sessions.view import describe, fresh_view
 
 
 @operation("sessions_spawn", access=Access.WRITE)
@@ -57,7 +58,7 @@ class Spawn(OnMachine[SessionView]):
         session = await start_shell(
             call.sessions, call.caller, wanted, self.exec_cmd, keep_open=self.keep_open
         )
-        return describe(session, Sighting("running", session.end, 0))
+        return describe(session)
 
     def received(self, result: SessionView, origin: Origin) -> SessionView:
         origin.owns(result.uuid, self.name)
@@ -69,7 +70,7 @@ class Get(OnSession[SessionView]):
     """One session as it is now."""
 
     async def run(self, call: Call, session: Session) -> SessionView:
-        return await session.view()
+        return await fresh_view(session)
 
     def unreachable(self, node: Node, error: NodeOffline) -> SessionView:
         return SessionView(uuid=self.uuid, node_id=node.node_id, liveness="unreachable")
@@ -85,7 +86,19 @@ class Resize(OnSession[SessionView]):
     async def run(self, call: Call, session: Session) -> SessionView:
         session.input.check(call.caller)
         await session.resize(self.cols, self.rows)
-        return await session.view()
+        return await fresh_view(session)
+
+
+@operation("sessions_dismiss", access=Access.WRITE, omit_nulls=True, since=EVENTS_SINCE)
+class Dismiss(OnSession[SessionView]):
+    """Clear a session's attention, once it has been seen."""
+
+    only_result: bool = arg("Leave a question standing.", default=False, tool=False)
+
+    async def run(self, call: Call, session: Session) -> SessionView:
+        await session.observer.refresh()
+        session.observer.observe(Dismissed(self.only_result))
+        return describe(session)
 
 
 @operation("sessions_kill", access=Access.WRITE)

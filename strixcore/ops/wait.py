@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+import heapq
 from typing import Any, Self
 
 from .. import tasks
 from ..dispatch.definition import Access, OnHub, OnSession, arg, operation
 from ..dispatch.dispatcher import Call
+from ..dispatch.locating import SessionFinder
 from ..dispatch.nodes import Node
 from ..dispatch.patience import GLANCE_SECONDS, outlast_absence
 from ..errors import BadRequest, StrixError
 from ..limits import LIVE_SESSIONS, TEXT_CHARS
-from ..results.sessions import Waited
+from ..results.sessions import FROM_LAST_INPUT, NOTHING_SEEN, Waited
 from ..sessions import waiting
 from ..sessions.session import Session
 from .sessions import Get
+
+# In `cursors`, the key UUID/EVENT says that this event of that session has been heard of.
+_SEEN = "/"
+_EVENT_CHARS = 80
 
 
 @operation("sessions_await", access=Access.READ, tool=False)
@@ -41,11 +48,12 @@ class Wait(OnHub[Waited]):
     """Wait for a session, or the first of several, and get its new output as plain text.
 
     reason is matched, exited, lost, prompt (with exitCode), notified, needs_input, idle,
-    unreachable or timeout. Pass back nextCursor or cursors to go on.
+    unreachable or timeout. To go on, pass back nextCursor and event, or cursors whole.
     """
 
     uuid: str | None = arg("Session uuid, uuid prefix or name.", default=None)
     cursor: int | None = arg("Default: where the last input was sent.", default=None)
+    seen: str | None = arg("The last result's event, so that it is not repeated.", default=None)
     uuids: list[str] | None = arg("", default=None)
     cursors: dict[str, int] | None = arg("", default=None)
     pattern: str | None = arg("Regular expression; never matches the input's echo.", default=None)
@@ -72,27 +80,37 @@ class Wait(OnHub[Waited]):
             raise BadRequest("bad_argument", f"give either uuid, or up to {LIVE_SESSIONS} uuids")
         deadline = call.deadline(self.timeout_ms)
         assert deadline is not None
-        targets = [await self._target(call, each) for each in self.uuids or [self.uuid or ""]]
+        targets = await self._targets(call)
         if len(targets) == 1:
             first = await self._on(call, targets[0], deadline)
         else:
             await tasks.gather(_settle_cursor(call, target) for target in targets)
             first = await self._first(call, targets, deadline)
+        for target in targets:
+            if target.uuid == first.uuid and first.reason != "unreachable":
+                target.cursor, target.seen = first.next_cursor, first.event or target.seen
         cursors = {each.uuid: each.cursor for each in targets if each.cursor is not None}
-        if first.reason != "unreachable":
-            cursors[first.uuid] = first.next_cursor
+        for each in targets if self.uuids or self.cursors else ():
+            if each.cursor is not None and each.seen not in (None, NOTHING_SEEN):
+                cursors[f"{each.uuid}{_SEEN}{each.seen}"] = each.cursor
         return dataclasses.replace(first, cursors=cursors)
 
-    async def _target(self, call: Call, reference: str) -> _Target:
-        node, routed = await call.route(Get(uuid=reference, node_id=self.node_id))
-        assert isinstance(routed, Get)
-        uuid = routed.uuid
-        if node is not None and uuid not in call.dispatcher.directory.bindings:
-            uuid = (await call.invoke(routed)).uuid
-        cursors = self.cursors or {}
-        cursor = cursors.get(reference, cursors.get(uuid, self.cursor))
-        seen = None if cursor is None else call.dispatcher.reported.last(call.caller, uuid)
-        return _Target(node, uuid, cursor, seen)
+    async def _targets(self, call: Call) -> list[_Target]:
+        cursors, finder, targets = self.cursors or {}, SessionFinder(call), {}
+        seen = dict(key.partition(_SEEN)[::2] for key in cursors if _SEEN in key)
+        for reference in self.uuids or [self.uuid or ""]:
+            if _SEEN in reference and reference.partition(_SEEN)[0] in seen:
+                continue  # The caller has taken the keys of `cursors` for its uuids.
+            node, uuid = await finder.find(reference, self.node_id)
+            call.caller.check_machine(node.node_id if node else None)
+            if node is not None and uuid not in call.dispatcher.directory.bindings:
+                uuid = (await call.invoke(Get(uuid=uuid, node_id=node.node_id))).uuid
+            cursor = cursors.get(reference, cursors.get(uuid, self.cursor))
+            if cursor is None or cursor == FROM_LAST_INPUT:
+                targets[uuid] = _Target(node, uuid, None, self.seen or NOTHING_SEEN)
+            else:
+                targets[uuid] = _Target(node, uuid, cursor, seen.get(uuid, self.seen))
+        return list(targets.values())
 
     async def _on(self, call: Call, target: _Target, deadline: float) -> Waited:
         def share(timeout_ms: int) -> Await:
@@ -108,28 +126,35 @@ class Wait(OnHub[Waited]):
             node_id = target.node.node_id if target.node else None
             return Await(uuid=target.uuid, node_id=node_id, awaited=awaited)
 
-        outcome = await outlast_absence(call, target.node, share, deadline)
+        outcome = await outlast_absence(call, target.node, share, deadline, self.max_chars)
         if isinstance(outcome, Waited):
-            return dataclasses.replace(outcome, uuid=target.uuid)
+            event = outcome.event or target.seen or NOTHING_SEEN
+            return dataclasses.replace(outcome, uuid=target.uuid, event=event[:_EVENT_CHARS])
         return Waited(
             uuid=target.uuid,
             reason="unreachable",
-            next_cursor=target.cursor or 0,
+            next_cursor=FROM_LAST_INPUT if target.cursor is None else target.cursor,
+            event=target.seen,
             hint=outcome.message,
         )
 
     async def _first(self, call: Call, targets: list[_Target], deadline: float) -> Waited:
         """The first news. With none, a timeout; or an old end, once all have ended."""
         waits = [tasks.Task(self._on(call, each, deadline), watched=True) for each in targets]
+        ended: list[int] = []
+        one_ended = tasks.Signal()
+        for index, wait in enumerate(waits):
+            wait.done.listen(functools.partial(heapq.heappush, ended, index))
+            wait.done.listen(one_ended.fire)
         try:
-            while True:
-                for target, wait in zip(targets, waits, strict=True):
-                    if wait.done.fired and _is_news(wait.result(), target):
-                        return wait.result()
-                if not (pending := [wait.done for wait in waits if not wait.done.fired]):
-                    order = ["unreachable", "timeout", "exited", "lost"]
-                    return min((w.result() for w in waits), key=lambda r: order.index(r.reason))
-                await tasks.wait(*pending)
+            for _ in waits:
+                while not ended:
+                    await tasks.wait(one_ended)
+                index = heapq.heappop(ended)
+                if _is_news(result := waits[index].result(), targets[index]):
+                    return result
+            order = ["unreachable", "timeout", "exited", "lost"]
+            return min((w.result() for w in waits), key=lambda r: order.index(r.reason))
         finally:
             for wait in waits:
                 wait.cancel()

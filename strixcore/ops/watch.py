@@ -10,9 +10,9 @@ from ..dispatch.definition import Access, OnHub, OnMachine, OnSession, arg, oper
 from ..dispatch.dispatcher import Call
 from ..limits import TERMINAL_ROWS
 from ..results.watching import PageLink, Picture, SessionChanges
-from ..sessions.overview import IN_BACKGROUND, WATCHED, Overview
 from ..sessions.pictures import Pictures
 from ..sessions.session import Session
+from ..sessions.view import LiveList
 from ..shapes import to_json
 
 
@@ -36,13 +36,13 @@ class WatchList(OnMachine[SessionChanges]):
 
     async def run(self, call: Call) -> NoReturn:
         channel = call.channel
-        overview = Overview(call.sessions, IN_BACKGROUND if self.background else WATCHED)
-        with contextlib.closing(overview), tasks.unless(channel.stream.hung_up):
-            channel.send_result(to_json(await overview.changes()))
+        listed = LiveList(call.sessions, background=self.background)
+        with contextlib.closing(listed), tasks.unless(channel.stream.hung_up):
+            channel.send_result(to_json(await listed.changes()))
             while True:
                 await channel.stream.drain()
-                await overview.rest()
-                changes = await overview.changes()
+                await listed.rest()
+                changes = await listed.changes()
                 if changes.sessions or changes.gone:
                     channel.send_result(to_json(changes))
 

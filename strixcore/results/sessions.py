@@ -21,6 +21,27 @@ Reason = Literal[
     "unreachable",
     "timeout",
 ]
+Attention = Literal["blocked", "question", "done", "failed", "notice"]
+ProgramState = Literal["idle", "working", "blocked", "done", "error"]
+
+ENDED = "ended"
+"""A wait's `event` once the session is over."""
+NOTHING_SEEN = "none"
+"""A wait's `event` while there has been none that a cursor cannot show."""
+FROM_LAST_INPUT = -(10**15)
+"""The `next_cursor` of a wait that was given no cursor and could not reach the session."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProgramStatus:
+    """What a program reports of itself."""
+
+    state: ProgramState
+    kind: str | None = None
+    """What it is blocked on: `permission`, `question` or `auth`."""
+    message: str | None = None
+    app: str | None = None
+    progress: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +72,16 @@ class SessionView:
     foreground: str | None = None
     writer: str | None = None
     notice: str | None = None
+    status: ProgramStatus | None = None
+    attention: Attention | None = None
+    """Why a person is wanted."""
+    question: str | None = None
+    """The line that asks, while a question stands."""
+    last_exit_code: int | None = None
+    """Of the last command that ended in it."""
+    title: str | None = None
+    current_dir: str | None = None
+    branch: str | None = None
 
     def ended_time(self) -> float:
         """For ordering: a session that may still be live ends last."""
@@ -115,10 +146,11 @@ class Waited:
     cursors: dict[str, int] = field(default_factory=dict)
     state: State | None = None
     guessed: bool = False
+    status: ProgramStatus | None = None
     exit_code: int | None = None
     notice: str | None = None
     event: str | None = None
-    """Names what ended the wait, so that the next one can pass over it."""
+    """Pass it back as `seen`, and a question or an exit is not given twice."""
     hint: str | None = None
 
 

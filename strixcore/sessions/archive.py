@@ -19,6 +19,8 @@ _KEPT_SECONDS = ENDED_SESSION_DAYS * 86_400
 # So many keep their marks and screens in memory, for the reads that follow an exit.
 _WARM_SESSIONS = 64
 _RECENT_SESSIONS = 20
+# An ended session that still wants attention is shown until so many more have ended.
+_UNSEEN_SESSIONS = 500
 
 
 class Archive:
@@ -41,6 +43,10 @@ class Archive:
     def recent(self) -> dict[str, Session]:
         """Those that listings show."""
         return dict(islice(reversed(self.ended.items()), _RECENT_SESSIONS))
+
+    def wanting_attention(self) -> dict[str, Session]:
+        newest = islice(reversed(self.ended.items()), _UNSEEN_SESSIONS)
+        return {uuid: session for uuid, session in newest if session.status.attention}
 
     def touch(self, session: Session) -> None:
         self._warm[session.uuid] = self._warm.pop(session.uuid, session)
@@ -74,6 +80,7 @@ class Archive:
             self._bytes -= stored_bytes(session)
             session.put_away()
             session.input.let_go()
+            session.observer.forget()
             remove_folder(session.folder)
 
     def _trim(self) -> None:

@@ -12,17 +12,15 @@ from ..keeper_protocol import SHELL_NAMES, Notes, WriteInput
 from ..keys import ENTER, PASTE_END, PASTE_START
 from ..limits import MIB, QUEUED_INPUT_BYTES
 from ..shells.launch import prepare_owed_line
-from .sampling import Sampler
+from .status import Status, Typed
 
 if TYPE_CHECKING:
     from ..dispatch.caller import Caller
-    from .session import Session, Sighting
+    from .session import Session
 
 _ECHO_BYTES = 64 * 1024
 _NOTED_ECHO_BYTES = 4096
 _INTERRUPT = b"\x03"
-# Most shells are up by then, and looks at the kernel would only slow them.
-_FIRST_LOOK_SECONDS = 0.1
 
 
 class SessionEnded(BadRequest):
@@ -43,8 +41,7 @@ class Input:
         "_in_flight",
         "_owed",
         "_session",
-        "_watching",
-        "at",
+        "_untypable",
         "count",
         "cursor",
         "echo",
@@ -55,12 +52,11 @@ class Input:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._held = self._owed = self._watching = False
+        self._held = self._owed = self._untypable = False
         self._in_flight = 0
         self.starting = False
         """Start-up files are running, and may throw away what is typed ahead."""
         self.count = 0
-        self.at = 0.0
         self.cursor = 0
         self.submit_cursor = -1
         """Where the last input with an Enter in it was sent."""
@@ -75,8 +71,11 @@ class Input:
         self.echo = notes.get("echo", "").encode("latin-1")
         self.unsubmitted = notes.get("unsubmitted", False)
         self._held, self._owed = held, notes.get("owed", False)
-        if self._held or self._owed:
-            self._watch()
+        if self.starting or self._owed:
+            tasks.Task(self._follow_start_up())
+
+    def last(self) -> Typed:
+        return Typed(self.count, self.cursor, not self.unsubmitted, self.submit_cursor)
 
     def let_go(self) -> None:
         """Its session is removed. In a cycle, both would wait for a full collection."""
@@ -89,8 +88,13 @@ class Input:
             self._owed = False
         return self._owed
 
+    @property
+    def is_due_at_prompt(self) -> bool:
+        """Whether something is to be typed as soon as a shell prompts."""
+        return self._held or (self.owes_command and not self._untypable)
+
     def overtakes(self, count: int) -> bool:
-        """Whether there is input that a look, begun at that count, may not have seen."""
+        """Whether there is input that a probe, begun at that count, may not have seen."""
         return self.count != count or self._in_flight > 0
 
     def check(self, caller: Caller | None) -> None:
@@ -121,28 +125,28 @@ class Input:
         """Type at the first prompt, whatever start-up files ask before it."""
         await self._deliver(data, hold=self.starting)
 
-    def hear_mark(self) -> None:
-        """A prompt's mark comes before the line editor is up, so that is still to be seen."""
-        if not self.starting:
-            return
-        if any(mark.letter == "S" for mark in self._session.terminal.marks):
-            self.release()
-        else:
-            self._watch()
+    async def _follow_start_up(self) -> None:
+        """Some shells give no marks, and start-up files may `exec` something else."""
+        session = self._session
+        while (self.starting or self.is_due_at_prompt) and not session.ended:
+            self._go_on_from(session.status)
+            with session.observer.watched() if self._held else contextlib.nullcontext():
+                if self.starting or self.is_due_at_prompt:
+                    await tasks.wait(session.observer.changed)
 
-    def reach_prompt(self, foreground: str | None, count: int) -> bool:
-        """Send what has waited for the prompt that a look, begun at `count`, has seen.
-
-        True if the shell is to be taken as busy.
-        """
-        if self.starting and self.overtakes(count):
-            # Another look may have typed the owed command since, and this prompt is gone.
-            return True
-        if self.owes_command and self._type_owed_command(foreground):
-            return True
-        held = self._held and self.starting
-        self.release()
-        return held
+    def _go_on_from(self, status: Status) -> None:
+        at_prompt = status.ready or (status.state == "prompt" and status.current)
+        if at_prompt and not self._in_flight:
+            if not (self.owes_command and self._type_owed_command(status.foreground)):
+                self.release()
+        elif self.starting:
+            terminal = self._session.terminal
+            # No prompt is coming once start-up files have handed the terminal to tmux or ssh.
+            takes_keys = status.state == "needs_input" and status.guessed
+            is_program = not status.probe.canonical and status.foreground not in SHELL_NAMES
+            has_begun = any(mark.letter == "S" for mark in terminal.marks)
+            if has_begun or terminal.modes.alt_screen or (takes_keys and is_program):
+                self.release()
 
     def _type_owed_command(self, foreground: str | None) -> bool:
         session, record = self._session, self._session.record
@@ -152,6 +156,7 @@ class Input:
                 session.folder, shell, record.nonce, keep_open=record.interactive
             )
         except (OSError, BadRequest):
+            self._untypable = True
             return False
         self._owed = False
         self.count += 1
@@ -169,17 +174,10 @@ class Input:
     async def _send(self, data: bytes, goes_on: bool) -> int:
         hold = False
         if self.starting and data != _INTERRUPT:
-            hold = (await self._look()).state == "running" and self.starting
+            status = await self._session.observer.refresh()
+            self._go_on_from(status)
+            hold = status.state == "running" and self.starting
         return await self._deliver(data, hold=hold, goes_on=goes_on)
-
-    async def _look(self) -> Sighting:
-        """No prompt is coming once start-up files have handed the terminal to tmux or ssh."""
-        sighting = await self._session.look()
-        takes_keys = sighting.state == "needs_input" and sighting.guessed and not sighting.canonical
-        is_program = sighting.foreground not in SHELL_NAMES
-        if self._session.terminal.modes.alt_screen or (takes_keys and is_program):
-            self.release()
-        return sighting
 
     async def _deliver(self, data: bytes, *, hold: bool, goes_on: bool = False) -> int:
         is_paste = data.startswith(PASTE_START) and data.endswith(PASTE_END)
@@ -198,15 +196,16 @@ class Input:
         if hold:
             # The release may come before the keeper's reply.
             self._held, self.unsubmitted = True, unsubmitted
-            self._watch()
         self._in_flight += 1
         cursor, hidden = await self._ask(data, not goes_on, submits, hold=hold, notes=notes)
         self.echo, self.unsubmitted = b"" if hidden else echo, unsubmitted
+        self._tell_observer()
         return cursor
 
     async def _type_ahead_of_held(self, line: bytes) -> None:
         with contextlib.suppress(SessionEnded):
             await self._ask(line, False, True, notes={"owed": False, "count": self.count})
+            self._tell_observer()
 
     async def _release(self) -> None:
         # The first prompt came before the held input, though after the call that sent it.
@@ -215,6 +214,12 @@ class Input:
         notes = {"starting": False, "owed": self.owes_command}
         with contextlib.suppress(SessionEnded):
             await self._ask(b"", held, submits, notes=notes)
+            if held:
+                self._tell_observer()
+
+    def _tell_observer(self) -> None:
+        self._session.observer.observe(self.last())
+        self._session.changed.fire()
 
     async def _ask(
         self, data: bytes, starts: bool, submits: bool, *, notes: Notes, hold: bool = False
@@ -227,33 +232,9 @@ class Input:
         finally:
             self._in_flight -= 1
         cursor = written.cursor
-        self.at = tasks.now()
         if starts:
             self.cursor = cursor
         if submits:
             self.submit_cursor = cursor
         self._session.grown(cursor)
-        self._session.changed.fire()
         return cursor, written.hidden
-
-    def _watch(self) -> None:
-        if not self._watching:
-            self._watching = True
-            tasks.Task(self._release_at_the_prompt())
-
-    async def _release_at_the_prompt(self) -> None:
-        """Some shells give no marks, and start-up files may `exec` something else."""
-        session = self._session
-        first_look = tasks.now() + _FIRST_LOOK_SECONDS
-        while self.starting and not (self._held or session.terminal.marks):
-            if not await tasks.wait(session.changed, deadline=first_look):
-                break
-        sampler = Sampler(session)
-        while self.starting and not session.ended:
-            sighting = await self._look()
-            if not self.starting or session.ended:
-                break
-            if sighting.state == "needs_input" and sighting.consumed:
-                await tasks.wait(session.changed)
-            else:
-                await sampler.pause(None, sighting)

@@ -41,10 +41,12 @@ async def type_into(
             data += encode_input(keys=keys, application_cursor=modes.application_cursor)
         separately = False
         if is_text and data and submit and not session.input.starting:
-            sighting = session.still_waiting() or await session.look()
-            program = sighting.foreground or ""
+            status = session.status
+            if not status.current or status.guessed:
+                status = await session.observer.refresh()
+            program = status.foreground or ""
             reads_lines = program in SHELL_NAMES or bool(_READS_LINES.fullmatch(program))
-            separately = not (sighting.canonical or sighting.state == "prompt" or reads_lines)
+            separately = not (status.probe.canonical or status.state == "prompt" or reads_lines)
             as_keys = _TAKES_TEXT_AS_KEYS.fullmatch(program) or not separately
             wants_paste = (b"\n" in data.rstrip(b"\n") or b"\t" in data) or not as_keys
             if modes.bracketed_paste and wants_paste and not _CONTROL.search(data):
@@ -61,7 +63,7 @@ async def type_into(
 async def _text_then_enter(session: Session, caller: Caller, data: bytes) -> Sent:
     cursor = await session.input.send(data, caller)
     give_up = tasks.now() + 2
-    while not (await session.look()).all_read and tasks.now() < give_up:
+    while not (await session.observer.refresh()).all_read and tasks.now() < give_up:
         await tasks.sleep(0.01)
     await tasks.sleep(_BURST_SECONDS)
     if session.ended:

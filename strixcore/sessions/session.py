@@ -1,10 +1,10 @@
-"""One session as its daemon knows it: its output, its last input, and what it is doing now."""
+"""One session as its daemon knows it: its terminal, its input, and its observer."""
 
 from __future__ import annotations
 
 import contextlib
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from .. import tasks
 from ..errors import NotFound, StrixError
@@ -17,15 +17,17 @@ from ..keeper_protocol import (
     StoreNotes,
     WriteInput,
 )
-from ..results.sessions import Liveness, SessionView, State
+from ..results.sessions import Liveness
 from ..ring import RING_FILE, Extent, Ring
-from ..shells.state import Facts, Verdict, judge
+from ..terminal.last_lines import LastLines, read_last_lines
+from ..terminal.scanner import Finding
 from ..terminal.terminal import Terminal
 from ..timeline import SIZES_FILE
 from .input import Input, SessionEnded
 from .keeper_link import KeeperGone, KeeperLink
+from .observer import Observer, Shared
 from .record import Record
-from .view import describe
+from .status import Dismissed, Ended, Killed, Printed, Probed, Status
 
 if TYPE_CHECKING:
     from ..dispatch.caller import Caller
@@ -33,40 +35,11 @@ if TYPE_CHECKING:
 R = TypeVar("R")
 
 
-class Sighting(NamedTuple):
-    """What a session was doing when its output ended at `end`."""
-
-    state: State
-    end: int
-    inputs: int
-    foreground: str | None = None
-    guessed: bool = False
-    canonical: bool = False
-    all_read: bool = True
-    overtaken: bool = False
-    """Input or output came during the look."""
-
-    @property
-    def consumed(self) -> bool:
-        """Whether the state is the one that all input so far has led to."""
-        return self.all_read and not self.overtaken
-
-    def event_name(self, reason: str) -> str:
-        """The same until there is more input or output."""
-        return f"{reason}:{self.end}:{self.inputs}"
-
-    @property
-    def settled(self) -> bool:
-        """A shell at its marked prompt does nothing more without input or output."""
-        return self.state == "prompt" and self.consumed and not self.guessed
-
-
 class Session:
     __slots__ = (
         "__weakref__",
         "_answered",
         "_checkpoint",
-        "_last_look",
         "_scanning",
         "_terminal",
         "changed",
@@ -75,9 +48,7 @@ class Session:
         "folder",
         "input",
         "keeper",
-        "marked_at",
-        "output_at",
-        "prompt_end",
+        "observer",
         "record",
         "ring",
         "turn",
@@ -85,7 +56,7 @@ class Session:
         "writer",
     )
 
-    def __init__(self, folder: Path, record: Record) -> None:
+    def __init__(self, folder: Path, record: Record, shared: Shared) -> None:
         self.uuid = folder.name
         self.folder = folder
         self.record = record
@@ -96,9 +67,7 @@ class Session:
         """Set while the session lives."""
         self.final: Extent | None = None
         self.end = 0
-        self.output_at = self.marked_at = tasks.now()
-        self.prompt_end: int | None = 0
-        """Where output ended when the last mark's prompt was first seen. None until then."""
+        self.observer = Observer(self.uuid, record, shared)
         self.input = Input(self)
         self.writer: Caller | None = None
         """Who has adopted it."""
@@ -108,11 +77,14 @@ class Session:
         self._answered = 0
         self._checkpoint: dict[str, Any] | None = None
         self._scanning = False
-        self._last_look: Sighting | None = None
 
     @property
     def name(self) -> str | None:
         return self.record.name
+
+    @property
+    def status(self) -> Status:
+        return self.observer.status
 
     @property
     def cols(self) -> int:
@@ -159,8 +131,11 @@ class Session:
                 checkpoint=self._checkpoint,
                 answer=self._answer,
                 save=self._save_checkpoint,
+                observe=self._observe_output,
             )
-            self._checkpoint = None
+            if self._checkpoint:
+                self._checkpoint = None
+                self._observe_output(self._terminal.restored(), self._terminal.scanned)
         return self._terminal
 
     def join(self, keeper: KeeperLink, notes: dict[str, Any], *, held: bool) -> None:
@@ -169,10 +144,11 @@ class Session:
         self._answered = notes.get("answered", 0)
         self._checkpoint = notes.get("checkpoint")
         self.input.restore(notes, held=held)
+        self.observer.start(self._probe, self.input.last() if self.input.count else None)
 
     def grown(self, end: int) -> None:
         if end > self.end:
-            self.end, self.output_at = end, tasks.now()
+            self.end = end
             # Damaged output is for this session's readers to hear of.
             with contextlib.suppress(StrixError):
                 if not self._scanning and self._scan():
@@ -181,13 +157,11 @@ class Session:
 
     def finish(self, final: Extent) -> None:
         self.keeper, self.writer, self.final, self.end = None, None, final, final.end
+        if self.status.state != "exited" and self.status.end < final.end:
+            tasks.Task(self._observe_end())
+        else:
+            self.observer.observe(Ended(self.exit_code))
         self.changed.fire()
-
-    @property
-    def notice(self) -> str | None:
-        """A bell or notification since the last input."""
-        notice = self._terminal.notice if self._terminal else None
-        return notice.text if notice and notice.offset >= self.input.cursor else None
 
     def shell_in_front(self, foreground: str | None) -> str:
         """The shell whose prompt it is at, which may not be the one that it started with."""
@@ -195,7 +169,7 @@ class Session:
 
     def put_away(self) -> None:
         """Give up the memory of an ended session. Whoever reads it next scans it again."""
-        if self._terminal is not None:
+        if self._terminal is not None and self.status.state == "exited":
             self.input.echo = b""
             self._terminal.close()
             self._terminal = None
@@ -207,67 +181,17 @@ class Session:
             await tasks.sleep(0)
         return end
 
-    def still_waiting(self) -> Sighting | None:
-        """The last look, if that found it blocked on the terminal and nothing has come or gone."""
-        last = self._last_look
-        if last is None or last.state == "running" or last.guessed or not last.consumed:
-            return None
-        unchanged = (last.end, last.inputs) == (self.end, self.input.count) and not self.ended
-        return last if unchanged else None
-
-    async def look(self) -> Sighting:
-        """Ask the kernel what it is doing."""
-        inputs, answered, known = self.input.count, self._answered, self.still_waiting()
-        if known and known.settled:
-            return known
-        try:
-            seen = await self.ask(ProbeTerminal(self.uuid))
-        except SessionEnded:
-            return Sighting("exited", self.end, inputs)
-        self.grown(seen.end)
-        await self.scanned()
-        probe = seen.probe
-        marks = self.terminal.marks
-        last = marks[-1] if marks else None
-        facts = Facts(
-            interactive=self.record.interactive,
-            marked=self.record.marked,
-            last_mark=last.letter if last else None,
-            submitted=self.input.submit_cursor >= (last.end if last else 0),
-            quiet_s=tasks.now() - max(self.output_at, self.input.at),
-        )
-        verdict = judge(facts, probe)
-        # A program that has asked the terminal something is waiting for us, not for a person.
-        asked_us = self.terminal.owes_answer or self._answered != answered
-        at_prompt = verdict.state == "prompt"
-        if asked_us or (at_prompt and self.input.reach_prompt(probe.foreground, inputs)):
-            verdict = Verdict("running")
-        overtaken = seen.grew or self.end > seen.end or self.input.overtakes(inputs)
-        sighting = Sighting(
-            verdict.state,
-            seen.end,
-            inputs,
-            foreground=probe.foreground,
-            guessed=verdict.guessed,
-            canonical=probe.canonical,
-            all_read=not (seen.unwritten or probe.unread_input),
-            overtaken=overtaken,
-        )
-        if sighting.settled and self.prompt_end is None:
-            self.prompt_end = sighting.end
-        self._last_look = sighting
-        return sighting
-
-    async def state(self) -> State:
-        return (await self.look()).state
-
-    async def view(self) -> SessionView:
-        return describe(self, await self.look())
+    async def dismiss_end(self) -> None:
+        """A caller is being given its exit code."""
+        while self.ended and self.status.state != "exited":
+            await tasks.wait(self.observer.changed)
+        self.observer.observe(Dismissed(only_result=True))
 
     async def resize(self, cols: int, rows: int) -> None:
         await tasks.shield(self._resize(cols, rows))
 
     async def signal(self, number: int) -> None:
+        self.observer.observe(Killed())
         with contextlib.suppress(SessionEnded):
             await self.ask(SendSignal(self.uuid, number))
 
@@ -295,13 +219,7 @@ class Session:
 
     def _scan(self) -> bool:
         """Take in one slice of new output. True if there is more."""
-        terminal = self.terminal
-        marks = terminal.marks
-        before = marks[-1] if marks else None
-        more = terminal.catch_up(self.end)
-        if marks and marks[-1] is not before:
-            self.marked_at, self.prompt_end = tasks.now(), None
-            self.input.hear_mark()
+        more = self.terminal.catch_up(self.end)
         self.changed.fire()
         return more
 
@@ -312,6 +230,50 @@ class Session:
         finally:
             self._scanning = False
 
+    def _observe_output(self, findings: list[Finding], scanned: int) -> None:
+        if findings:
+            self.observer.observe(Printed(scanned), *findings)
+        elif scanned > self.status.end:
+            self.observer.observe_output(Printed(scanned))
+
+    async def _observe_end(self) -> None:
+        """Its last bells and reports come before its end."""
+        with contextlib.suppress(StrixError):
+            await self.scanned()
+        self.observer.observe(Ended(self.exit_code))
+
+    async def _probe(self) -> Probed | None:
+        inputs, answered = self.input.count, self._answered
+        try:
+            seen = await self.ask(ProbeTerminal(self.uuid))
+        except SessionEnded:
+            return None
+        self.grown(seen.end)
+        await self.scanned()
+        terminal = self._terminal
+        if terminal and self.status.sender == "":
+            # A prompt with no mark has followed them, which the scanner cannot know.
+            terminal.reports.clear()
+        return Probed(
+            seen.probe,
+            seen.end,
+            overtaken=seen.grew or self.end > seen.end or self.input.overtakes(inputs),
+            unwritten=bool(seen.unwritten),
+            asked_us=bool(terminal and terminal.owes_answer) or self._answered != answered,
+            starting=self.input.is_due_at_prompt,
+            lines=self._last_lines,
+        )
+
+    def _last_lines(self) -> LastLines:
+        """Those of the program in front: what came before the shell's last mark is another's."""
+        mark, terminal = self.status.mark, self.terminal
+        try:
+            return read_last_lines(
+                self.ring, mark.end if mark else 0, self.end, terminal.modes, terminal.cursor_hidden
+            )
+        except StrixError:
+            return LastLines()
+
     def _answer(self, reply: bytes, offset: int) -> None:
         self._answered = offset
         if self.keeper is not None:
@@ -320,3 +282,11 @@ class Session:
     def _save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if self.keeper is not None:
             self.keeper.tell(StoreNotes(self.uuid, {"checkpoint": checkpoint}))
+
+
+def extent_or_empty(ring: Ring) -> Extent:
+    """One damaged ring must not spoil a listing. Reading that session says what is wrong."""
+    try:
+        return ring.extent()
+    except StrixError:
+        return Extent(0)

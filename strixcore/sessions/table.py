@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import math
 import os
 import time
 import uuid as uuids
@@ -19,10 +20,12 @@ from ..settings import load_settings
 from ..shells.environment import Environments
 from ..shells.launch import Launch, forget_line
 from .archive import Archive, remove_folder
+from .events import EVENTS_FILE, EventLog
 from .keeper_link import KeeperGone, KeeperLink, Keepers
+from .observer import Shared
 from .record import RECORD_FILE, Record
-from .session import Session
-from .view import extent_or_empty
+from .session import Session, extent_or_empty
+from .status import Dismissed, Killed
 
 _log = logging.getLogger(__name__)
 
@@ -34,6 +37,8 @@ class SessionTable:
         self.environments = environments
         self.changed = tasks.Signal()
         """Fires when a session starts or ends."""
+        self.log = EventLog(folder.parent / EVENTS_FILE)
+        self._shared = Shared(self.log)
         self._home = home
         self._folder = folder
         self._keepers = keepers
@@ -79,10 +84,16 @@ class SessionTable:
             with contextlib.suppress(KeeperGone):
                 await self._take_over(keeper)
         ended, self._starting = list(self._starting.values()), {}
-        for session in ended:
+        for session in sorted(ended, key=_order_of_end):
+            was_live = not session.observer.end_number
             _conclude(session)
-        for session in sorted(ended, key=lambda session: session.ended_at):
             self.archive.add(session)
+            if was_live:
+                self.archive.touch(session)
+        # The notes of sessions that have been removed. Other writers' names have a space.
+        for writer in self.log.writers():
+            if " " not in writer and writer not in self:
+                self.log.forget(writer)
 
     async def spawn(
         self, record: Record, prepare: Callable[[Path], Launch], *, attended: bool = False
@@ -99,7 +110,7 @@ class SessionTable:
             raise Unavailable(
                 "too_many_sessions", f"{LIVE_SESSIONS} sessions are live here; kill some first"
             )
-        session = Session(self._folder / str(uuids.uuid4()), record)
+        session = Session(self._folder / str(uuids.uuid4()), record, self._shared)
         if attended:
             session.terminal.expect_person()
         self._starting[session.uuid] = session
@@ -107,6 +118,7 @@ class SessionTable:
 
     async def kill(self, session: Session) -> None:
         """End its processes, also those that outlived its shell."""
+        session.observer.observe(Killed(), Dismissed(only_result=True))
         if not session.record.shell_pid:
             return
         # A process that is younger than the session's end only has the same number.
@@ -159,6 +171,7 @@ class SessionTable:
             remove_folder(session.folder)
             raise
         session.save_record()
+        session.observer.announce()
         session.join(keeper, notes, held=False)
         self._admit(session, keeper)
         return session
@@ -166,7 +179,8 @@ class SessionTable:
     async def _take_over(self, keeper: KeeperLink) -> None:
         running = (await keeper.ask(ListTerminals())).sessions
         for uuid, about in running.items():
-            session = self._starting.setdefault(uuid, Session(self._folder / uuid, Record()))
+            if (session := self._starting.get(uuid)) is None:
+                session = self._starting[uuid] = self._restored(self._folder / uuid, Record())
             session.record.shell_pid = about.pid
             session.record.cols, session.record.rows = about.size
             if session.record.lost_at is not None:
@@ -224,7 +238,28 @@ class SessionTable:
         except StrixError as error:
             _log.warning("a session has lost its name and folder: %s", error.message)
             record = None
-        return Session(folder, record or Record(created_at=os.stat(folder).st_mtime, damaged=True))
+        record = record or Record(created_at=os.stat(folder).st_mtime, damaged=True)
+        return self._restored(folder, record)
+
+    def _restored(self, folder: Path, record: Record) -> Session:
+        session = Session(folder, record, self._shared)
+        if session.observer.restore():
+            return session
+        if self.log.is_new:
+            extent = extent_or_empty(session.ring)
+            session.observer.adopt(extent.end, ended=bool(extent.ended_at or record.lost_at))
+        else:
+            # The last daemon died as it started this one.
+            session.observer.announce()
+        return session
+
+
+def _order_of_end(session: Session) -> tuple[float, float]:
+    """By the log's numbers, since a clock can step back."""
+    if (number := session.observer.end_number) > 0:
+        return number, 0
+    ended_at = extent_or_empty(session.ring).ended_at or session.record.lost_at
+    return number or math.inf, ended_at or math.inf
 
 
 def _conclude(session: Session) -> None:

@@ -1,29 +1,33 @@
 """Waiting on one session for the first thing that a caller should hear of.
 
-It keeps no state between waits: a cursor says which output has been seen, and `seen` names an
-event that came with no output of its own. So a wait can be repeated after a link drops.
+A wait only reads. What its caller has been told comes with the request: a cursor for the output,
+and `seen` for an event that has no output of its own. So any wait can be repeated.
 """
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from .. import tasks
 from ..dispatch.definition import arg
-from ..results.sessions import Reason, Waited
+from ..results.sessions import ENDED, NOTHING_SEEN, Reason, Waited
 from ..ring import resolve_cursor
 from ..terminal.expressions import compile_pattern, find
 from ..terminal.patterns import PatternWatch
+from ..terminal.scanner import Mark
 from ..terminal.text import read_text
-from .sampling import Sampler, earliest
-from .session import Session, Sighting
-
-if TYPE_CHECKING:
-    from ..terminal.scanner import Mark
+from .session import Session
+from .status import Status, Stop
 
 # A prompt may take this long to appear after its mark.
 _SLOW_PROMPT_SECONDS = 2.0
+# So that a caller who keeps only the cursor does not spin on one question.
+_REPEAT_SECONDS = 1.0
+# A search for each piece of a stream would cost more than the stream.
+_SEARCH_PAUSE_SECONDS = 0.02
+_EAGER_SEARCHES = 16
 _GO_ON = (
     "still going: call sessions_wait again with cursor: nextCursor, or run "
     "`strix sessions wait {}`, which has no time limit"
@@ -44,10 +48,11 @@ class Awaited:
     max_chars: int = arg("", low=0)
 
 
-class Event(NamedTuple):
+class Outcome(NamedTuple):
     reason: Reason
     end: int
-    name: str | None = None
+    event: str | None = None
+    """Set if a cursor cannot show that it was heard of."""
     exit_code: int | None = None
     match: str | None = None
 
@@ -68,70 +73,97 @@ class Wait:
         self._watched_input = -1
 
     async def result(self) -> Waited:
-        event, sighting = await self._first_event()
         session, awaited = self._session, self._awaited
-        final = session.ended and event.end == session.end
+        with session.observer.watched():
+            outcome, status = await self._first_outcome()
         shown = 0 if awaited.screen else awaited.max_chars
         text = await read_text(
             session.ring,
             self._start,
-            event.end,
+            outcome.end,
             size=session.size,
             max_chars=shown,
-            final=final,
+            final=session.ended and outcome.end == session.end,
             deadline=self._deadline,
         )
+        if outcome.reason == "matched" and not status.current:
+            status = await session.observer.refresh()
         # A whole event must not be heard of twice, so only a read in mid-flow stops short.
-        next_cursor = text.next_cursor if event.reason in ("timeout", "idle") else event.end
+        next_cursor = text.next_cursor if outcome.reason in ("timeout", "idle") else outcome.end
         return Waited(
             uuid=session.uuid,
-            reason=event.reason,
-            match=event.match,
+            reason=outcome.reason,
+            match=outcome.match,
             text=(await self._screen())[: awaited.max_chars] if awaited.screen else text.text,
             omitted=None if awaited.screen else text.omitted,
             dropped_before=text.dropped_before,
             next_cursor=next_cursor,
             cursors={session.uuid: next_cursor},
-            state=sighting.state,
-            guessed=sighting.guessed,
-            exit_code=session.exit_code if event.exit_code is None else event.exit_code,
-            notice=session.notice,
-            event=event.name,
-            hint=self._hint(event),
+            state=status.state,
+            guessed=status.guessed,
+            status=status.report,
+            exit_code=session.exit_code if outcome.exit_code is None else outcome.exit_code,
+            notice=status.notice,
+            event=outcome.event or awaited.seen or NOTHING_SEEN,
+            hint=self._hint(outcome),
         )
 
-    def _hint(self, event: Event) -> str | None:
-        if event.reason == "timeout":
+    def _hint(self, outcome: Outcome) -> str | None:
+        if outcome.reason == "timeout":
             return _GO_ON.format(self._session.uuid[:8])
         return _NOT_RUN if self._session.input.owes_command else None
 
-    async def _first_event(self) -> tuple[Event, Sighting]:
-        session = self._session
-        sampler = Sampler(session, follows_text=self._pattern is not None)
+    async def _first_outcome(self) -> tuple[Outcome, Status]:
+        session, observer = self._session, self._session.observer
+        signals = [observer.changed, *([session.changed] if self._is_particular else ())]
+        await observer.refresh()
+        await session.scanned()
+        standing, searches = None, 0
         while True:
-            sighting = await session.look()
-            await session.scanned()
-            event = await self._match(sighting) or self._event(sighting)
-            if event is None and tasks.now() >= self._deadline:
-                event = Event("timeout", self._end_of_settled_output(sighting))
-            if event is not None:
-                return event, sighting
-            await sampler.pause(earliest(self._deadline, self._idle_at(sighting)), sighting)
+            status, now = session.status, tasks.now()
+            outcome = await self._match(status) or self._outcome(status)
+            if not searches and outcome and self._may_be_known(outcome):
+                standing = outcome.event
+            repeat_at = min(self._deadline, self._began + _REPEAT_SECONDS)
+            if outcome and not (standing and outcome.event == standing and now < repeat_at):
+                return outcome, status
+            if now >= self._deadline:
+                return Outcome("timeout", self._end_of_settled_output(status)), status
+            if session.status is status:
+                wake = min(repeat_at if outcome else self._deadline, self._idle_at(status))
+                if self._awaited.screen:
+                    wake = min(wake, session.terminal.frame_deadline or wake)
+                await tasks.wait(*signals, deadline=wake)
+            searches += 1
+            if self._is_particular and searches > _EAGER_SEARCHES:
+                pause_until = min(now + _SEARCH_PAUSE_SECONDS, self._deadline)
+                await tasks.wait(deadline=pause_until)
 
-    async def _match(self, sighting: Sighting) -> Event | None:
+    def _may_be_known(self, outcome: Outcome) -> bool:
+        """It stood at the caller's cursor already, and the caller has not said what it has seen."""
+        bare = self._awaited.cursor is not None and self._awaited.seen is None
+        stands = outcome.event is not None and outcome.reason != "idle"
+        return bare and stands and (outcome.end == self._start or self._only_redrawn())
+
+    def _only_redrawn(self) -> bool:
+        stop = self._session.status.stop
+        return stop is not None and stop.end <= self._start
+
+    async def _match(self, status: Status) -> Outcome | None:
         session = self._session
         if self._pattern is None:
             return None
         if self._awaited.screen:
             # The screen from before the last input is not the answer to it.
-            stale = self._awaited.cursor is None and session.input.count and not session.ended
-            if stale and sighting.end <= self._start and tasks.now() < self._deadline:
+            stale = self._awaited.cursor is None and status.inputs and not session.ended
+            screen, terminal = await self._screen(), session.terminal
+            if stale and terminal.shown <= self._start and tasks.now() < self._deadline:
                 return None
-            text = find(self._pattern, await self._screen())
+            text = find(self._pattern, screen)
             # A prompt that has come as well is for the next wait.
-            mark = self._prompt_mark()
-            end = mark.start if mark and mark.start >= self._start else sighting.end
-            return None if text is None else Event("matched", end, match=text)
+            mark = self._prompt_mark(session.status)
+            end = mark.start if mark and mark.start >= self._start else status.end
+            return None if text is None else Outcome("matched", end, match=text)
         last = session.input
         if self._watch is None or self._watched_input != last.cursor:
             self._watched_input = last.cursor
@@ -143,80 +175,84 @@ class Wait:
                 echo=last.echo,
                 echo_at=last.cursor,
             )
-        found = await self._watch.advance(max(sighting.end, self._start), self._deadline)
+        found = await self._watch.advance(max(status.end, self._start), self._deadline)
         if not found and self._watch.stopped_at is not None:
             # The rest may hold a match, so no later event may take the cursor past it.
-            return Event("timeout", self._watch.stopped_at)
-        return found and Event("matched", found.end, match=found.text)
+            return Outcome("timeout", self._watch.stopped_at)
+        return found and Outcome("matched", found.end, match=found.text)
 
-    def _event(self, sighting: Sighting) -> Event | None:
-        session, end = self._session, max(sighting.end, self._start)
-        if sighting.state == "exited":
-            return Event("lost" if session.liveness == "lost" else "exited", end, "ended")
-        at_prompt = sighting.state == "prompt" and sighting.consumed
-        if at_prompt and (event := self._prompt(sighting)):
-            return event
+    def _outcome(self, status: Status) -> Outcome | None:
+        session, end = self._session, max(status.end, self._start)
+        if status.state == "exited":
+            return Outcome("lost" if session.liveness == "lost" else "exited", session.end, ENDED)
+        if status.state == "prompt" and status.current and (outcome := self._prompt(status)):
+            return outcome
         if self._is_particular:
-            idle_at = self._idle_at(sighting)
-            is_idle = idle_at is not None and tasks.now() >= idle_at and end == session.end
-            event = self._unless_seen("idle", sighting) if is_idle else None
-            return event and event._replace(end=self._end_of_settled_output(sighting))
-        notice = session.terminal.notice
-        if notice and max(self._start, session.input.cursor) <= notice.offset < end:
+            if tasks.now() < self._idle_at(status) or end != session.end:
+                return None
+            name = Stop(status.end, status.inputs).event_name("idle")
+            return Outcome("idle", self._end_of_settled_output(status), name)
+        stop = status.stop if status.state == "needs_input" and status.current else None
+        asking = stop and self._unless_seen("needs_input", stop, status)
+        if self._is_notified(status) and not (asking and status.reporting):
             # A prompt comes first, and a cursor past its mark would hide it from the next wait.
-            return None if self._coming_prompt(sighting) else Event("notified", end)
-        if sighting.state == "needs_input" and sighting.consumed:
-            return self._unless_seen("needs_input", sighting)
-        return None
+            return None if self._coming_prompt(status) else Outcome("notified", end)
+        return asking
 
-    def _prompt(self, sighting: Sighting) -> Event | None:
-        session, end = self._session, max(sighting.end, self._start)
-        last, mark = session.input, self._prompt_mark()
-        ran_a_command = last.submit_cursor >= 0 or session.record.exec_cmd is not None
+    def _is_notified(self, status: Status) -> bool:
+        """By a bell, or by the outcome that a tool has reported in a script that goes on."""
+        since, notice = max(self._start, status.input_cursor), status.last_notice
+        goes_on = status.state == "running" and status.probes > 0
+        reported = goes_on and status.reporting in ("done", "error") and status.report_end > since
+        return reported or bool(notice and since <= notice.offset < status.end)
+
+    def _prompt(self, status: Status) -> Outcome | None:
+        end, mark = max(status.end, self._start), status.mark
+        ran_a_command = status.submit_cursor >= 0 or self._session.record.exec_cmd is not None
         if self._is_particular and not ran_a_command:
             return None
-        if mark is not None:
+        if prompt := self._prompt_mark(status):
             # A slow prompt is drawn after waits have timed out past its mark.
-            is_new = max(mark.end, session.prompt_end or 0) > self._start
-            return Event("prompt", end, exit_code=mark.status) if is_new else None
+            is_new = max(prompt.end, status.prompt_end or 0) > self._start
+            return Outcome("prompt", end, exit_code=prompt.status) if is_new else None
         # No mark vouches for this prompt: it is a nested shell's, or one's that gives no marks.
-        marks = session.terminal.marks
-        by_mark = marks and marks[-1].letter == "D" and last.submit_cursor < marks[-1].end
-        if by_mark or last.unsubmitted or end <= last.cursor:
+        by_mark = mark and mark.letter == "D" and not status.submitted
+        if by_mark or status.unsubmitted or end <= status.input_cursor or not status.stop:
             return None
-        ended = marks[-1] if marks and marks[-1].start >= last.cursor else None
-        event = self._unless_seen("prompt", sighting)
-        return event and event._replace(exit_code=ended.status if ended else None)
+        outcome = self._unless_seen("prompt", status.stop, status)
+        has_ended = mark is not None and mark.start >= status.input_cursor
+        return outcome and outcome._replace(exit_code=mark.status if mark and has_ended else None)
 
-    def _prompt_mark(self) -> Mark | None:
+    def _prompt_mark(self, status: Status) -> Mark | None:
         """The mark of a prompt that the shell has reached since the last input."""
-        marks = self._session.terminal.marks
-        since_input = marks and marks[-1].start >= self._session.input.cursor
-        return marks[-1] if since_input and marks[-1].letter == "D" else None
+        mark = status.mark
+        return mark if mark and mark.letter == "D" and mark.start >= status.input_cursor else None
 
-    def _unless_seen(self, reason: Reason, sighting: Sighting) -> Event | None:
-        name = sighting.event_name(reason)
-        if name == self._awaited.seen and self._start >= sighting.end:
+    def _unless_seen(self, reason: Reason, stop: Stop, status: Status) -> Outcome | None:
+        name = stop.event_name(reason)
+        if name == self._awaited.seen and self._start >= stop.end:
             return None
-        return Event(reason, max(sighting.end, self._start), name)
+        return Outcome(reason, max(status.end, self._start), name)
 
-    def _idle_at(self, sighting: Sighting) -> float | None:
-        session, idle_ms = self._session, self._awaited.idle_ms
-        if idle_ms is None or not self._unless_seen("idle", sighting):
-            return None
-        return max(self._began, session.output_at, session.input.at) + idle_ms / 1000
+    def _idle_at(self, status: Status) -> float:
+        """When there will have been enough quiet, if that is awaited and would be news."""
+        idle_ms, quiet = self._awaited.idle_ms, Stop(status.end, status.inputs)
+        if idle_ms is None or not self._unless_seen("idle", quiet, status):
+            return math.inf
+        return max(self._began, status.active_at) + idle_ms / 1000
 
-    def _end_of_settled_output(self, sighting: Sighting) -> int:
+    def _end_of_settled_output(self, status: Status) -> int:
         """Stop before the mark of a prompt that is still on its way, so the next wait finds it."""
-        mark = self._coming_prompt(sighting)
-        return max(self._start, mark.start if mark else sighting.end)
+        mark = self._coming_prompt(status)
+        return max(self._start, mark.start if mark else status.end)
 
-    def _coming_prompt(self, sighting: Sighting) -> Mark | None:
+    def _coming_prompt(self, status: Status) -> Mark | None:
         """The mark of a prompt that the shell has announced, and is not yet seen to wait at."""
-        is_fresh = tasks.now() - self._session.marked_at < _SLOW_PROMPT_SECONDS
-        unsure = sighting.state == "prompt" and not sighting.consumed
-        is_coming = is_fresh and (sighting.state == "running" or unsure)
-        return self._prompt_mark() if is_coming else None
+        is_fresh = tasks.now() - status.marked_at < _SLOW_PROMPT_SECONDS
+        unsure = status.state == "prompt" and not status.current
+        is_coming = is_fresh and (status.state == "running" or unsure)
+        return self._prompt_mark(status) if is_coming else None
 
     async def _screen(self) -> str:
-        return "\n".join((await self._session.terminal.screen()).lines).rstrip("\n")
+        screen = await self._session.terminal.screen(deadline=self._deadline)
+        return "\n".join(screen.lines).rstrip("\n")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from .. import __version__
 from .modes import REPORTED, Modes
+from .reports import PREFIX, QUERY_REPLY
 
 # Each follows an ESC. Those without an answer below are listed so that no attached terminal
 # answers them either: it would promise features, such as kitty's keys, that other clients lack.
@@ -15,6 +16,7 @@ QUERY = (
     rb"\[(?:[>=]?0?c|\??\d{1,3}n|\??\d{1,5}\$p|>0?q|\?u|\?\d{1,2}m|(?:1[1345689]|2[01])(?:;\d)?t"
     rb"|\?\d;\d;\d{1,5}S)"
     rb"|\](?:1\d|4;\d{1,3}|52;\w{0,12});\?[\d;?]{0,2048}+(?:\x07|\x1b\\)"
+    rb"|\]7501;\?(?:\x07|\x1b\\)"
     rb"|P[+$]q[ -~]{0,2048}+\x1b\\"
     rb"|_G(?:\w=\w{1,10},){0,16}a=q[ -~]{0,2048}+\x1b\\"
 )
@@ -27,11 +29,13 @@ _SCHEME_QUERY = b"[?996n"
 # XTGETTCAP for RGB and Tc.
 _TRUECOLOR_QUERY = re.compile(rb"P\+q(524742|5463)\x1b\\")
 _COLOUR = re.compile(r"rgba?:(?:[0-9a-fA-F]{1,4}/){2,3}[0-9a-fA-F]{1,4}")
+_ENDS = (b"\x07", b"\x1b\\")
 _FIXED = {
     **dict.fromkeys((b"[c", b"[0c"), b"\x1b[?62;22c"),
     **dict.fromkeys((b"[>c", b"[>0c"), b"\x1b[>1;10;0c"),
     **dict.fromkeys((b"[=c", b"[=0c"), b"\x1bP!|00000000\x1b\\"),
     **dict.fromkeys((b"[>q", b"[>0q"), b"\x1bP>|Strix(%s)\x1b\\" % __version__.encode()),
+    **{b"]%b?%b" % (PREFIX, end): b"\x1b]" + PREFIX + QUERY_REPLY + end for end in _ENDS},
     b"[5n": b"\x1b[0n",
     b"[16t": b"\x1b[6;16;8t",
 }

@@ -1,4 +1,4 @@
-"""The cheap pass over all output: it finds marks, modes, notices and queries, and draws nothing."""
+"""The cheap pass over all output: it finds marks, modes, notices, reports and queries."""
 
 from __future__ import annotations
 
@@ -10,12 +10,15 @@ from typing import Any, NamedTuple
 from .escapes import OSC_BODY, STRING_BODY, Joiner
 from .modes import NO_MODES, SETTING, Modes
 from .queries import QUERY
+from .reports import PREFIX, Records, Report
 
 BELL = "bell"
 
 _KEPT_MARKS = 64
 _SAVED_MARKS = 8
 _NOTICE_CHARS = 200
+# Of a flood of bells or reports, only so many of each piece's last are handed on.
+_MOST_FINDINGS = 40
 _TITLE_BYTES = 1024
 _SETTING_BYTES = 8192
 _CHECKPOINT_VERSION = 1
@@ -55,6 +58,14 @@ class Notice(NamedTuple):
     """Of its last byte."""
 
 
+class Title(NamedTuple):
+    text: str
+
+
+Finding = Mark | Notice | Title | Report
+"""Something in the output that bears on a session's status."""
+
+
 class Query(NamedTuple):
     sequence: bytes
     """Without its ESC."""
@@ -74,7 +85,7 @@ class Scanner:
 
     __slots__ = (
         *("_joiner", "_marks", "_nonce", "alt_since", "cursor_hidden", "frame", "modes", "notice"),
-        "scanned",
+        *("_findings", "_records", "_reported_at", "scanned"),
     )
 
     def __init__(self, nonce: str) -> None:
@@ -89,6 +100,9 @@ class Scanner:
         self._nonce = f"7843;{nonce};".encode()
         self._joiner = Joiner(0)
         self._marks: deque[Mark] | None = None
+        self._findings: list[Finding] = []
+        self._records: Records | None = None
+        self._reported_at = 0
 
     @property
     def marks(self) -> deque[Mark]:
@@ -104,7 +118,26 @@ class Scanner:
 
     def state(self) -> object:
         """A value that differs whenever a new checkpoint is worth saving."""
-        return self.modes, self.notice, self._marks and self._marks[-1]
+        return self.modes, self.notice, self._marks and self._marks[-1], self._reported_at
+
+    @property
+    def records(self) -> Records:
+        if self._records is None:
+            self._records = Records()
+        return self._records
+
+    def take_findings(self) -> list[Finding]:
+        """Those since the last call, in order."""
+        findings, self._findings = self._findings, []
+        early = findings[:-_MOST_FINDINGS]
+        return [each for each in early if isinstance(each, Mark)] + findings[len(early) :]
+
+    def standing_findings(self) -> list[Finding]:
+        """What still holds of all that has been found, in order."""
+        reports = [Report(self._records.status(), self._reported_at)] if self._records else []
+        notices = [self.notice] if self.notice else []
+        placed = sorted([*(self._marks or ()), *reports], key=lambda each: each.end)
+        return [*placed, *notices, Title(self.modes.title)]
 
     def scan(self, data: bytes, start: int) -> Iterator[Query]:
         """Take in `data`, found at offset `start`. At each query, the modes are as it saw them."""
@@ -116,7 +149,7 @@ class Scanner:
         has_bell = b"\x07" in data
         for event in _EVENT.finditer(data) if b"\x1b" in data else ():
             if has_bell:
-                self._find_bell(data, after, event.start(), base)
+                self._find_bells(data, after, event.start(), base)
             after = event.end()
             if event.lastgroup == "query":
                 yield Query(event["query"], base + after)
@@ -125,7 +158,7 @@ class Scanner:
             elif event.lastgroup:
                 self._take_modes(event, base)
         if has_bell:
-            self._find_bell(data, after, len(data), base)
+            self._find_bells(data, after, len(data), base)
 
     def checkpoint(self) -> dict[str, Any]:
         return {
@@ -137,6 +170,8 @@ class Scanner:
             "altSince": self.alt_since,
             "marks": [list(mark) for mark in list(self._marks or ())[-_SAVED_MARKS:]],
             "notice": self.notice and list(self.notice),
+            "records": self._records.saved() if self._records else [],
+            "reportedAt": self._reported_at,
         }
 
     def restore(self, checkpoint: dict[str, Any]) -> None:
@@ -152,13 +187,26 @@ class Scanner:
         self.alt_since = checkpoint["altSince"]
         self.marks.extend(Mark(*mark) for mark in checkpoint["marks"])
         self.notice = checkpoint["notice"] and Notice(*checkpoint["notice"])
+        if records := checkpoint.get("records"):
+            self._records, self._reported_at = Records(records), checkpoint["reportedAt"]
 
-    def _find_bell(self, data: bytes, start: int, stop: int, base: int) -> None:
-        if (at := data.rfind(b"\x07", start, stop)) >= 0:
+    def _find_bells(self, data: bytes, start: int, stop: int, base: int) -> None:
+        places: list[int] = []
+        while len(places) < _MOST_FINDINGS and (stop := data.rfind(b"\x07", start, stop)) >= 0:
+            places.append(base + stop)
+        for offset in reversed(places):
             # Programs ring right after they notify, and the words say more than the bell.
-            worded = self.notice and self.notice.text != BELL and self.notice.offset
-            if worded != base + at - 1:
-                self.notice = Notice(BELL, base + at)
+            if not (self.notice and self.notice.text != BELL and self.notice.offset == offset - 1):
+                self._take_notice(Notice(BELL, offset))
+
+    def _take_notice(self, notice: Notice) -> None:
+        self.notice = notice
+        self._findings.append(notice)
+
+    def _take_report(self, report: Report | None) -> None:
+        if report:
+            self._reported_at = report.end
+            self._findings.append(report)
 
     def _take_osc(self, body: bytes, start: int, end: int) -> None:
         if body.startswith(self._nonce):
@@ -167,6 +215,11 @@ class Scanner:
                 self.marks.append(Mark(mark[1].decode(), status, start, end))
                 # The shell is back, so whoever began a frame will not end it.
                 self.frame = None
+                self._findings.append(self.marks[-1])
+                if mark[1] in b"DE":
+                    self._records = None
+        elif body.startswith(PREFIX):
+            self._take_report(self.records.take(body[len(PREFIX) :], end))
         elif body.startswith((b"0;", b"2;")):
             self.modes = self.modes.with_title(_as_text(body[2 : 2 + _TITLE_BYTES]))
         elif len(body) <= _SETTING_BYTES and _OSC_SETTING.fullmatch(body):
@@ -174,7 +227,7 @@ class Scanner:
         elif notice := _NOTICE.match(body[: 4 * _NOTICE_CHARS]):
             words = b": ".join(filter(None, notice.groups())).decode(errors="replace")
             text = "".join(c if c.isprintable() else " " for c in words[:_NOTICE_CHARS])
-            self.notice = Notice(text.strip() or BELL, end - 1)
+            self._take_notice(Notice(text.strip() or BELL, end - 1))
 
     def _take_modes(self, event: re.Match[bytes], base: int) -> None:
         kind, modes = event.lastgroup or "", self.modes
@@ -189,6 +242,9 @@ class Scanner:
             self.modes = modes.with_csi(switch)
         elif switch == "c":
             self.modes, self.frame, self.cursor_hidden = NO_MODES, None, False
+            if self._records:
+                self._records = None
+                self._take_report(Report(None, base + event.end()))
         elif switch == "[!p":
             self.modes, self.cursor_hidden = modes.soft_reset(), False
         elif switch in ("=", ">"):

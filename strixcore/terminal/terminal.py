@@ -15,7 +15,8 @@ from .answers import Answers, Person
 from .modes import Modes
 from .pacing import TURN_SECONDS, Pace
 from .replay import Replay
-from .scanner import Mark, Notice, Scanner
+from .reports import Records
+from .scanner import Finding, Mark, Notice, Scanner, Title
 from .screen import describe
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ class Terminal:
     __slots__ = (
         *("_answers", "_drawn_at", "_frame_seen", "_lock", "_replay", "_ring", "_save"),
         *("_save_is_planned", "_saved_at", "_saved_when", "_scanner", "_sizes_path", "_unsaved"),
-        *("_answering", "shown", "size"),
+        *("_answering", "_observe", "shown", "size"),
     )
 
     def __init__(
@@ -56,6 +57,7 @@ class Terminal:
         checkpoint: dict[str, Any] | None,
         answer: Callable[[bytes, int], None],
         save: Callable[[dict[str, Any]], None],
+        observe: Callable[[list[Finding], int], None] = lambda findings, scanned: None,
     ) -> None:
         self.size = size
         self._ring = ring
@@ -64,6 +66,7 @@ class Terminal:
         """The offset that the last screen stood at."""
         self._answers = Answers(answered, answer)
         self._save = save
+        self._observe = observe
         self._scanner = Scanner(nonce)
         if checkpoint:
             self._scanner.restore(checkpoint)
@@ -92,6 +95,18 @@ class Terminal:
     def notice(self) -> Notice | None:
         """The last bell or notification."""
         return self._scanner.notice
+
+    @property
+    def cursor_hidden(self) -> bool:
+        return self._scanner.cursor_hidden
+
+    @property
+    def reports(self) -> Records:
+        return self._scanner.records
+
+    def restored(self) -> list[Finding]:
+        """What the checkpoint that it began with has to say."""
+        return self._scanner.standing_findings()
 
     @property
     def owes_answer(self) -> bool:
@@ -125,8 +140,14 @@ class Terminal:
         start, data, dropped = self._ring.read(self.scanned, _READ_BYTES)
         step = _ESCAPED_BYTES if b"\x1b" in data else _READ_BYTES
         for at in range(0, len(data) or bool(dropped), step):
+            title = scanner.modes.title
             for query in scanner.scan(data[at : at + step], start + at):
                 self._answers.take(query, scanner.modes, self.size)
+            findings = scanner.take_findings()
+            if scanner.modes.title != title:
+                findings.append(Title(scanner.modes.title))
+            # Before the checkpoint is saved, so that a daemon's death loses no event.
+            self._observe(findings, scanner.scanned)
             if tasks.now() >= until:
                 break
         more = self.scanned < start + len(data) or len(data) == _READ_BYTES

@@ -10,7 +10,6 @@ from strix_frontends.keeper import procfs
 from strix_frontends.keeper.killing import session_processes
 from strix_frontends.keeper.probe import probe
 from strixcore.keeper_protocol import Probe
-from strixcore.shells.state import Facts, judge
 from tests.support.conditions import eventually, need
 
 
@@ -83,20 +82,6 @@ def test_behind_sudo_a_hidden_shell_that_sleeps_alone_is_taken_to_prompt(start, 
     shell.until(lambda: "sleep" in names(session_processes(shell.process.pid)))
     assert shell.verdict().state == "running"
     assert shell.probe.shell is None
-
-
-def test_a_guess_waits_for_quiet_and_a_blocked_read_does_not():
-    facts = Facts(interactive=True, marked=True, last_mark="C", submitted=False, quiet_s=0)
-    polling = Probe("node", canonical=False, echo=False, waiting="poll")
-    assert judge(facts, polling).state == "running"
-    assert judge(facts._replace(quiet_s=1), polling) == ("needs_input", True)
-    assert judge(facts, polling._replace(waiting="read")) == ("needs_input", False)
-
-
-@pytest.mark.parametrize("unsettled", ["unread_input", "unread_output", "busy"])
-def test_nothing_needs_input_while_the_terminal_is_unsettled(unsettled):
-    facts = Facts(interactive=True, marked=True, last_mark="C", submitted=False, quiet_s=9)
-    assert judge(facts, Probe("cat", waiting="read", **{unsettled: True})).state == "running"
 
 
 def test_a_probe_leaves_no_descriptor_open(start):

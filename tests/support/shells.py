@@ -1,5 +1,6 @@
 """The shells that we support, and one of them on a bare PTY, with no hub in between."""
 
+import collections
 import contextlib
 import os
 import re
@@ -12,13 +13,16 @@ from ptyprocess import PtyProcess
 
 from strix_frontends.keeper.killing import session_processes
 from strix_frontends.keeper.probe import probe
+from strixcore.sessions.judge import judge
+from strixcore.sessions.status import Probed, Status
 from strixcore.shells import launch
-from strixcore.shells.state import Facts, judge
+from strixcore.terminal.scanner import Mark
 from tests.support.conditions import eventually, need
 
 # Debian has fish 3. $STRIX_TEST_FISH4 adds a fish 4, which is a different program.
 FISHES = ("fish", "fish4") if os.environ.get("STRIX_TEST_FISH4") else ("fish",)
 SHELLS = ("bash", "zsh", *FISHES, "dash")
+Verdict = collections.namedtuple("Verdict", "state guessed")
 NONCE = "n0nce"
 
 _RC_FILES = {"bash": ".bashrc", "zsh": ".zshrc", "dash": ".shrc"}
@@ -110,10 +114,15 @@ class BareShell:
         if len(self.drain()) > seen:
             self.probe = self.probe._replace(busy=True)
         marks = self.marks
-        last = marks[-1][0] if marks else None
-        quiet = time.monotonic() - self._stirred
-        facts = Facts(self.interactive, self.marked, last, self._entered_at == len(marks), quiet)
-        return judge(facts, self.probe)
+        before = Status(
+            self.interactive,
+            self.marked,
+            mark=Mark(marks[-1][0], None, 0, 1) if marks else None,
+            submit_cursor=1 if self._entered_at == len(marks) else -1,
+            output_at=self._stirred,
+        )
+        status, _ = judge(before, Probed(self.probe, 0), time.monotonic())
+        return Verdict(status.state, status.guessed)
 
     def settle(self):
         """The first verdict that is not `running`."""

@@ -53,7 +53,8 @@ def run_as_lines(job: Job) -> int:
         told = None
         while True:
             news = wait_through_restarts(hub.call, awaited)
-            awaited["cursor"], reason = news["nextCursor"], news["reason"]
+            awaited.update(cursor=news["nextCursor"], seen=news["event"])
+            reason = news["reason"]
             if news["omitted"]:
                 job.say(_too_fast(news["omitted"]["bytes"]))
             job.out.write(news["text"].encode())

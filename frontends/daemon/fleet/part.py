@@ -14,8 +14,10 @@ from typing import TYPE_CHECKING, Any
 from strixcore import tasks
 from strixcore.dispatch.caller import Caller, Door
 from strixcore.dispatch.definition import Access, Operation, Routed
+from strixcore.dispatch.dispatcher import Call
 from strixcore.dispatch.nodes import find_node
 from strixcore.errors import BadRequest, StrixError, Unavailable
+from strixcore.ops.events import NodeFollower
 from strixcore.ops.nodes import Membership
 from strixcore.results.nodes import HubIdentity, Invitation, NodeList, NodeView, SshRoute
 from strixcore.wire import timing
@@ -52,6 +54,8 @@ class Fleet:
         self._daemon = daemon
         self._path = daemon.folder / "nodes.json"
         self._nodes: dict[str, RemoteNode] = {}
+        self.changed = tasks.Signal()
+        self._followers: dict[RemoteNode, tasks.Task[None]] = {}
         self._loaded = False
         self._save_due = False
         self._ssh_agent = SshAgent()
@@ -60,7 +64,7 @@ class Fleet:
     def load(self) -> None:
         """Raises for as long as a file that it needs is damaged, so that none is overwritten."""
         if not self._loaded:
-            self._nodes = {record.node_id: self._link(record) for record in roster.load(self._path)}
+            self._set_nodes([self._link(record) for record in roster.load(self._path)])
             self._loaded = True
 
     def nodes(self) -> Sequence[RemoteNode]:
@@ -123,7 +127,8 @@ class Fleet:
         except BaseException:
             node.close("it was not added")
             if old and self._nodes.get(node_id) is old:
-                self._nodes[node_id] = self._link(old.record)
+                again = self._link(old.record)
+                self._set_nodes([again if each is old else each for each in self.nodes()])
             raise
         return node.view()
 
@@ -149,6 +154,8 @@ class Fleet:
             self._nodes[operation.node_id].ask_for()
 
     def stop(self) -> None:
+        for follower in self._followers.values():
+            follower.cancel()
         for node in self._nodes.values():
             node.close("the hub is stopping")
         if self._save_due:
@@ -221,10 +228,20 @@ class Fleet:
 
     def _keep(self, nodes: list[RemoteNode]) -> None:
         roster.save(self._path, [node.record for node in nodes])
-        before, self._nodes = self._nodes, {node.node_id: node for node in nodes}
+        before = self._nodes
+        self._set_nodes(nodes)
         for node in before.values():
             if node not in nodes:
                 node.close("it was removed from this hub")
+
+    def _set_nodes(self, nodes: list[RemoteNode]) -> None:
+        self._nodes = {node.node_id: node for node in nodes}
+        for gone in self._followers.keys() - set(nodes):
+            self._followers.pop(gone).cancel()
+        call = Call(self._daemon.dispatcher, Caller("events", Door.SOCKET))
+        for new in set(nodes) - self._followers.keys():
+            self._followers[new] = tasks.Task(NodeFollower(call, new).run())
+        self.changed.fire()
 
     def _save_soon(self) -> None:
         if not self._save_due:

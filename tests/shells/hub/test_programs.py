@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from strixcore.shells.state import QUIET_S
+from strixcore.sessions.judge import QUIET_S
 from tests.support.conditions import eventually, missing, need
 
 PYTHON = f"{sys.executable} -IS"

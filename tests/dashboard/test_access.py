@@ -3,6 +3,7 @@
 import http.client
 import re
 import stat
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -181,6 +182,12 @@ def test_an_open_tab_is_cut_off_when_its_token_expires(tmp_path):
         return tasks.now() - began
 
     assert run_virtually(scenario()) == pytest.approx(limits.PAGE_TOKEN_DAYS * 86_400)
+
+
+def test_a_stored_browser_still_has_its_key():
+    tokens = tokens_in(Path(__file__).parents[1] / "fixtures" / "page-1")
+    key = tokens.token_key("48f4f44b7f30c43a5dbe3b01f685c0e0", 2)
+    assert key == "5ACreVyy2MXsP-Rd-EDRdugvnWRae_88zDEGiSI7L38"
 
 
 def test_a_damaged_token_file_is_left_alone_and_new_links_work(tmp_path):

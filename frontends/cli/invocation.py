@@ -10,7 +10,7 @@ import sys
 from strixcore.client.connection import Connection, ConnectionLost, connect_hub
 from strixcore.errors import HubUnavailable, Internal, StrixError, Unavailable
 
-from .display import printable
+from .display import printable, without_escapes
 from .parser import Parser, UsageError
 
 TYPE_CHECKING = False
@@ -70,11 +70,11 @@ class Invocation:
         if self.json:
             print(json.dumps(result))
         elif text and not self.quiet:
-            print(text, end="" if text.endswith("\n") else "\n")
+            print(without_escapes(text), end="" if text.endswith("\n") else "\n")
 
     def say(self, text: str) -> None:
         if not self.quiet:
-            print(text, file=sys.stderr, flush=True)
+            print(without_escapes(text), file=sys.stderr, flush=True)
 
     def ask(self, question: str, flag: str) -> str:
         """Ask the person at the terminal. With nobody there, name the flag that answers it."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import select
 import threading
-from typing import Any, TypeVar
+from typing import Any, SupportsFloat, TypeVar
 
 from ..errors import BadRequest
 from ..limits import UNLIMITED
@@ -98,7 +98,14 @@ class Calls:
 
 def milliseconds(seconds: float | None) -> int:
     """A timeout as the tools take it. None is no limit."""
-    return UNLIMITED if seconds is None else round(min(seconds * 1000, UNLIMITED))
+    if seconds is None:
+        return UNLIMITED
+    # NaN is not 0 or more either.
+    if not (isinstance(seconds, SupportsFloat) and float(seconds) >= 0):
+        raise BadRequest(
+            "bad_argument", f"give a number of seconds, 0 or more, or None; not {seconds!r:.40}"
+        )
+    return round(min(float(seconds) * 1000, UNLIMITED))
 
 
 def _has_ended(idle: Connection) -> bool:

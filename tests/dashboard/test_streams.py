@@ -2,7 +2,7 @@
 
 import pytest
 
-from strix_frontends.dashboard import conversation
+from strix_frontends.dashboard import calls
 from strixcore import jsontext
 from strixcore.errors import Unavailable
 from strixcore.ops.watch import WatchList
@@ -117,6 +117,4 @@ def test_a_browser_that_reads_nothing_holds_nobody_up(machine, page):
 def test_a_nodes_message_of_the_wrong_shape_does_not_reach_the_page():
     views = [{"uuid": "x", "liveness": "live", "name": {"href": "elsewhere"}}]
     with pytest.raises(Unavailable, match="name must be a string"):
-        conversation._checked(
-            WatchList(), jsontext.dump({"result": {"sessions": views, "gone": []}})
-        )
+        calls._checked(WatchList(), jsontext.dump({"result": {"sessions": views, "gone": []}}))

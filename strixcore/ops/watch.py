@@ -10,7 +10,7 @@ from ..dispatch.definition import Access, OnHub, OnMachine, OnSession, arg, oper
 from ..dispatch.dispatcher import Call
 from ..limits import TERMINAL_ROWS
 from ..results.watching import PageLink, Picture, SessionChanges
-from ..sessions.pictures import Pictures
+from ..sessions.screen_updates import ScreenUpdates
 from ..sessions.session import Session
 from ..sessions.view import LiveList
 from ..shapes import to_json
@@ -63,15 +63,15 @@ class WatchScreen(OnSession[Picture]):
     )
 
     async def run(self, call: Call, session: Session) -> NoReturn:
-        channel, pictures = call.channel, Pictures(session, self.preview_rows)
+        channel, updates = call.channel, ScreenUpdates(session, self.preview_rows)
 
         async def listen() -> NoReturn:
             while True:
-                pictures.ask(history=(await channel.receive()).get("history") is True)
+                updates.ask(history=(await channel.receive()).get("history") is True)
 
         async def show() -> NoReturn:
             while True:
-                channel.send_result(to_json(await pictures.next()))
+                channel.send_result(to_json(await updates.next()))
                 await channel.stream.drain()
 
         with session.terminal.kept():

@@ -1,4 +1,4 @@
-"""One viewer's pictures of one session: only when asked for, and only the rows that changed."""
+"""One viewer's updates of one session's screen: only when asked for, and only the rows that changed."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _preview_turn = tasks.Lock()
 """Previews are drawn one at a time, with rests, so that together they get a fifth of the loop."""
 
 
-class Pictures:
+class ScreenUpdates:
     def __init__(self, session: Session, preview_rows: int | None) -> None:
         self._session = session
         self._preview_rows = preview_rows

@@ -1,4 +1,4 @@
-"""One viewer's updates of one session's screen: only when asked for, and only the rows that changed."""
+"""One viewer's updates of a screen: only when asked for, and only the rows that changed."""
 
 from __future__ import annotations
 

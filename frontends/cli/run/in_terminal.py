@@ -38,7 +38,7 @@ def run_joined(cli: Invocation, job: Job) -> int:
 def run_raw(job: Job) -> int:
     """The terminal's own bytes go to stdout, and stdin is typed into it."""
     with _begun(job) as (hub, uuid):
-        threading.Thread(target=_type_stdin, args=(hub, uuid), daemon=True).start()
+        threading.Thread(target=_type_stdin, args=(job, hub, uuid), daemon=True).start()
         for chunk in follow_output(hub.call, uuid):
             if chunk.dropped_before:
                 job.say(_too_fast(chunk.dropped_before))
@@ -112,13 +112,14 @@ def _interruptible(job: Job, hub: Calls, uuid: str) -> contextlib.AbstractContex
     return job.interrupts.passed_on(lambda: hub.call("sessions_kill", uuid=uuid, signal="INT"))
 
 
-def _type_stdin(hub: Calls, uuid: str) -> None:
+def _type_stdin(job: Job, hub: Calls, uuid: str) -> None:
     last = b""
     with contextlib.suppress(StrixError):
         while data := read_stdin():
             _type(hub, uuid, last := data)
         # With no input at all, someone else may mean to type. After half a line, EOF takes two.
-        if last:
+        # Ctrl-C ends whatever feeds us too, so that EOF may have cut the input.
+        if last and not job.interrupts.have_come():
             _type(hub, uuid, b"\x04" if last.endswith(b"\n") else b"\x04\x04")
 
 

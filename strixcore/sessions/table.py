@@ -16,6 +16,7 @@ from ..dispatch.locating import ambiguous_session, no_such_session
 from ..errors import BadRequest, StrixError, Unavailable
 from ..keeper_protocol import Kill, ListTerminals, News, Spawn
 from ..limits import LIVE_SESSIONS
+from ..ring import Extent, NoDescriptor
 from ..settings import load_settings
 from ..shells.environment import Environments
 from ..shells.launch import Launch, forget_line
@@ -27,6 +28,7 @@ from .record import RECORD_FILE, Record
 from .session import Session, extent_or_empty
 from .status import Dismissed, Killed
 
+_RETRY_SECONDS = 0.2
 _log = logging.getLogger(__name__)
 
 
@@ -86,7 +88,7 @@ class SessionTable:
         ended, self._starting = list(self._starting.values()), {}
         for session in sorted(ended, key=_order_of_end):
             was_live = not session.observer.end_number
-            _conclude(session)
+            _conclude(session, extent_or_empty(session.ring))
             self.archive.add(session)
             if was_live:
                 self.archive.touch(session)
@@ -226,8 +228,18 @@ class SessionTable:
             self._end(session)
 
     def _end(self, session: Session) -> None:
+        if session.ended:
+            return
+        try:
+            final = session.ring.extent()
+        except NoDescriptor:
+            # Its exit code is in the ring. The kernel has no event for a descriptor coming free.
+            tasks.call_later(_RETRY_SECONDS, lambda: self._end(session))
+            return
+        except StrixError:
+            final = Extent(0)
         del self.live[session.uuid]
-        _conclude(session)
+        _conclude(session, final)
         self.archive.add(session)
         self.archive.touch(session)
         self.changed.fire()
@@ -262,8 +274,7 @@ def _order_of_end(session: Session) -> tuple[float, float]:
     return number or math.inf, ended_at or math.inf
 
 
-def _conclude(session: Session) -> None:
-    final = extent_or_empty(session.ring)
+def _conclude(session: Session, final: Extent) -> None:
     if not final.ended_at and session.record.lost_at is None:
         session.record.lost_at = time.time()
         session.save_record()

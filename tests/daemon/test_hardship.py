@@ -133,3 +133,30 @@ def test_a_keeper_out_of_descriptors_refuses_spawns_and_nothing_else(sandbox):
     sent = sandbox.call("sessions_send_input", uuid=uuids[0], submit=True, pattern="never")
     assert sent["exitCode"] == 5
     spawn()
+
+
+def test_an_exit_while_no_descriptor_is_free_is_read_later(sandbox):
+    gate = Gate(sandbox.home)
+    with sandbox.library() as hub:
+        job = hub.spawn(f"{gate.waits}; echo bye; exit 5", cwd="/")
+        pid, shell = sandbox.pid("hub.lock"), job.view().shell_pid
+        _, hard = limits = resource.prlimit(pid, resource.RLIMIT_NOFILE)
+        resource.prlimit(pid, resource.RLIMIT_NOFILE, (3, hard))
+        gate.open()
+        eventually(lambda: not os.path.exists(f"/proc/{shell}"))
+        for _ in range(20):
+            hub.status()
+        resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
+        waited = job.wait(timeout=30)
+        assert (waited.reason, waited.exit_code, waited.text) == ("exited", 5, "bye\n")
+
+
+def test_a_wait_on_a_frozen_keeper_ends_by_its_deadline(sandbox):
+    with sandbox.library() as hub, ThreadPoolExecutor(1) as pool:
+        job = hub.spawn("echo up; sleep 300", cwd="/")
+        job.wait("up")
+        os.kill(keeper := sandbox.pid("hub/keeper.lock"), signal.SIGSTOP)
+        try:
+            assert pool.submit(job.wait, "never", timeout=0.3).result(15).reason == "timeout"
+        finally:
+            os.kill(keeper, signal.SIGCONT)

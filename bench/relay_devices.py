@@ -9,8 +9,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from strix_frontends.daemon.relaying import meeting, settings
-from strix_frontends.daemon.relaying.account import Account
+from strix_frontends.daemon.relaying import peer_streams
+from strix_frontends.daemon.relaying.account import Account, editing_settings
 from strix_frontends.daemon.relaying.presence import Presence
 from strix_frontends.relay.accounts import Accounts
 from strix_frontends.relay.database import Attempt, Database
@@ -47,7 +47,7 @@ async def _kilobytes_each(relay: Relay, accounts: list[Account]) -> float:
     assert all(node.online for node in nodes)
     full = kilobytes([relay.process.pid], "VmRSS")
     for account in accounts[1 :: len(accounts) // 10]:
-        stream = await meeting.dial(accounts[0], account.identity.id, wait=25)
+        stream = await peer_streams.dial(accounts[0], account.identity.id, wait=25)
         assert await answers(stream)
         stream.close()
     for task in running:
@@ -66,7 +66,7 @@ def _enrol(relay: Relay, folder: Path, count: int) -> list[Account]:
             attempt = Attempt(f"user{number}@example.com", account.identity.id, b"code")
             database.store_code(attempt, None, time.time())
             issued = service.issue(database.sign_in(attempt, "bench", "team", time.time()))
-            with settings.editing(account.identity.path.with_suffix(".json")) as stored:
+            with editing_settings(account.identity.path.with_suffix(".json")) as stored:
                 stored.relay, stored.relay_key = relay.url, codec.encode(identity.public_key)
                 stored.token, stored.entitlement = issued.token, issued.entitlement
     return accounts

@@ -59,7 +59,7 @@ def define(parser: Parser) -> None:
 def serve(cli: Invocation) -> None:
     host, port = _listen_address(cli.args.listen)
     public = RelayAddress.parse(cli.args.url) if cli.args.url else None
-    courier = _courier(cli)
+    code_sender = _code_sender(cli)
     folder = Path(home.locate(data_folder(cli)))
     process = Process(str(folder), "relay", detach=False)
 
@@ -69,9 +69,9 @@ def serve(cli: Invocation) -> None:
         with contextlib.closing(Database(folder / DATABASE)) as database:
             listening = _bind(host, port)
             url = _url(host, listening.getsockname()[1], public, identity.id)
-            accounts = Accounts(identity, database, courier, cli.args.default_plan)
+            accounts = Accounts(identity, database, code_sender, cli.args.default_plan)
             server = Server(listening, identity, accounts)
-            listen_for_changes(folder, server.switchboard.recheck)
+            listen_for_changes(folder, server.router.recheck)
             process.ready()
             cli.show({"url": url, "relayId": identity.id}, url)
             sys.stdout.flush()
@@ -104,7 +104,7 @@ def _bind(host: str, port: int) -> socket.socket:
         ) from None
 
 
-def _courier(cli: Invocation) -> mail.Courier:
+def _code_sender(cli: Invocation) -> mail.CodeSender:
     together = (cli.args.smtp, cli.args.mail_from, cli.args.allow)
     if all(together):
         return mail.Smtp(*together)

@@ -24,7 +24,7 @@ from ..runtime import heap
 from ..runtime.process import Process
 from .keepers import KeeperProcesses
 from .pipes import ChildPipes
-from .tunnels.dialler import SocketDialler
+from .tunnels.endpoints import SocketDialler
 
 
 @dataclass(frozen=True)

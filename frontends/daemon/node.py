@@ -18,7 +18,7 @@ from strixcore.wire.stream import ByteStream
 
 from ..runtime.process import Process, run_detached
 from .daemon import Daemon, forget_launcher, start_daemon
-from .fleet.host import Host
+from .fleet.link_server import LinkServer
 from .fleet.peers import Peers
 from .relaying.account import Account
 from .relaying.presence import Presence
@@ -30,9 +30,11 @@ class Strixd:
     def __init__(self, daemon: Daemon, identity: Identity) -> None:
         self._daemon = daemon
         self._identity = identity
-        self._host = Host(daemon.dispatcher, identity, Peers(daemon.home), timing.configured())
+        self._links = LinkServer(
+            daemon.dispatcher, identity, Peers(daemon.home), timing.configured()
+        )
         self._account = Account(identity, daemon.home / "strixd.json")
-        self.presence = Presence(self._account, self._host.serve)
+        self.presence = Presence(self._account, self._links.serve)
 
     def status(self) -> StrixdStatus:
         try:
@@ -47,7 +49,7 @@ class Strixd:
             foreground=not self._daemon.process.detach,
             node_id=self._identity.id,
             session_count=len(self._daemon.dispatcher.sessions.live),
-            connected_peers=list(self._host.links),
+            connected_peers=list(self._links.links),
             relay=account.relay,
             email=account.email,
             relay_online=self.presence.online,
@@ -55,14 +57,14 @@ class Strixd:
         )
 
     def reload(self) -> None:
-        self._host.drop_removed_peers()
+        self._links.drop_removed_peers()
         self._account.reload()
 
     def stop(self) -> None:
         self._daemon.process.stopping.fire()
 
     async def serve_link(self, stream: ByteStream) -> None:
-        await self._host.serve(stream)
+        await self._links.serve(stream)
 
 
 async def run_node(process: Process, home: str) -> None:

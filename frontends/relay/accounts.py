@@ -17,7 +17,7 @@ from strixcore.trust.tokens import DEVICE_LIMITS, Entitlement, Plan, Token
 from strixcore.wire.relay import Credentials
 
 from .database import Attempt, Database, Device
-from .mail import Courier
+from .mail import CodeSender
 
 _NAME_CHARS = 64
 _log = logging.getLogger(__name__)
@@ -28,13 +28,13 @@ class Accounts:
         self,
         identity: Identity,
         database: Database,
-        courier: Courier,
+        code_sender: CodeSender,
         default_plan: Plan,
         clock: Callable[[], float] = time.time,
     ) -> None:
         self.database = database
         self._identity = identity
-        self._courier = courier
+        self._code_sender = code_sender
         self._default_plan = default_plan
         self._clock = clock
         # Only the relay's key gives this, so the database alone cannot be searched for a code.
@@ -45,8 +45,8 @@ class Accounts:
         code = codes.generate_sign_in_code()
         attempt = self._attempt(email, device_id, code)
         await tasks.offload(lambda: self.database.store_code(attempt, source, self._clock()))
-        await self._courier.deliver(attempt.email, code)
-        return CodeSent(by_mail=self._courier.by_mail)
+        await self._code_sender.deliver(attempt.email, code)
+        return CodeSent(by_mail=self._code_sender.by_mail)
 
     async def verify(self, email: str, device_id: str, code: str, name: str) -> Credentials:
         attempt = self._attempt(email, device_id, codes.parse_sign_in_code(code))
@@ -105,7 +105,7 @@ class Accounts:
 
     def _attempt(self, email: str, device_id: str, code: str) -> Attempt:
         email = codes.parse_email(email)
-        if not self._courier.allows(email):
+        if not self._code_sender.allows(email):
             raise Forbidden(
                 "address_not_allowed",
                 f"this relay does not serve {email}; its operator can add it with --allow",

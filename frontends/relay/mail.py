@@ -30,7 +30,7 @@ _MOST_AT_ONCE = 8
 _log = logging.getLogger(__name__)
 
 
-class Courier(Protocol):
+class CodeSender(Protocol):
     by_mail: bool
 
     def allows(self, email: str) -> bool: ...

@@ -23,9 +23,9 @@ from ..runtime.http import Request, Response, refusal, serve_http
 from ..runtime.streams import SocketStream
 from ..runtime.websocket import WebSocket
 from .accounts import Accounts
+from .admission import Admission, NewConnection
 from .database import Device
-from .door import Door, Stranger
-from .switchboard import Switchboard
+from .router import Router
 
 _TLS_HANDSHAKE = b"\x16"
 _KEEPALIVE_SECONDS = 60
@@ -34,23 +34,23 @@ _log = logging.getLogger(__name__)
 
 class Server:
     def __init__(self, listening: socket.socket, identity: Identity, accounts: Accounts) -> None:
-        self.switchboard = Switchboard(accounts.database)
+        self.router = Router(accounts.database)
         self._accounts = accounts
         self._key = codec.encode(identity.public_key)
         self._tls = identity.tls_context(server=True)
         _notice_vanished_peers(listening)
         self._listener = sockets.Listener(listening, self._serve)
-        self._door = Door(self._listener)
+        self._admission = Admission(self._listener)
         _log.info("listening at %s", authority(*listening.getsockname()[:2]))
 
     def close(self) -> None:
         self._listener.close()
 
     async def _serve(self, connection: SocketStream) -> None:
-        with self._door.holding(connection) as stranger:
-            await self._serve_http(connection, stranger)
+        with self._admission.holding(connection) as new:
+            await self._serve_http(connection, new)
 
-    async def _serve_http(self, connection: SocketStream, stranger: Stranger) -> None:
+    async def _serve_http(self, connection: SocketStream, new: NewConnection) -> None:
         try:
             address = connection.socket.getpeername()[0]
         except OSError:
@@ -58,7 +58,7 @@ class Server:
         stream: ByteStream = connection
         secure = await connection.peek() == _TLS_HANDSHAKE
         if secure:
-            stranger.note_progress()
+            new.note_progress()
             stream = tls = TlsStream(connection, self._tls)
             await tls.handshake()
 
@@ -70,14 +70,14 @@ class Server:
             if relay.PATH not in request.path:
                 return refusal(404, NotFound("no_such_path", "this is a Strix relay; see /health"))
             source = _source(address, request.header("x-forwarded-for"))
-            await self._converse(websocket.accept(request), source, stranger)
+            await self._serve_device(websocket.accept(request), source, new)
             return None
 
         await serve_http(stream, handle)
         stream.close()
 
-    async def _converse(self, peer: WebSocket, source: str | None, stranger: Stranger) -> None:
-        stranger.note_progress()
+    async def _serve_device(self, peer: WebSocket, source: str | None, new: NewConnection) -> None:
+        new.note_progress()
         hello = relay.Hello(self._key, os.urandom(16).hex(), time.time(), records_revocations=True)
         peer.send_text(relay.pack(hello))
         try:
@@ -93,7 +93,7 @@ class Server:
                 device = self._accounts.authenticate(
                     greeting.token, device_id(key), any_age=any_age
                 )
-                stranger.admit()
+                new.admit()
                 result = await self._carry_out(ask, device, peer)
             if result is not None:
                 peer.send_text(relay.pack(result))
@@ -107,7 +107,7 @@ class Server:
         if ask.verb == "request_code":
             return await self._accounts.request_code(ask.email, its_id, source)
         credentials = await self._accounts.verify(ask.email, its_id, ask.code, ask.name)
-        self.switchboard.recheck(its_id)
+        self.router.recheck(its_id)
         return credentials
 
     async def _carry_out(self, ask: relay.Ask, device: Device, peer: WebSocket) -> object:
@@ -119,20 +119,20 @@ class Server:
         if ask.verb in ("logout", "remove_device"):
             target = device.id if ask.verb == "logout" else ask.device
             removed = await self._accounts.revoke(target, device.email)
-            self.switchboard.recheck(removed)
+            self.router.recheck(removed)
             return DeviceRemoved(device_id=removed)
-        with self.switchboard.line(device, peer) as line:
-            line.sheds = ask.sheds
+        with self.router.connected(device, peer) as connection:
+            connection.sheds = ask.sheds
             if ask.verb == "listen":
-                await self.switchboard.listen(line)
+                await self.router.listen(connection)
             elif ask.verb == "offer":
-                await self.switchboard.offer(line, ask.code)
+                await self.router.offer(connection, ask.code)
             elif ask.verb == "dial":
-                await self.switchboard.dial(line, ask.device, ask.wait)
+                await self.router.dial(connection, ask.device, ask.wait)
             elif ask.verb == "redeem":
-                await self.switchboard.redeem(line, ask.code)
+                await self.router.redeem(connection, ask.code)
             else:
-                await self.switchboard.accept(line, ask.ticket)
+                await self.router.accept(connection, ask.ticket)
         return None
 
 

@@ -34,8 +34,8 @@ class Job:
         self._earlier = Progress(left_out=[])
         """What the tries before this one put in place."""
         self._latest = Progress(left_out=[])
-        self._heard: float | None = None
-        self._obstacle: str | None = None
+        self._last_heard: float | None = None
+        self._waiting_for: str | None = None
         self.task = tasks.Task(self._run(), watched=True)
         call.caller.revoked.listen(self.cancel)
         self.task.done.listen(lambda: call.caller.revoked.ignore(self.cancel))
@@ -59,7 +59,7 @@ class Job:
             sent=now.sent,
             total_bytes=now.bytes if now.done else now.total_bytes,
             left_out=now.left_out,
-            waiting_for=self._obstacle,
+            waiting_for=self._waiting_for,
             hint=self._hint(now),
         )
 
@@ -76,15 +76,15 @@ class Job:
             except (FrameError, ShapeError) as error:
                 raise Unavailable("bad_reply", f"from the target: {error}; update it") from None
             except ConnectionError:
-                self._obstacle = "the link dropped"
+                self._waiting_for = "the link dropped"
             except StrixError as error:
-                absent = isinstance(error, NodeOffline) and self._heard is not None
+                absent = isinstance(error, NodeOffline) and self._last_heard is not None
                 if not (absent or error.code == "target_busy"):
                     raise
-                self._obstacle = error.message
-            if tasks.now() > (self._heard or started) + COPY_PATIENCE_SECONDS:
+                self._waiting_for = error.message
+            if tasks.now() > (self._last_heard or started) + COPY_PATIENCE_SECONDS:
                 raise Unavailable(
-                    "copy_stalled", f"{self._obstacle}; the same copy goes on where this stopped"
+                    "copy_stalled", f"{self._waiting_for}; the same copy goes on where this stopped"
                 )
             await tasks.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE)
@@ -111,10 +111,10 @@ class Job:
         """The source's errors come this way too: the receiver passes them on."""
         while not self._latest.done:
             message = await target.receive()
-            self._heard = tasks.now()
+            self._last_heard = tasks.now()
             if "progress" in message:
                 self._earlier, self._latest = earlier, from_json(Progress, message["progress"])
-                self._obstacle = None
+                self._waiting_for = None
             else:
                 source.send(message)
                 with contextlib.suppress(BrokenPipeError):

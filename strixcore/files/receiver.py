@@ -12,7 +12,6 @@ from ..errors import BadRequest, Unavailable
 from ..shapes import JsonObject, from_json, to_json
 from ..wire import frames
 from .draft import Draft, DraftBusy, draft_name
-from .end import CHUNK_BYTES, End, Steps, hash_start
 from .messages import (
     BATCH_ENTRIES,
     BATCHES_AHEAD,
@@ -27,13 +26,14 @@ from .messages import (
 )
 from .replacements import Replacement, Replacements
 from .tree import Tree, open_entry, set_mode, set_time, status
+from .worker import CHUNK_BYTES, Steps, Worker, hash_start
 
 _REPORT_SECONDS = 0.1
 # Another machine does not get to make a program setuid here.
 _FILE_MODE, _FOLDER_MODE = 0o777, 0o3777
 
 
-class Receiver(End):
+class Receiver(Worker):
     def __init__(self, path: str, label: str = "", *, overwrite: bool = False) -> None:
         super().__init__(path, label)
         self.progress = Progress(left_out=[])

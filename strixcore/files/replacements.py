@@ -17,8 +17,8 @@ from dataclasses import dataclass
 from .. import jsontext
 from ..shapes import ShapeError, from_json, to_json
 from .draft import Draft, DraftBusy, draft_name
-from .end import Steps
 from .tree import Tree, set_time, status
+from .worker import Steps
 
 # No file has a slash in its name, so this draft is nobody else's. The number is its format.
 _JOURNAL = b"/replacements-1"

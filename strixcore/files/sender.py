@@ -14,7 +14,6 @@ from ..errors import BadRequest, Unavailable
 from ..shapes import from_json, to_json
 from ..wire import frames
 from .draft import is_draft_name
-from .end import CHUNK_BYTES, End, Steps, absolute, hash_start
 from .messages import (
     BATCH_ENTRIES,
     BATCHES_AHEAD,
@@ -28,9 +27,10 @@ from .messages import (
     to_wire,
 )
 from .tree import Tree, open_entry
+from .worker import CHUNK_BYTES, Steps, Worker, absolute, hash_start
 
 
-class Sender(End):
+class Sender(Worker):
     def __init__(
         self, path: str, label: str = "", *, after: str | None = None, target: str | None = None
     ) -> None:

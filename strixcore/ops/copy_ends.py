@@ -16,11 +16,11 @@ class Send(OnMachine[None]):
     target: str | None = arg("Where the copy goes, if that is on this machine.", default=None)
 
     async def run(self, call: Call) -> None:
-        from ..files.end import converse
         from ..files.sender import Sender
+        from ..files.worker import run_worker
 
         sender = Sender(self.path, self.label, after=self.after, target=self.target)
-        await converse(sender, call.channel)
+        await run_worker(sender, call.channel)
 
 
 @operation("files_receive", access=Access.WRITE, streams=True, changes=False)
@@ -32,7 +32,7 @@ class Receive(OnMachine[None]):
     overwrite: bool = arg("", default=False)
 
     async def run(self, call: Call) -> None:
-        from ..files.end import converse
         from ..files.receiver import Receiver
+        from ..files.worker import run_worker
 
-        await converse(Receiver(self.path, self.label, overwrite=self.overwrite), call.channel)
+        await run_worker(Receiver(self.path, self.label, overwrite=self.overwrite), call.channel)

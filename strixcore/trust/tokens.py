@@ -84,5 +84,5 @@ class Entitlement(_Signed):
 
 
 def may_pair(email: str, plan: Plan, other_email: str, other_plan: Plan) -> bool:
-    """Devices of two accounts may meet only if one of the accounts is on Team."""
+    """Devices of two accounts may connect only if one of the accounts is on Team."""
     return email == other_email or "team" in (plan, other_plan)

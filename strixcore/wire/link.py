@@ -7,7 +7,7 @@ from collections.abc import Callable
 from .. import tasks
 from ..errors import Unavailable
 from ..limits import KIB, LINK_STREAMS
-from .multiplexer import Lane, Multiplexer
+from .multiplexer import Multiplexer, StreamState
 from .stream import ByteStream
 from .timing import Timing
 
@@ -28,7 +28,7 @@ class Link:
         self._pipe = pipe
         self._timing = timing
         self._accept = accept
-        self._streams: dict[Lane, LinkStream] = {}
+        self._streams: dict[StreamState, LinkStream] = {}
         self._has_output = tasks.Signal()
 
     async def run(self, received: bytes = b"") -> None:
@@ -42,13 +42,13 @@ class Link:
             self.close("the connection was closed")
 
     def open(self) -> LinkStream:
-        if len(self.multiplexer.lanes) >= LINK_STREAMS:
+        if len(self.multiplexer.states) >= LINK_STREAMS:
             raise Unavailable(
                 "too_many_streams",
                 f"a node serves {LINK_STREAMS:,} calls and connections at once; let some end",
             )
-        lane = self.multiplexer.open()
-        stream = self._streams[lane] = LinkStream(self, lane)
+        state = self.multiplexer.open()
+        stream = self._streams[state] = LinkStream(self, state)
         if self.closed.fired:
             self.multiplexer.cut()
         self.settle()
@@ -65,15 +65,15 @@ class Link:
 
     def settle(self) -> None:
         """Wake whoever the multiplexer's last moves concern."""
-        for lane in self.multiplexer.lanes_changed():
-            stream = self._streams.get(lane)
+        for state in self.multiplexer.take_changed():
+            stream = self._streams.get(state)
             if stream is None:
-                stream = self._streams[lane] = LinkStream(self, lane)
+                stream = self._streams[state] = LinkStream(self, state)
                 if self._accept:
                     self._accept(stream)
-            if lane.gone:
-                del self._streams[lane]
-            if lane.gone or lane.ended:
+            if state.gone:
+                del self._streams[state]
+            if state.gone or state.ended:
                 stream.hung_up.fire()
             stream.changed.fire()
         if self.multiplexer.has_data_to_send():
@@ -108,45 +108,45 @@ class Link:
 class LinkStream:
     """One numbered stream. A drop of the link resets it."""
 
-    __slots__ = ("_lane", "_link", "_multiplexer", "changed", "hung_up")
+    __slots__ = ("_link", "_multiplexer", "_state", "changed", "hung_up")
 
-    def __init__(self, link: Link, lane: Lane) -> None:
+    def __init__(self, link: Link, state: StreamState) -> None:
         self.hung_up = tasks.Latch()
         self.changed = tasks.Signal()
         self._link = link
         self._multiplexer = link.multiplexer
-        self._lane = lane
+        self._state = state
 
     async def read(self) -> bytes:
-        lane = self._lane
-        while not lane.inbox and not self.hung_up.fired:
+        state = self._state
+        while not state.inbox and not self.hung_up.fired:
             await tasks.wait(self.changed)
-        data = self._multiplexer.read(lane, tasks.now())
-        if not data and not lane.ended:
+        data = self._multiplexer.read(state, tasks.now())
+        if not data and not state.ended:
             raise ConnectionResetError(self._link.cause or "the stream was reset")
         self._link.settle()
         return data
 
     def write(self, data: bytes) -> None:
-        self._multiplexer.write(self._lane, data)
+        self._multiplexer.write(self._state, data)
         self._link.settle()
 
     async def drain(self) -> None:
-        while self._lane.unsent > _QUEUED_BYTES:
+        while self._state.unsent > _QUEUED_BYTES:
             await tasks.wait(self.changed)
-        if self._lane.gone:
+        if self._state.gone:
             raise BrokenPipeError(self._link.cause or "the stream was closed")
 
     def write_eof(self) -> None:
-        self._multiplexer.end(self._lane)
+        self._multiplexer.end(self._state)
         self._link.settle()
 
     def close(self) -> None:
-        self._multiplexer.close(self._lane)
+        self._multiplexer.close(self._state)
         self._link.settle()
         self.hung_up.fire()
         self.changed.fire()
 
     def abort(self) -> None:
-        self._multiplexer.reset(self._lane)
+        self._multiplexer.reset(self._state)
         self._link.settle()

@@ -41,7 +41,7 @@ class Kind(enum.IntEnum):
     PONG = 8
 
 
-class Lane:
+class StreamState:
     """One stream's state. The multiplexer changes it, and others only look."""
 
     def __init__(self, number: int) -> None:
@@ -65,7 +65,7 @@ class Lane:
 
 class Multiplexer:
     def __init__(self, *, opens: bool) -> None:
-        self.lanes: dict[int, Lane] = {}
+        self.states: dict[int, StreamState] = {}
         self.round_trip: float | None = None
         self._opens = opens
         self._last_number = 0
@@ -74,60 +74,60 @@ class Multiplexer:
         self._control: list[bytes] = []
         self._pong = b""
         self._ping = (0, 0.0)
-        self._sendable: dict[Lane, None] = {}
-        self._changed: dict[Lane, None] = {}
+        self._sendable: dict[StreamState, None] = {}
+        self._changed: dict[StreamState, None] = {}
         self._partial_header = b""
         self._body_left = 0
         self._body_number = 0
 
-    def open(self) -> Lane:
+    def open(self) -> StreamState:
         self._last_number += 1
-        lane = self.lanes[self._last_number] = Lane(self._last_number)
-        self._tell(Kind.OPEN, lane.number)
-        return lane
+        state = self.states[self._last_number] = StreamState(self._last_number)
+        self._tell(Kind.OPEN, state.number)
+        return state
 
-    def write(self, lane: Lane, data: bytes) -> None:
-        if data and not lane.gone and lane.last_word is None:
-            lane.outbox.append(memoryview(data))
-            lane.unsent += len(data)
-            self._offer(lane)
+    def write(self, state: StreamState, data: bytes) -> None:
+        if data and not state.gone and state.last_word is None:
+            state.outbox.append(memoryview(data))
+            state.unsent += len(data)
+            self._offer(state)
 
-    def read(self, lane: Lane, now: float) -> bytes:
+    def read(self, state: StreamState, now: float) -> bytes:
         """Take what has come, which lets the peer send more."""
-        data = b"".join(lane.inbox)
-        lane.inbox.clear()
-        if data and not (lane.ended or lane.gone):
-            self._grow(lane, len(data), now)
-            self._grant(lane)
+        data = b"".join(state.inbox)
+        state.inbox.clear()
+        if data and not (state.ended or state.gone):
+            self._grow(state, len(data), now)
+            self._grant(state)
         return data
 
-    def end(self, lane: Lane) -> None:
-        if not lane.gone and lane.last_word is None:
-            lane.last_word = Kind.END
-            self._offer(lane)
+    def end(self, state: StreamState) -> None:
+        if not state.gone and state.last_word is None:
+            state.last_word = Kind.END
+            self._offer(state)
 
-    def close(self, lane: Lane) -> None:
-        lane.inbox.clear()
-        if not lane.gone:
-            lane.last_word = Kind.CLOSE
-            self._grant(lane)
-            self._offer(lane)
+    def close(self, state: StreamState) -> None:
+        state.inbox.clear()
+        if not state.gone:
+            state.last_word = Kind.CLOSE
+            self._grant(state)
+            self._offer(state)
 
-    def reset(self, lane: Lane) -> None:
-        if not lane.gone:
-            self._tell(Kind.RESET, lane.number)
-            self._forget(lane)
+    def reset(self, state: StreamState) -> None:
+        if not state.gone:
+            self._tell(Kind.RESET, state.number)
+            self._forget(state)
 
     def cut(self) -> None:
         """The pipe has gone, and every stream with it."""
-        for lane in list(self.lanes.values()):
-            self._forget(lane)
+        for state in list(self.states.values()):
+            self._forget(state)
 
     def ping(self, now: float) -> None:
         self._ping = (self._ping[0] + 1, now)
         self._tell(Kind.PING, self._ping[0])
 
-    def lanes_changed(self) -> list[Lane]:
+    def take_changed(self) -> list[StreamState]:
         """Those that the peer opened, or that have news for a reader or a writer."""
         changed, self._changed = self._changed, {}
         return list(changed)
@@ -140,8 +140,8 @@ class Multiplexer:
         batch: list[bytes | memoryview] = [*self._control, self._pong]
         self._control, self._pong = [], b""
         size = 0
-        for lane in [lane for lane in self._sendable if lane.unsent <= _SMALL_BYTES]:
-            size += self._take_turn(lane, batch)
+        for state in [state for state in self._sendable if state.unsent <= _SMALL_BYTES]:
+            size += self._take_turn(state, batch)
         while self._sendable and size < _BATCH_BYTES:
             size += self._take_turn(next(iter(self._sendable)), batch)
         return b"".join(batch)
@@ -180,8 +180,8 @@ class Multiplexer:
             if value > LARGEST_BODY:
                 raise FrameError("a link frame is too long")
             self._body_number, self._body_left = number, value
-        elif lane := self.lanes.get(number):
-            self._receive_news(lane, kind, value)
+        elif state := self.states.get(number):
+            self._receive_news(state, kind, value)
 
     def _receive_open(self, number: int) -> None:
         if self._opens:
@@ -189,92 +189,92 @@ class Multiplexer:
         if number <= self._last_number:
             raise FrameError("a stream's number was used again")
         # The hub may already have let go of streams whose last bytes we still hold.
-        if len(self.lanes) >= 2 * LINK_STREAMS:
+        if len(self.states) >= 2 * LINK_STREAMS:
             raise FrameError("too many streams")
         self._last_number = number
-        lane = self.lanes[number] = Lane(number)
-        self._changed[lane] = None
+        state = self.states[number] = StreamState(number)
+        self._changed[state] = None
 
-    def _receive_news(self, lane: Lane, kind: int, value: int) -> None:
-        self._changed[lane] = None
+    def _receive_news(self, state: StreamState, kind: int, value: int) -> None:
+        self._changed[state] = None
         if kind == Kind.WINDOW:
-            lane.credit += value
-            if lane.unsent:
-                self._offer(lane)
+            state.credit += value
+            if state.unsent:
+                self._offer(state)
             return
-        lane.ended = lane.ended or kind != Kind.RESET
+        state.ended = state.ended or kind != Kind.RESET
         if kind != Kind.END:
-            self._forget(lane)
+            self._forget(state)
 
     def _receive_body(self, piece: bytes) -> None:
-        lane = self.lanes.get(self._body_number)
-        if lane is None:
+        state = self.states.get(self._body_number)
+        if state is None:
             return
-        lane.room -= len(piece)
-        if lane.room < 0 or lane.ended:
+        state.room -= len(piece)
+        if state.room < 0 or state.ended:
             raise FrameError("data came past a stream's window or its end")
-        if lane.last_word is Kind.CLOSE:
+        if state.last_word is Kind.CLOSE:
             # The peer may have to finish writing before it reads what we still have to send.
-            self._grant(lane)
+            self._grant(state)
         else:
-            lane.inbox.append(piece)
-            self._changed[lane] = None
+            state.inbox.append(piece)
+            self._changed[state] = None
 
-    def _grow(self, lane: Lane, taken: int, now: float) -> None:
+    def _grow(self, state: StreamState, taken: int, now: float) -> None:
         """A window that is used up within two round trips is what holds the stream back."""
-        if lane.lap_started is None:
-            lane.lap_started = now
+        if state.lap_started is None:
+            state.lap_started = now
             return
-        lane.lap_bytes += taken
-        if lane.lap_bytes < lane.window:
+        state.lap_bytes += taken
+        if state.lap_bytes < state.window:
             return
-        if now - lane.lap_started < 2 * max(self._shortest_trip or 0, _SHORTEST_ROUND_TRIP):
-            more = min(lane.window, LARGEST_WINDOW - lane.window, self._growth_left)
-            lane.window += more
+        if now - state.lap_started < 2 * max(self._shortest_trip or 0, _SHORTEST_ROUND_TRIP):
+            more = min(state.window, LARGEST_WINDOW - state.window, self._growth_left)
+            state.window += more
             self._growth_left -= more
-        lane.lap_started, lane.lap_bytes = now, 0
+        state.lap_started, state.lap_bytes = now, 0
 
-    def _grant(self, lane: Lane) -> None:
-        used = lane.window - lane.room
-        if used >= lane.window // 4:
-            lane.room = lane.window
-            self._tell(Kind.WINDOW, lane.number, used)
+    def _grant(self, state: StreamState) -> None:
+        used = state.window - state.room
+        if used >= state.window // 4:
+            state.room = state.window
+            self._tell(Kind.WINDOW, state.number, used)
 
-    def _offer(self, lane: Lane) -> None:
-        if lane.credit if lane.unsent else lane.last_word:
-            self._sendable[lane] = None
+    def _offer(self, state: StreamState) -> None:
+        if state.credit if state.unsent else state.last_word:
+            self._sendable[state] = None
 
-    def _take_turn(self, lane: Lane, batch: list[bytes | memoryview]) -> int:
-        del self._sendable[lane]
-        self._changed[lane] = None
-        size = left = min(lane.unsent, lane.credit, LARGEST_BODY)
+    def _take_turn(self, state: StreamState, batch: list[bytes | memoryview]) -> int:
+        del self._sendable[state]
+        self._changed[state] = None
+        size = left = min(state.unsent, state.credit, LARGEST_BODY)
         if size:
-            batch.append(HEADER.pack(Kind.DATA, lane.number, size))
+            batch.append(HEADER.pack(Kind.DATA, state.number, size))
         while left:
-            piece = lane.outbox.popleft()
+            piece = state.outbox.popleft()
             if len(piece) > left:
-                lane.outbox.appendleft(piece[left:])
+                state.outbox.appendleft(piece[left:])
                 piece = piece[:left]
             batch.append(piece)
             left -= len(piece)
-        lane.unsent -= size
-        lane.credit -= size
-        if lane.unsent:
-            self._offer(lane)
-        elif lane.last_word:
-            batch.append(HEADER.pack(lane.last_word, lane.number, 0))
-            if lane.last_word is Kind.CLOSE:
-                self._forget(lane)
+        state.unsent -= size
+        state.credit -= size
+        if state.unsent:
+            self._offer(state)
+        elif state.last_word:
+            batch.append(HEADER.pack(state.last_word, state.number, 0))
+            if state.last_word is Kind.CLOSE:
+                self._forget(state)
         return size
 
     def _tell(self, kind: Kind, number: int, value: int = 0) -> None:
         self._control.append(HEADER.pack(kind, number, value))
 
-    def _forget(self, lane: Lane) -> None:
-        del self.lanes[lane.number]
-        self._sendable.pop(lane, None)
-        self._growth_left += lane.window - FIRST_WINDOW
-        self._changed[lane] = None
-        lane.gone = True
-        lane.outbox.clear()
-        lane.unsent = 0
+    def _forget(self, state: StreamState) -> None:
+        del self.states[state.number]
+        self._sendable.pop(state, None)
+        self._growth_left += state.window - FIRST_WINDOW
+        self._changed[state] = None
+        state.gone = True
+        state.outbox.clear()
+        state.unsent = 0

@@ -7,9 +7,9 @@ listened at or dialled, so a balancer that hashes the path brings both ends to o
     device -> relay    Greeting, signed over the hello's challenge
     relay  -> device   the result, or {"error": ...}
 
-After `listen` or `offer` the relay sends a `Ring` for each caller, and echoes each `{}` that the
-device sends to keep the line alive. After `dial`, `redeem` or `accept` the result is `Joined`, and
-then it passes bytes.
+After `listen` or `offer` the relay sends an `Incoming` for each dial, and echoes each `{}` that
+the device sends to keep the connection alive. After `dial`, `redeem` or `accept` the result is
+`Joined`, and then it passes bytes.
 """
 
 from __future__ import annotations
@@ -93,9 +93,9 @@ class Credentials:
 
 
 @dataclass(frozen=True)
-class Ring:
+class Incoming:
     ticket: str = ""
-    """What to `accept`. Without one, the message only keeps the line alive."""
+    """What to `accept`. Without one, the message only keeps the connection alive."""
 
 
 @dataclass(frozen=True)

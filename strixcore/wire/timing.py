@@ -1,4 +1,4 @@
-"""How patient a link is. Every figure is in seconds."""
+"""A link's timeouts and pauses. Every figure is in seconds."""
 
 from __future__ import annotations
 

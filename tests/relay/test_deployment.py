@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from strix_frontends.daemon.relaying import exchange, meeting
+from strix_frontends.daemon.relaying import exchange, peer_streams
 from tests.support.certificates import loopback_certificate
 from tests.support.conditions import need
 from tests.support.relay import Relay, answers, device, on_loop, present, read_all, refused
@@ -86,7 +86,7 @@ async def test_devices_meet_behind_haproxy_and_come_back_after_a_restart(proxied
 
     async with present(node, send_back):
         for _ in range(2):
-            stream = await meeting.dial(hub, node.identity.id, wait=25, for_tls=True)
+            stream = await peer_streams.dial(hub, node.identity.id, wait=25, for_tls=True)
             stream.write(data)
             stream.write_eof()
             assert await read_all(stream) == data
@@ -130,6 +130,6 @@ async def test_an_earlier_versions_relay_still_knows_its_devices(kept, tmp_path)
         for account in (hub, node):
             await account.renew()
         async with present(node):
-            assert await answers(await meeting.dial(hub, node.identity.id))
+            assert await answers(await peer_streams.dial(hub, node.identity.id))
         with refused("token_revoked"):
             await lost.renew()

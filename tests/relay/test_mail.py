@@ -62,7 +62,7 @@ def serve(tmp_path, monkeypatch):
         yield start
 
 
-def courier(url):
+def code_sender(url):
     return mail.Smtp(url, "Strix <strix@example.com>", ["*"])
 
 
@@ -76,7 +76,7 @@ def courier(url):
 @on_loop
 async def test_the_code_arrives_in_each_mode(serve, mode, login):
     url, inbox = serve(mode, login)
-    await courier(url).deliver(ME, "093-532")
+    await code_sender(url).deliver(ME, "093-532")
     ((envelope, encrypted, logged_in),) = inbox
     assert (envelope.mail_from, envelope.rcpt_tos) == ("strix@example.com", [ME])
     assert "093-532" in email.message_from_bytes(envelope.content).get_payload()
@@ -92,7 +92,7 @@ async def test_a_wrong_certificate_or_password_sends_nothing(
     url, inbox = serve(mode, "post%40example.com@")
     monkeypatch.setenv(spoilt, "something-else")
     with refused("mail_failed"):
-        await courier(url).deliver(ME, "093-532")
+        await code_sender(url).deliver(ME, "093-532")
     assert not inbox
     (logged,) = (record.message for record in caplog.records if record.name == mail.__name__)
     assert re.search("CERTIFICATE_VERIFY_FAILED|credentials invalid", logged)
@@ -103,14 +103,14 @@ async def test_beyond_loopback_a_server_without_starttls_gets_nothing(serve, mon
     url, inbox = serve("plain")
     monkeypatch.setattr(mail, "is_loopback", lambda host: False)
     with refused("mail_failed"):
-        await courier(url).deliver(ME, "093-532")
+        await code_sender(url).deliver(ME, "093-532")
     assert not inbox
 
 
 @pytest.mark.parametrize("url", ["mail.example.com", "http://m:25", "smtp://u:pw@m", "smtp://u@m"])
 def test_a_bad_url_or_a_misplaced_password_is_refused_at_the_start(url):
     with refused("bad_smtp") as caught:
-        courier(url)
+        code_sender(url)
     assert ":pw" not in caught.value.message
 
 
@@ -134,6 +134,6 @@ async def test_a_relay_mails_allowed_addresses_and_prints_no_code(serve, tmp_pat
 @on_loop
 async def test_a_mail_server_that_hangs_holds_up_nobody_else(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        smtp = courier(f"smtp://127.0.0.1:{silent.getsockname()[1]}")
+        smtp = code_sender(f"smtp://127.0.0.1:{silent.getsockname()[1]}")
         with refused("mail_busy"):
             await mail.tasks.gather(smtp.deliver(ME, "093-532") for _ in range(9))

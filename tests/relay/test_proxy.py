@@ -5,7 +5,7 @@ import contextlib
 
 import pytest
 
-from strix_frontends.daemon.relaying import meeting
+from strix_frontends.daemon.relaying import peer_streams
 from strix_frontends.runtime import dialling, sockets
 from strix_frontends.runtime.websocket import read_response_head
 from strixcore.wire.stream import splice
@@ -61,7 +61,7 @@ async def test_devices_sign_in_and_meet_through_it(relay, tmp_path, monkeypatch,
         for account in (hub, node):
             await relay.sign_in(account, email, by_name(relay))
         async with present(node):
-            assert await answers(await meeting.dial(hub, node.identity.id))
+            assert await answers(await peer_streams.dial(hub, node.identity.id))
     assert set(seen) == {f"CONNECT {NAME}:{relay.port} HTTP/1.1"}
 
 

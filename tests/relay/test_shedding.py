@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from strix_frontends.daemon.relaying import meeting
+from strix_frontends.daemon.relaying import peer_streams
 from strixcore import codec, tasks
 from strixcore.trust import pinning
 from tests.support.proxy import Proxy
@@ -20,7 +20,7 @@ async def secured(hub, node, serve, *, for_tls=True):
         await serve((await pinning.accept(stream, node.identity, hub.identity.id.__eq__)).stream)
 
     async with present(node, accept):
-        raw = await meeting.dial(hub, node.identity.id, for_tls=for_tls)
+        raw = await peer_streams.dial(hub, node.identity.id, for_tls=for_tls)
         yield (await pinning.connect(raw, hub.identity, node.identity.id)).stream
 
 
@@ -50,7 +50,9 @@ async def test_records_pass_untouched_only_if_both_ends_can_shed(
         hub, at_hub = await watched_device(relay, tmp_path / "hub", email, near)
         node, at_node = await watched_device(relay, tmp_path / "node", email, far)
         if not node_can:
-            monkeypatch.setattr(meeting, "_reaches_relay_itself", lambda account: account is hub)
+            monkeypatch.setattr(
+                peer_streams, "_reaches_relay_itself", lambda account: account is hub
+            )
         async with secured(hub, node, echo, for_tls=for_tls) as stream:
             stream.write(DATA)
             received = b""

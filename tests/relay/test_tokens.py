@@ -6,7 +6,8 @@ import time
 
 import pytest
 
-from strix_frontends.daemon.relaying import meeting, settings
+from strix_frontends.daemon.relaying import peer_streams
+from strix_frontends.daemon.relaying.account import editing_settings
 from strix_frontends.daemon.relaying.exchange import exchange
 from strixcore import tasks
 from strixcore.trust.identity import Identity
@@ -33,7 +34,7 @@ def aged(relay, account, hours):
 
 
 def store(account, token):
-    with settings.editing(account.identity.path.with_suffix(".json")) as stored:
+    with editing_settings(account.identity.path.with_suffix(".json")) as stored:
         stored.token = token
 
 
@@ -76,7 +77,7 @@ async def test_a_machine_that_was_off_for_a_month_renews_and_goes_on(relay, tmp_
     hub, node = await relay.devices(tmp_path, 2)
     store(hub, aged(relay, hub, 30 * 24))
     async with present(node):
-        await meeting.dial(hub, node.identity.id)
+        await peer_streams.dial(hub, node.identity.id)
     assert claims(relay, hub).issued_at > time.time() - HOUR
 
 

@@ -150,7 +150,7 @@ class World:
             self.tally[outcome] += 1
         for end in (self.hub, self.node):
             assert not end.link.closed.fired, "the link did not come back"
-            assert not end.link.multiplexer.lanes, "a stream was left behind"
+            assert not end.link.multiplexer.states, "a stream was left behind"
             end.kill()
         await tasks.sleep(1)
         return self.tally

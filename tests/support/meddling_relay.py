@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from strix_frontends.cli import strix_relay
-from strix_frontends.relay import switchboard
+from strix_frontends.relay import router
 from strixcore import tasks
 from strixcore.errors import StrixError
 from strixcore.trust import pinning
@@ -86,12 +86,12 @@ async def meddle(hub, node):
     append("outcomes", f"{mode} {outcome}\n".encode())
 
 
-async def dial(self, line, device_id, wait, honest=switchboard.Switchboard.dial):
+async def dial(self, connection, device_id, wait, honest=router.Router.dial):
     """`FOLDER/DEVICE-ID` names another device to ring in that one's place."""
-    await honest(self, line, setting(device_id) or device_id, wait)
+    await honest(self, connection, setting(device_id) or device_id, wait)
 
 
 if __name__ == "__main__":
-    switchboard.splice, switchboard.Switchboard.dial = meddle, dial
+    router.splice, router.Router.dial = meddle, dial
     del sys.argv[1]
     sys.exit(strix_relay.main())

@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from strix_frontends.daemon.tunnels.dialler import SocketDialler
+from strix_frontends.daemon.tunnels.endpoints import SocketDialler
 from strix_frontends.runtime import loop
 from strixcore import tasks
 from strixcore.endpoints import Address

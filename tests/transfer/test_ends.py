@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from strixcore.errors import StrixError
 from strixcore.files.draft import draft_name
-from strixcore.files.end import CHUNK_BYTES
 from strixcore.files.messages import BATCH_ENTRIES, BATCHES_AHEAD
 from strixcore.files.receiver import Receiver
 from strixcore.files.sender import Sender
+from strixcore.files.worker import CHUNK_BYTES
 from strixcore.wire import frames
 from tests.support.relay import refused
 from tests.support.trees import describe, drafts, write_noise, write_tree
@@ -42,7 +42,7 @@ def copy(source, target, *, overwrite=False, after=None, cut=None, alter=lambda 
 def feed(receiver, data):
     receiver.receive_data(data)
     said = b""
-    while not (receiver.starved or receiver.finished):
+    while not (receiver.wants_data or receiver.finished):
         said += receiver.advance()
     return said
 

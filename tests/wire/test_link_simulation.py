@@ -28,8 +28,8 @@ def test_the_simulation_catches_a_cut_stream_that_ends_cleanly(monkeypatch):
     cut = Multiplexer.cut
 
     def cut_as_if_ended(self):
-        for lane in self.lanes.values():
-            lane.ended = True
+        for state in self.states.values():
+            state.ended = True
         cut(self)
 
     monkeypatch.setattr(Multiplexer, "cut", cut_as_if_ended)

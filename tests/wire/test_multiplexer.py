@@ -21,23 +21,23 @@ def frame(kind, number, value=0):
 )
 def test_each_stream_gets_its_own_bytes_however_the_pipe_is_split(writes, sizes):
     hub, node = Multiplexer(opens=True), Multiplexer(opens=False)
-    lanes = [hub.open() for _ in range(3)]
-    sent, received = ({lane.number: b"" for lane in lanes} for _ in range(2))
+    states = [hub.open() for _ in range(3)]
+    sent, received = ({state.number: b"" for state in states} for _ in range(2))
     for index, data, times in writes:
-        hub.write(lanes[index], data * times)
-        sent[lanes[index].number] += data * times
-    for lane in lanes:
-        hub.end(lane)
+        hub.write(states[index], data * times)
+        sent[states[index].number] += data * times
+    for state in states:
+        hub.end(state)
     steps = itertools.cycle([*sizes, 9_000])
     while data := hub.data_to_send():
         while data:
             node.receive_data(data[: (size := next(steps))], 0)
             data = data[size:]
-        for lane in node.lanes_changed():
-            received[lane.number] += node.read(lane, 0)
+        for state in node.take_changed():
+            received[state.number] += node.read(state, 0)
         hub.receive_data(node.data_to_send(), 0)
     assert received == sent
-    assert all(lane.ended for lane in node.lanes.values())
+    assert all(state.ended for state in node.states.values())
 
 
 plausible = st.builds(
@@ -56,7 +56,7 @@ def test_frames_in_any_order_and_noise_are_refused_or_held_within_the_window(pie
         for piece in pieces:
             end.receive_data(piece, 0)
             end.data_to_send()
-    assert all(sum(map(len, lane.inbox)) <= FIRST_WINDOW for lane in end.lanes.values())
+    assert all(sum(map(len, state.inbox)) <= FIRST_WINDOW for state in end.states.values())
 
 
 @pytest.mark.parametrize(

@@ -16,8 +16,7 @@ from strixcore.trust.identity import Identity
 
 from ...daemon.fleet import invitations
 from ...daemon.fleet.peers import Peers
-from ...daemon.relaying import settings
-from ...daemon.relaying.account import Account
+from ...daemon.relaying.account import Account, editing_settings
 from ...daemon.relaying.address import RelayAddress
 from ...runtime import loop
 from .. import display
@@ -33,7 +32,7 @@ def initialise(cli: Invocation) -> None:
     if cli.args.relay is not None:
         _confirm_relay(cli, account, cli.args.relay)
         account.set_relay(cli.args.relay)
-    with settings.editing(_settings_path()):
+    with editing_settings(_settings_path()):
         pass
     ask_if_running("strixd_reload")
     if account.relay and not (account.signed_in or cli.args.no_account):

@@ -15,7 +15,7 @@ from strixcore.errors import StrixError, Unavailable
 from strixcore.home import locate
 from strixcore.shapes import JsonObject
 
-from ...daemon.fleet import roster
+from ...daemon.fleet.peers import load_nodes
 from .. import display
 from ..invocation import ERROR, OK, Invocation
 from ..parser import Parser, UsageError
@@ -90,7 +90,7 @@ def _send(cli: Invocation, node: JsonObject, bundle: Path) -> str:
     if node["online"]:
         return remote.update_over_link(cli, node["nodeId"], bundle)
     # A node may be offline just because it is too old, or broken, and ssh still gets there.
-    records = roster.load(Path(locate(), "hub/nodes.json"))
+    records = load_nodes(Path(locate(), "hub/nodes.json"))
     route = next((each.ssh for each in records if each.node_id == node["nodeId"]), None)
     # A --remote-command may lead to another user or home than the login's.
     if route and len(shlex.split(route.remote_command)) == 1:

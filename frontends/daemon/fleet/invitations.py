@@ -80,7 +80,7 @@ class Invitations:
             older.outcome = Unavailable("code_replaced", "a newer code was made for this name")
             older.withdrawn.fire()
         invited = self._invited[name] = _Invited(offer, caller, until or tasks.Latch())
-        tasks.Task(self._see_through(name, invited))
+        tasks.Task(self._await_pairing(name, invited))
         return Invitation(
             name=name,
             code=str(offer.code),
@@ -103,14 +103,16 @@ class Invitations:
             raise invited.outcome
         return invited.outcome
 
-    async def _see_through(self, name: str, invited: _Invited) -> None:
+    async def _await_pairing(self, name: str, invited: _Invited) -> None:
         """The audit log hears how each code ended, under the name of whoever asked for it."""
         record = partial(self._auditor.record_change, invited.caller, "nodes_pair", {"name": name})
         try:
             with contextlib.ExitStack() as conditions:
                 for end in (invited.withdrawn, invited.until, invited.caller.revoked):
                     conditions.enter_context(tasks.unless(end, _Withdrawn))
-                node = invited.outcome = await self._welcome(name, await invited.offer.paired())
+                node = invited.outcome = await self._finish_pairing(
+                    name, await invited.offer.paired()
+                )
             record(node_id=node.node_id)
         except _Withdrawn:
             assert isinstance(invited.outcome, StrixError)
@@ -124,7 +126,7 @@ class Invitations:
             # Whoever asked for the code may not be waiting yet.
             tasks.call_later(_CLOSING_SECONDS, lambda: self._forget(name, invited))
 
-    async def _welcome(self, name: str, paired: pairing.Paired) -> RemoteNode:
+    async def _finish_pairing(self, name: str, paired: pairing.Paired) -> RemoteNode:
         with contextlib.closing(paired.channel.stream), _closing_steps("node"):
             paired.channel.send({"name": self._hub_name})
             await paired.channel.receive()

@@ -1,4 +1,4 @@
-"""`peers.json`: the hubs that may use this node. Nothing else grants a shell."""
+"""Who is paired: a node's hubs in `peers.json`, and a hub's nodes in `nodes.json`."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from pathlib import Path
 from strixcore import clock, stored
 from strixcore.errors import BadRequest, NotFound
 from strixcore.limits import NODE_NAME_CHARS
+from strixcore.results.nodes import SshRoute
 
 _DEVICE_ID = re.compile("[a-z2-7]{26}")
 
@@ -24,18 +25,21 @@ class Peer:
 
 
 @dataclass(frozen=True)
-class _File:
+class _PeersFile:
     peers: list[Peer] = field(default_factory=list)
 
 
 class Peers:
-    """Every question reads the file, so the `strixd` command and the daemon cannot disagree."""
+    """The hubs that may use this node. Nothing else grants a shell.
+
+    Every question reads the file, so the `strixd` command and the daemon cannot disagree.
+    """
 
     def __init__(self, home: Path) -> None:
         self._path = home / "peers.json"
 
     def all(self) -> list[Peer]:
-        return (stored.load(self._path, _File) or _File()).peers
+        return (stored.load(self._path, _PeersFile) or _PeersFile()).peers
 
     def get(self, hub_id: str) -> Peer | None:
         return next((peer for peer in self.all() if peer.node_id.lower() == hub_id), None)
@@ -73,4 +77,28 @@ class Peers:
         with stored.locked(self._path):
             peers = self.all()
             yield peers
-            stored.save(self._path, _File(peers), mode=0o644)
+            stored.save(self._path, _PeersFile(peers), mode=0o644)
+
+
+@dataclass(kw_only=True)
+class NodeRecord:
+    node_id: str
+    name: str
+    ssh: SshRoute | None = None
+    """Without it, the node is reached through the relay."""
+    version: str | None = None
+    os: str | None = None
+    last_seen: float | None = None
+
+
+@dataclass(frozen=True)
+class _NodesFile:
+    nodes: list[NodeRecord] = field(default_factory=list)
+
+
+def load_nodes(path: Path) -> list[NodeRecord]:
+    return (stored.load(path, _NodesFile) or _NodesFile()).nodes
+
+
+def save_nodes(path: Path, records: list[NodeRecord]) -> None:
+    stored.save(path, _NodesFile(records))

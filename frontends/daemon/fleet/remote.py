@@ -22,7 +22,7 @@ from strixcore.wire.requests import Requests
 from strixcore.wire.stream import ByteStream
 from strixcore.wire.timing import Timing
 
-from .roster import NodeRecord
+from .peers import NodeRecord
 from .ssh_logins import Dials, LoginRefused, Refusals, SshAgent
 
 _LONGEST_CAUSE = 300
@@ -30,7 +30,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class HubEnd:
+class LinkContext:
     """What all of a hub's links have in common."""
 
     identity: Identity
@@ -43,7 +43,7 @@ class HubEnd:
 
 
 class RemoteNode:
-    def __init__(self, record: NodeRecord, hub: HubEnd) -> None:
+    def __init__(self, record: NodeRecord, hub: LinkContext) -> None:
         self.record = record
         self.changed = tasks.Signal()
         self.failed = tasks.Signal()
@@ -55,7 +55,7 @@ class RemoteNode:
         self._node_boot = ""
         self._hello_trip = 0.0
         self._dropped = tasks.now()
-        self._hopeless = False
+        self._fail_at_once = False
         """Whether waiting for the link is pointless."""
         self._wanted = tasks.Signal()
         self._went_silent = False
@@ -95,7 +95,7 @@ class RemoteNode:
         while self._link is None or self._link.closed.fired:
             self.retry_soon()
             deadline = self._dropped + self._hub.timing.grace
-            if self._hopeless or tasks.now() >= deadline:
+            if self._fail_at_once or tasks.now() >= deadline:
                 raise self._offline()
             await tasks.wait(self.changed, self.failed, deadline=deadline)
         return self._link, self._node_boot
@@ -106,12 +106,12 @@ class RemoteNode:
     def ask_for(self) -> None:
         if self._held_back:
             self._refusals.note_request()
-            self._dropped, self._hopeless = tasks.now(), False
+            self._dropped, self._fail_at_once = tasks.now(), False
             self.retry_soon()
 
     def close(self, cause: str) -> None:
         self._linking.cancel()
-        self._hopeless, self._held_back = True, False
+        self._fail_at_once, self._held_back = True, False
         if self._link:
             self._link.close(cause)
         self.last_error = cause
@@ -148,7 +148,7 @@ class RemoteNode:
                 absent = isinstance(error, StrixError) and error.code == "peer_offline"
                 self._note_failure(error)
             pause = timing.pause(tasks.now() - self._dropped)
-            # The relay does the waiting for an absent node, which is thus met as soon as it comes.
+            # The relay does the waiting for an absent node, which is linked as soon as it comes.
             hold = pause if absent else 0
             await tasks.wait(deadline=started + min(pause, timing.retry / 2))
             if not absent:
@@ -166,15 +166,15 @@ class RemoteNode:
             due = refusals.next_try()
             if due is not None and due <= tasks.now() + self._hub.timing.retry:
                 break
-            self._hopeless = True
+            self._fail_at_once = True
             self.failed.fire()
             soonest = min(filter(None, (due, look)), default=None)
             await tasks.wait(self._wanted, agent.heard_of, deadline=soonest)
-        self._dropped, self._hopeless, self._held_back = tasks.now(), False, False
+        self._dropped, self._fail_at_once, self._held_back = tasks.now(), False, False
         await tasks.wait(deadline=due)
 
     async def _secure(self, hold: float) -> ByteStream:
-        """One patient try, for a slow path. Beside it go short ones, for a path that was dead."""
+        """One long try, for a slow path. Beside it go short ones, for a path that was dead."""
         hub, timing = self._hub, self._hub.timing
         pipes: list[ByteStream] = []
         by_ssh = self.record.ssh is not None
@@ -219,7 +219,7 @@ class RemoteNode:
             self.record.last_seen = time.time()
             link = self._link = Link(stream, self._hub.timing)
             link.closed.listen(lambda: self._note_drop(link))
-            self.last_error, self._hopeless = None, False
+            self.last_error, self._fail_at_once = None, False
             self._refusals = Refusals(self._hub.timing)
             _log.info("node %s is online", self.name)
             self._hub.records_changed()
@@ -245,11 +245,11 @@ class RemoteNode:
             self._went_silent = True
         else:
             cause = error.strerror or str(error) or "the connection was cut"
-        # The words may be a stranger's.
+        # The words may be an untrusted peer's.
         cause = "".join(c if c.isprintable() else " " for c in cause[:_LONGEST_CAUSE])
         if cause != self.last_error:
             _log.info("cannot reach node %s: %s", self.name, cause)
-        self.last_error, self._hopeless = cause, isinstance(error, (Forbidden, LoginRefused))
+        self.last_error, self._fail_at_once = cause, isinstance(error, (Forbidden, LoginRefused))
         self.failed.fire()
 
     def _offline(self) -> Unavailable:

@@ -20,8 +20,8 @@ from strixcore.wire.stream import ByteStream
 from ...runtime.streams import PipeStream, SocketStream
 from .ssh_logins import Keys, LoginRefused, SshAgent
 
-_MOST_CHATTER = MIB
-_KEPT_COMPLAINT = 2 * KIB
+_LONGEST_PREAMBLE = MIB
+_KEPT_STDERR = 2 * KIB
 _EXIT_SECONDS = 1
 # ssh exits with 255 whatever went wrong, so only its words tell a refusal from an outage.
 _KEY_REFUSED = re.compile(r".*(Permission denied \(|Too many authentication failures).*")
@@ -33,35 +33,35 @@ async def dial(route: SshRoute, agent: SshAgent) -> ByteStream:
     keys = await agent.keys()
     ssh = _Ssh(route, agent.path)
     try:
-        chatter = bytearray()
+        preamble = bytearray()
         with contextlib.suppress(ConnectionError):
             # strixd says nothing after its mark until we do.
-            while len(chatter) < _MOST_CHATTER and (data := await ssh.stream.read()):
-                chatter += data
-                if chatter.find(STDIO_MARK, -len(data) - len(STDIO_MARK)) >= 0:
+            while len(preamble) < _LONGEST_PREAMBLE and (data := await ssh.stream.read()):
+                preamble += data
+                if preamble.find(STDIO_MARK, -len(data) - len(STDIO_MARK)) >= 0:
                     return ssh.stream
-        raise _failure(await ssh.complaint(), keys)
+        raise _failure(await ssh.errors(), keys)
     except BaseException:
         ssh.stream.abort()
         raise
 
 
-def _failure(complaint: str, keys: Keys) -> Unavailable:
-    """A jump host's refusal comes before ssh's last words."""
-    if found := _KEY_REFUSED.search(complaint):
+def _failure(errors: str, keys: Keys) -> Unavailable:
+    """A jump host's refusal comes before ssh's last lines."""
+    if found := _KEY_REFUSED.search(errors):
         refusal = LoginRefused("ssh_failed", found[0].strip())
         refusal.agent_keys = keys
         return refusal
-    if found := _HOST_REFUSED.search(complaint):
+    if found := _HOST_REFUSED.search(errors):
         return LoginRefused("ssh_failed", found[0].strip())
-    last_words = " ".join(complaint.strip().splitlines()[-2:])
-    return Unavailable("ssh_failed", last_words or "ssh ended before strixd answered")
+    last_lines = " ".join(errors.strip().splitlines()[-2:])
+    return Unavailable("ssh_failed", last_lines or "ssh ended before strixd answered")
 
 
 class _Ssh:
     def __init__(self, route: SshRoute, agent: str | None) -> None:
         ours, theirs = socket.socketpair()
-        complaints, stderr = os.pipe()
+        stderr_reader, stderr = os.pipe()
         try:
             self._process = subprocess.Popen(
                 command_line(route, f"{route.remote_command} stdio", prompts=False),
@@ -74,25 +74,25 @@ class _Ssh:
             )
         except (OSError, ValueError) as error:
             ours.close()
-            os.close(complaints)
+            os.close(stderr_reader)
             raise Unavailable("ssh_failed", f"cannot run {route.ssh_command[0]}: {error}") from None
         finally:
             theirs.close()
             os.close(stderr)
         self.stream = SocketStream(ours)
-        self._stderr = PipeStream(complaints)
-        self._complaint = b""
+        self._stderr = PipeStream(stderr_reader)
+        self._errors = b""
         self._listening = tasks.Task(self._listen())
         self.stream.closed.listen(lambda: tasks.Task(self._end()))
 
-    async def complaint(self) -> str:
+    async def errors(self) -> str:
         await tasks.wait(self._listening.done, deadline=tasks.now() + _EXIT_SECONDS)
-        return self._complaint.decode(errors="replace")
+        return self._errors.decode(errors="replace")
 
     async def _listen(self) -> None:
         with contextlib.suppress(ConnectionError):
             while data := await self._stderr.read():
-                self._complaint = (self._complaint + data)[-_KEPT_COMPLAINT:]
+                self._errors = (self._errors + data)[-_KEPT_STDERR:]
 
     async def _end(self) -> None:
         self._stderr.close()

@@ -15,14 +15,13 @@ from collections.abc import AsyncIterator
 
 from strixcore import tasks
 from strixcore.errors import Unavailable
-from strixcore.limits import KIB
+from strixcore.limits import KIB, SSH_DIALS
 from strixcore.wire.timing import Timing
 
 from ...runtime.sockets import connect_unix
 
 Keys = frozenset[bytes]
 
-SSH_DIALS = 8
 _REQUEST_IDENTITIES, _IDENTITIES_ANSWER = b"\0\0\0\x01\x0b", b"\x0c"
 _LONGEST_ANSWER = 256 * KIB
 _ANSWER_SECONDS = 1
@@ -140,7 +139,7 @@ class Dials:
     """
 
     def __init__(self, timing: Timing) -> None:
-        self._patience = timing.grace / 2
+        self._slow_seconds = timing.grace / 2
         self._queue = tasks.Lock()
         self._started: dict[tasks.Signal, float] = {}
         self._one_ended = tasks.Signal()
@@ -154,7 +153,7 @@ class Dials:
         async with self._queue:
             while self.full:
                 slow, since = list(self._started.items())[SSH_DIALS // 2]
-                if not await tasks.wait(self._one_ended, deadline=since + self._patience):
+                if not await tasks.wait(self._one_ended, deadline=since + self._slow_seconds):
                     slow.fire()
                     await tasks.wait(self._one_ended)
         self._started[give_way := tasks.Signal()] = tasks.now()
@@ -163,7 +162,8 @@ class Dials:
                 yield
         except _GaveWay:
             raise Unavailable(
-                "ssh_failed", f"no answer in {self._patience:g} s, with other nodes waiting to dial"
+                "ssh_failed",
+                f"no answer in {self._slow_seconds:g} s, with other nodes waiting to dial",
             ) from None
         finally:
             del self._started[give_way]

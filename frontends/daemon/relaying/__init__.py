@@ -1,1 +1,1 @@
-"""A device's side of a relay, for the hub and strixd alike: signing in, and meeting others."""
+"""A device's side of a relay, for the hub and strixd alike: signing in, and reaching others."""

@@ -1,4 +1,4 @@
-"""This device's standing at its relay: signing in and out, and keeping the token fresh."""
+"""This device's account at its relay: signing in and out, and keeping the token fresh."""
 
 from __future__ import annotations
 
@@ -9,21 +9,22 @@ import logging
 import socket
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from strixcore import codec, tasks
+from strixcore import stored as stored_files
 from strixcore.errors import BadRequest, Forbidden, StrixError, Unavailable
 from strixcore.results.account import AccountStatus, CodeSent, DeviceList, DeviceRemoved, SignedOut
+from strixcore.shapes import to_json
 from strixcore.trust import codes
 from strixcore.trust.identity import Identity, device_id
 from strixcore.trust.tokens import Entitlement, Token
 from strixcore.wire.relay import Ask, Credentials
 
-from . import settings
 from .address import RelayAddress
 from .exchange import Answer, Revoked, exchange
-from .settings import Settings
 
 T = TypeVar("T")
 
@@ -31,6 +32,39 @@ _STATUS_SECONDS = 3
 # Also what keeps a device with a wrong clock from renewing without pause.
 _RENEWAL_RETRY_SECONDS = 900
 _log = logging.getLogger(__name__)
+
+
+@dataclass(kw_only=True, repr=False)
+class Settings:
+    """What a device stores about its relay. Other settings and processes may share the file."""
+
+    relay: str | None = None
+    relay_key: str | None = None
+    email: str | None = None
+    token: str | None = None
+    entitlement: str | None = None
+    revoked: bool = False
+    """Whether it was the relay that ended the last sign-in."""
+    next_relay: str | None = None
+    """Where a code was last requested. The old sign-in stands until that code is verified."""
+
+    def sign_out(self, *, revoked: bool = False) -> None:
+        self.email = self.token = self.entitlement = None
+        self.revoked = revoked
+
+
+def _read_settings(path: Path) -> Settings:
+    return stored_files.load(path, Settings) or Settings()
+
+
+@contextlib.contextmanager
+def editing_settings(path: Path) -> Iterator[Settings]:
+    """Change the settings as they are now on disk. The file's other keys stay."""
+    with stored_files.locked(path):
+        settings = _read_settings(path)
+        yield settings
+        everything: dict[str, Any] = stored_files.load(path, dict[str, Any]) or {}
+        stored_files.save(path, {**everything, **to_json(settings)})
 
 
 class Account:
@@ -53,7 +87,7 @@ class Account:
         return stored.relay or stored.next_relay
 
     def settings(self) -> Settings:
-        return settings.read(self._path)
+        return _read_settings(self._path)
 
     def reload(self) -> None:
         """Wake whoever waits for a sign-in, after another process has changed the file."""
@@ -77,7 +111,7 @@ class Account:
         ask = Ask(verb="request_code", email=codes.parse_email(email))
         answer = await exchange(address, self.identity, _route(ask.email), "", ask, CodeSent)
         answer.socket.close()
-        with settings.editing(self._path) as stored:
+        with editing_settings(self._path) as stored:
             stored.next_relay = str(address)
         return answer.result
 
@@ -202,7 +236,7 @@ class Account:
 
     @contextlib.contextmanager
     def _editing(self) -> Iterator[Settings]:
-        with settings.editing(self._path) as stored:
+        with editing_settings(self._path) as stored:
             yield stored
         self.changed.fire()
 

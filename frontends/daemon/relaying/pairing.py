@@ -1,6 +1,6 @@
 """Pairing through a relay: the hub offers a code, and the node redeems it.
 
-The two meet under the code's first part, open TLS to whoever is there, and then use the rest of
+The two connect by the code's first part, open TLS to whoever is there, and then use the rest of
 the code to prove to each other whose keys those are.
 """
 
@@ -22,7 +22,7 @@ from strixcore.wire.stream import ByteStream
 
 from ...runtime.websocket import WebSocket
 from .account import Account
-from .meeting import Receiver
+from .peer_streams import Acceptor
 
 _EXCHANGE_SECONDS = 15
 _LOCATOR_DRAWS = 5
@@ -38,9 +38,9 @@ class Paired:
 class OpenOffer:
     """A code that is waiting at the relay. Await `paired`, which also withdraws it in the end."""
 
-    def __init__(self, account: Account, code: PairCode, line: WebSocket) -> None:
+    def __init__(self, account: Account, code: PairCode, socket: WebSocket) -> None:
         self._account = account
-        self._line = line
+        self._socket = socket
         self._offer = Offer(code, account.identity.id, tasks.now())
         self._settled = tasks.Latch()
         self._paired: Paired | None = None
@@ -49,21 +49,21 @@ class OpenOffer:
 
     async def paired(self) -> Paired:
         """The node that redeemed the code. Expiry and a third wrong try are raised."""
-        receiver = Receiver(self._account, self.code.locator, self._examine)
-        attending = tasks.Task(receiver.attend(self._line), watched=True)
+        acceptor = Acceptor(self._account, self.code.locator, self._check_code)
+        listening = tasks.Task(acceptor.listen(self._socket), watched=True)
         try:
-            await tasks.wait(self._settled, attending.done, deadline=self._offer.expires)
+            await tasks.wait(self._settled, listening.done, deadline=self._offer.expires)
         finally:
-            attending.cancel()
-            self._line.abort()
+            listening.cancel()
+            self._socket.abort()
             if self._paired is None:
-                receiver.hang_up()
+                acceptor.close_streams()
         if self._paired is not None:
             return self._paired
         self._offer.check_open(tasks.now())
         raise Unavailable("relay_unreachable", "the relay went away; run `strix nodes add` again")
 
-    async def _examine(self, stream: ByteStream) -> None:
+    async def _check_code(self, stream: ByteStream) -> None:
         with tasks.timeout(_EXCHANGE_SECONDS):
             secured = await pinning.accept(stream, self._account.identity, lambda _: True)
             channel = Channel(secured.stream)

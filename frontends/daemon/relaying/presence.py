@@ -1,4 +1,4 @@
-"""Staying reachable: a node's standing line to its relay."""
+"""Staying reachable: a node's open connection to its relay."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from strixcore.wire.relay import Ask, Done
 
 from .account import Account
 from .exchange import explaining
-from .meeting import Receiver, Serve
+from .peer_streams import Acceptor, Serve
 
 _log = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ class Presence:
         self.online = False
         self.last_error: str | None = None
         self._account = account
-        self._receiver = Receiver(account, account.identity.id, serve)
+        self._acceptor = Acceptor(account, account.identity.id, serve)
         self._timing = timing.configured()
         self._down_since = tasks.now()
 
@@ -30,7 +30,7 @@ class Presence:
         try:
             await tasks.gather([self._stay(), self._account.keep_renewed()])
         finally:
-            self._receiver.hang_up()
+            self._acceptor.close_streams()
 
     async def _stay(self) -> None:
         while True:
@@ -62,9 +62,9 @@ class Presence:
         since = tasks.now()
         try:
             with explaining(address):
-                await self._receiver.attend(answer.socket)
+                await self._acceptor.listen(answer.socket)
         except StrixError:
-            # A line that drops at once, as when two machines share a key, counts as no recovery.
+            # A drop at once, as when two machines share a key, counts as no recovery.
             if tasks.now() - since > self._timing.retry:
                 self._down_since = tasks.now()
             raise

@@ -16,7 +16,7 @@ from strixcore.wire.stream import ByteStream, pump, splice
 
 from ...runtime.sockets import Listener
 from ...runtime.streams import SocketStream
-from . import binding
+from . import endpoints
 
 _LONGEST_ERROR = 400
 
@@ -40,7 +40,7 @@ class Tunnel:
         return self._listener is not None
 
     def listen(self) -> None:
-        self._listener = Listener(binding.bind(self.record), self._serve)
+        self._listener = Listener(endpoints.bind(self.record), self._serve)
         self.last_error = None
 
     def close(self) -> None:
@@ -50,7 +50,7 @@ class Tunnel:
                 client.abort()
             for connection in self._listener.serving:
                 connection.cancel()
-        binding.remove_own_socket(self.record)
+        endpoints.remove_own_socket(self.record)
 
     def view(self) -> TunnelView:
         record = self.record

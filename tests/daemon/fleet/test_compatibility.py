@@ -42,9 +42,9 @@ def web(fleet):
     return node
 
 
-def reply_in(lane):
+def reply_in(state):
     reader = frames.FrameReader()
-    reader.feed(b"".join(lane.inbox))
+    reader.feed(b"".join(state.inbox))
     return json.loads(reader.next_frame()[1])
 
 
@@ -52,9 +52,9 @@ def recorded_replies():
     hub = Multiplexer(opens=True)
     hub.receive_data(after_hello(HELLO["node"]), 0)
     for call in CALLS:
-        lane = hub.open()
+        state = hub.open()
         hub.receive_data(call["node"], 0)
-        yield reply_in(lane)
+        yield reply_in(state)
 
 
 def after_hello(data):
@@ -99,12 +99,12 @@ async def test_todays_node_answers_an_old_hub(web):
     assert (await receive_hello(channel)).oldest_protocol == 1
     hub.receive_data(channel.take_rest(), 0)
     for call, recorded in zip(CALLS, recorded_replies(), strict=True):
-        lane = hub.open()
+        state = hub.open()
         channel.stream.write(call["hub"])
         with tasks.timeout(60):
-            while not lane.gone:
+            while not state.gone:
                 hub.receive_data(await channel.stream.read(), 0)
-        assert_holds(reply_in(lane), recorded)
+        assert_holds(reply_in(state), recorded)
     pipe.abort()
 
 

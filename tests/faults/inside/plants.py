@@ -47,8 +47,8 @@ def clean_cut():
     from strixcore.wire.multiplexer import Multiplexer
 
     def end_all(self):
-        for lane in self.lanes.values():
-            lane.ended = True
+        for state in self.states.values():
+            state.ended = True
 
     _before(Multiplexer, "cut", end_all)
 

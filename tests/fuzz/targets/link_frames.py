@@ -16,19 +16,19 @@ def check(data):
     ours, witness = Multiplexer(opens=opens), Multiplexer(opens=not opens)
     for _ in range(3 * opens):
         ours.open()
-    moves = [lambda lane: ours.write(lane, b"reply"), ours.end, ours.close, ours.reset]
+    moves = [lambda state: ours.write(state, b"reply"), ours.end, ours.close, ours.reset]
     for at in range(0, len(data), step):
         try:
             ours.receive_data(data[at : at + step], now=at)
         except FrameError:
             break
-        for lane in ours.lanes_changed():
-            assert sum(map(len, lane.inbox)) <= lane.window
-            ours.read(lane, now=at)
-            moves[data[at] % len(moves)](lane)
+        for state in ours.take_changed():
+            assert sum(map(len, state.inbox)) <= state.window
+            ours.read(state, now=at)
+            moves[data[at] % len(moves)](state)
         while ours.has_data_to_send():
             sent = ours.data_to_send()
             if opens:
                 witness.receive_data(sent, now=at)
     ours.cut()
-    assert not ours.lanes
+    assert not ours.states

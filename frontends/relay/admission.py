@@ -17,24 +17,24 @@ from strixcore.wire.stream import ByteStream
 from ..runtime.sockets import ACCEPTS_PER_TURN, Listener
 from ..runtime.unauthenticated import Unauthenticated
 
-_CROWD = STRANGERS - ACCEPTS_PER_TURN
+_NEARLY_FULL = STRANGERS - ACCEPTS_PER_TURN
 _BUSY_PAUSE_SECONDS = 3
 _SILENT_PAUSE_SECONDS = 0.05
 
 
-class Stranger(NamedTuple):
+class NewConnection(NamedTuple):
     note_progress: Callable[[], None]
     admit: Callable[[], None]
 
 
-class Door:
+class Admission:
     def __init__(self, listener: Listener) -> None:
         self._listener = listener
         self._unauthenticated = Unauthenticated()
         self._under_way: set[ByteStream] = set()
 
     @contextlib.contextmanager
-    def holding(self, connection: ByteStream) -> Iterator[Stranger]:
+    def holding(self, connection: ByteStream) -> Iterator[NewConnection]:
         with self._unauthenticated.holding(connection) as release:
 
             def note_progress() -> None:
@@ -48,12 +48,12 @@ class Door:
 
             self._pace()
             try:
-                yield Stranger(note_progress, admit)
+                yield NewConnection(note_progress, admit)
             finally:
                 admit()
 
     def _pace(self) -> None:
         self._listener.resume()
-        if len(self._unauthenticated) > _CROWD:
-            busy = len(self._under_way) > _CROWD / 2
+        if len(self._unauthenticated) > _NEARLY_FULL:
+            busy = len(self._under_way) > _NEARLY_FULL / 2
             self._listener.pause(_BUSY_PAUSE_SECONDS if busy else _SILENT_PAUSE_SECONDS)

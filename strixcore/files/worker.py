@@ -1,6 +1,6 @@
-"""What a copy's ends have in common: blocking work, done on a thread in short slices.
+"""What a sender and a receiver share: blocking work, done on a thread in short slices.
 
-An end is a generator that knows no socket and no loop. It yields after each piece of work.
+A worker is a generator that knows no socket and no loop. It yields after each piece of work.
 """
 
 from __future__ import annotations
@@ -29,11 +29,11 @@ CHUNK_BYTES = 512 * KIB
 _SLICE_SECONDS = 0.02
 
 
-class End:
+class Worker:
     def __init__(self, path: str, label: str) -> None:
         """`label` names the machine, before a path in errors."""
         self.finished = False
-        self.starved = False
+        self.wants_data = False
         """Whether it can do nothing until more bytes come."""
         self.root = absolute(path)
         self.at = ""
@@ -47,11 +47,11 @@ class End:
         self._busy = threading.Lock()
 
     def receive_data(self, data: bytes) -> None:
-        """It never blocks, and only a whole frame makes a turn on the thread worthwhile."""
+        """It never blocks, and only a whole frame makes a slice on the thread worthwhile."""
         self._frames.feed(data)
         with self._explaining():
             self._inbox += iter(self._frames.next_frame, None)
-        self.starved = self.starved and not self._inbox
+        self.wants_data = self.wants_data and not self._inbox
 
     def advance(self) -> bytes:
         """Work for one slice, and give the bytes to send."""
@@ -89,7 +89,7 @@ class End:
     def _work_one_slice(self) -> None:
         until = time.monotonic() + _SLICE_SECONDS
         for _ in self._steps:
-            if self.starved or self._output_bytes >= CHUNK_BYTES or time.monotonic() > until:
+            if self.wants_data or self._output_bytes >= CHUNK_BYTES or time.monotonic() > until:
                 return
         self.finished = True
 
@@ -102,7 +102,7 @@ class End:
 
     def _next_frame(self) -> Steps[tuple[int, bytes]]:
         while not self._inbox:
-            self.starved = True
+            self.wants_data = True
             yield
         return self._inbox.popleft()
 
@@ -125,14 +125,14 @@ def hash_start(fd: int, count: int) -> Steps[hashlib._Hash]:
     return digest
 
 
-async def converse(end: End, channel: Channel) -> None:
-    """Run an end on a channel. A clean close calls the copy off; a reset only interrupts it."""
+async def run_worker(worker: Worker, channel: Channel) -> None:
+    """Run a worker on a channel. A clean close calls the copy off; a reset only interrupts it."""
     stream, resumable = channel.stream, False
     try:
-        end.receive_data(channel.take_rest())
+        worker.receive_data(channel.take_rest())
         while True:
-            stream.write(await tasks.offload(end.advance))
-            if end.finished:
+            stream.write(await tasks.offload(worker.advance))
+            if worker.finished:
                 return
             try:
                 await stream.drain()
@@ -141,15 +141,15 @@ async def converse(end: End, channel: Channel) -> None:
                 while await stream.read():
                     pass
                 return
-            while end.starved:
+            while worker.wants_data:
                 if not (received := await stream.read()):
                     return
-                end.receive_data(received)
+                worker.receive_data(received)
     except (ConnectionError, tasks.Cancelled):
         resumable = True
         raise
     finally:
-        await tasks.offload(lambda: end.close(resumable=resumable))
+        await tasks.offload(lambda: worker.close(resumable=resumable))
 
 
 def _explained(error: OSError, where: str) -> StrixError:

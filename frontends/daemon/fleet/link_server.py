@@ -26,7 +26,7 @@ from .peers import Peers
 _log = logging.getLogger(__name__)
 
 
-class Host:
+class LinkServer:
     def __init__(
         self, dispatcher: Dispatcher, identity: Identity, peers: Peers, timing: Timing
     ) -> None:
@@ -42,7 +42,7 @@ class Host:
     async def serve(self, pipe: ByteStream) -> None:
         """Carry one link until it drops."""
         try:
-            hub_id, channel, hub_boot = await self._meet(pipe)
+            hub_id, channel, hub_boot = await self._handshake(pipe)
             # It may have been removed during the handshake.
             if self._admits(hub_id):
                 await self._carry(hub_id, channel, hub_boot)
@@ -65,7 +65,7 @@ class Host:
             _log.error("nobody is let in: %s", error.message)
             return False
 
-    async def _meet(self, pipe: ByteStream) -> tuple[str, Channel, str]:
+    async def _handshake(self, pipe: ByteStream) -> tuple[str, Channel, str]:
         with self._unauthenticated.holding(pipe):
             secured = await pinning.accept(pipe, self._identity, self._admits)
             channel = Channel(secured.stream)

@@ -1,4 +1,4 @@
-"""Taking a tunnel's local port or path, and giving it back."""
+"""A tunnel's two sockets: the hub's listener, and the connection to the server at the far end."""
 
 from __future__ import annotations
 
@@ -10,9 +10,10 @@ import socket
 from strixcore.endpoints import Address, parse_endpoint
 from strixcore.errors import BadRequest, StrixError, Unavailable
 from strixcore.ops.tunnels import TunnelRecord
+from strixcore.wire.stream import ByteStream
 
 from ...runtime import sockets
-from ...runtime.streams import reset_on_close
+from ...runtime.streams import SocketStream, reset_on_close
 
 
 def bind(record: TunnelRecord) -> socket.socket:
@@ -56,3 +57,23 @@ def _explained(error: OSError, local: Address | str) -> StrixError:
     return Unavailable(
         "port_in_use", f"{local} is already in use; pick another port, or 0 for a free one"
     )
+
+
+class SocketDialler:
+    async def dial(self, endpoint: Address | str) -> ByteStream:
+        if isinstance(endpoint, str):
+            return await sockets.connect_unix(os.path.expanduser(endpoint))
+        if endpoint.host is None:
+            return await _connect_either_loopback(endpoint.port)
+        return await sockets.connect_tcp(endpoint.host, endpoint.port, resets=True)
+
+
+async def _connect_either_loopback(port: int) -> SocketStream:
+    """A dev server that listens on `localhost` may have taken only one of the two."""
+    try:
+        return await sockets.connect_tcp("127.0.0.1", port, resets=True)
+    except OSError as first:
+        try:
+            return await sockets.connect_tcp("::1", port, resets=True)
+        except OSError:
+            raise first from None

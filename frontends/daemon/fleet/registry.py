@@ -1,6 +1,6 @@
-"""The hub's fleet: which nodes it has, and how they come and go.
+"""The hub's fleet: its nodes, how they come and go, and its account at a relay.
 
-A hub with no nodes never loads the link or its cryptography.
+A hub that uses neither never loads the link or its cryptography.
 """
 
 from __future__ import annotations
@@ -8,8 +8,8 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any, cast
 
 from strixcore import tasks
 from strixcore.dispatch.caller import Caller, Door
@@ -17,6 +17,7 @@ from strixcore.dispatch.definition import Access, Operation, Routed
 from strixcore.dispatch.dispatcher import Call
 from strixcore.dispatch.nodes import find_node
 from strixcore.errors import BadRequest, StrixError, Unavailable
+from strixcore.ops.account import AccountSource
 from strixcore.ops.events import NodeFollower
 from strixcore.ops.nodes import Membership
 from strixcore.results.nodes import HubIdentity, Invitation, NodeList, NodeView, SshRoute
@@ -25,21 +26,20 @@ from strixcore.wire.stream import ByteStream
 
 from ..access.auditor import Auditor
 from ..daemon import Daemon
-from ..relaying.part import account_of
-from . import roster
-from .roster import NodeRecord
+from .peers import NodeRecord, load_nodes, save_nodes
 from .ssh_logins import Dials, SshAgent
 
 if TYPE_CHECKING:
     from ..relaying.account import Account
     from .invitations import Invitations
-    from .remote import HubEnd, RemoteNode
+    from .remote import LinkContext, RemoteNode
 
 _SAVE_DELAY_SECONDS = 1
 _log = logging.getLogger(__name__)
 
 
 async def start(daemon: Daemon) -> None:
+    daemon.dispatcher.services[AccountSource] = cache(lambda: _load_account(daemon))
     fleet = daemon.dispatcher.fleet = daemon.dispatcher.services[Membership] = Fleet(daemon)
     daemon.dispatcher.observers.append(fleet.note_caller)
     daemon.process.stopping.listen(fleet.stop)
@@ -47,6 +47,16 @@ async def start(daemon: Daemon) -> None:
         fleet.load()
     except StrixError as error:
         _log.error("no node can be reached: %s", error.message)
+
+
+def _load_account(daemon: Daemon) -> Account:
+    from strixcore.trust.identity import Identity
+
+    from ..relaying.account import Account
+
+    account = Account(Identity(daemon.home / "hub.key"), daemon.home / "account.json")
+    tasks.Task(account.keep_renewed())
+    return account
 
 
 class Fleet:
@@ -64,7 +74,7 @@ class Fleet:
     def load(self) -> None:
         """Raises for as long as a file that it needs is damaged, so that none is overwritten."""
         if not self._loaded:
-            self._set_nodes([self._link(record) for record in roster.load(self._path)])
+            self._set_nodes([self._link(record) for record in load_nodes(self._path)])
             self._loaded = True
 
     def nodes(self) -> Sequence[RemoteNode]:
@@ -78,7 +88,7 @@ class Fleet:
         )
 
     def identity(self) -> HubIdentity:
-        return HubIdentity(hub_id=self._end.identity.id, name=os.uname().nodename)
+        return HubIdentity(hub_id=self._context.identity.id, name=os.uname().nodename)
 
     def check_name_free(self, name: str, destination: str | None = None) -> None:
         """Adding a node again by the same ssh destination is how its pairing is mended."""
@@ -104,7 +114,7 @@ class Fleet:
         node = await self._open_invitations().outcome(name)
         # It is paired even if its strixd is not up yet.
         if not node.online:
-            await tasks.wait(node.changed, deadline=tasks.now() + self._end.timing.retry)
+            await tasks.wait(node.changed, deadline=tasks.now() + self._context.timing.retry)
         return node.view()
 
     async def enrol(self, name: str, node_id: str, route: SshRoute) -> NodeView:
@@ -159,21 +169,23 @@ class Fleet:
         for node in self._nodes.values():
             node.close("the hub is stopping")
         if self._save_due:
-            self._save_sightings()
+            self._save_last_seen()
 
     @cached_property
-    def _end(self) -> HubEnd:
+    def _context(self) -> LinkContext:
         from strixcore.trust.identity import Identity
 
-        from .remote import HubEnd
+        from .remote import LinkContext
 
         identity = Identity(self._daemon.home / "hub.key")
         times = timing.configured()
-        return HubEnd(identity, times, self._dial, self._save_soon, self._ssh_agent, Dials(times))
+        return LinkContext(
+            identity, times, self._dial, self._save_soon, self._ssh_agent, Dials(times)
+        )
 
     @cached_property
     def _account(self) -> Account:
-        account = account_of(self._daemon)
+        account = cast("Account", self._daemon.dispatcher.service(AccountSource)())
 
         def retry_at_each_change() -> None:
             self._retry_all()
@@ -189,16 +201,16 @@ class Fleet:
     def _link(self, record: NodeRecord) -> RemoteNode:
         from .remote import RemoteNode
 
-        return RemoteNode(record, self._end)
+        return RemoteNode(record, self._context)
 
     async def _dial(self, record: NodeRecord, hold: float) -> ByteStream:
         if record.ssh:
             from . import ssh
 
             return await ssh.dial(record.ssh, self._ssh_agent)
-        from ..relaying import meeting
+        from ..relaying import peer_streams
 
-        return await meeting.dial(self._account, record.node_id, wait=hold, for_tls=True)
+        return await peer_streams.dial(self._account, record.node_id, wait=hold, for_tls=True)
 
     def _open_invitations(self) -> Invitations:
         if self._invitations is None:
@@ -227,7 +239,7 @@ class Fleet:
         self._keep([*others, node])
 
     def _keep(self, nodes: list[RemoteNode]) -> None:
-        roster.save(self._path, [node.record for node in nodes])
+        save_nodes(self._path, [node.record for node in nodes])
         before = self._nodes
         self._set_nodes(nodes)
         for node in before.values():
@@ -246,11 +258,11 @@ class Fleet:
     def _save_soon(self) -> None:
         if not self._save_due:
             self._save_due = True
-            tasks.call_later(_SAVE_DELAY_SECONDS, self._save_sightings)
+            tasks.call_later(_SAVE_DELAY_SECONDS, self._save_last_seen)
 
-    def _save_sightings(self) -> None:
+    def _save_last_seen(self) -> None:
         self._save_due = False
         try:
-            roster.save(self._path, [node.record for node in self._nodes.values()])
+            save_nodes(self._path, [node.record for node in self._nodes.values()])
         except StrixError as error:
             _log.warning("cannot store when nodes were seen: %s", error.message)

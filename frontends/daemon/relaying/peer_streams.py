@@ -1,5 +1,7 @@
-"""Meeting another device at the relay. What comes of it is a bare stream, which anyone may have
-tampered with: put `trust.pinning` on it."""
+"""Streams to other devices, through the relay.
+
+Anyone may have tampered with one, so put `trust.pinning` on it.
+"""
 
 from __future__ import annotations
 
@@ -26,7 +28,7 @@ _log = logging.getLogger(__name__)
 async def dial(
     account: Account, peer_id: str, wait: float = 0, *, for_tls: bool = False
 ) -> ByteStream:
-    """The relay holds the call for up to `wait` seconds if the peer is not there yet.
+    """The relay holds the dial for up to `wait` seconds if the peer is not there yet.
 
     `for_tls` promises that `trust.pinning` goes on it, which makes the relay's own TLS needless.
     """
@@ -45,53 +47,52 @@ def _reaches_relay_itself(account: Account) -> bool:
     return bool(account.require().pin)
 
 
-class Receiver:
-    """Takes the calls to one address. `serve` runs as a task for each, and the stream is closed
-    after it."""
+class Acceptor:
+    """Accepts the dials to one address. `serve` runs for each, and its stream is then closed."""
 
     def __init__(self, account: Account, address: str, serve: Serve) -> None:
         self._account = account
         self._address = address
         self._serve = serve
-        self._calls: set[tasks.Task[None]] = set()
+        self._serving: set[tasks.Task[None]] = set()
 
-    async def attend(self, line: WebSocket) -> None:
-        """Keep a listening line alive and answer its rings, until it fails with an `OSError`."""
+    async def listen(self, socket: WebSocket) -> None:
+        """Keep the socket alive and accept its dials, until it fails with an `OSError`."""
         ping = min(timing.configured().ping, relay.PING_SECONDS)
-        # A dead line must be noticed before the links that ran beside it are, which then redial.
-        patience = max(0.8 * ping, 2)
+        # Its death must be noticed before that of the links beside it, which then redial.
+        answer_seconds = max(0.8 * ping, 2)
         try:
             while True:
-                if (ring := await _next_ring(line, ping)) is None:
-                    line.send_text("{}")
-                    if (ring := await _next_ring(line, patience)) is None:
+                if (notice := await _next_notice(socket, ping)) is None:
+                    socket.send_text("{}")
+                    if (notice := await _next_notice(socket, answer_seconds)) is None:
                         raise TimeoutError
-                if ring.ticket and len(self._calls) < STRANGERS:
-                    self._start(ring.ticket)
+                if notice.ticket and len(self._serving) < STRANGERS:
+                    self._start(notice.ticket)
         finally:
-            line.abort()
+            socket.abort()
 
-    def hang_up(self) -> None:
-        for call in self._calls:
-            call.cancel()
+    def close_streams(self) -> None:
+        for task in self._serving:
+            task.cancel()
 
     def _start(self, ticket: str) -> None:
-        call = tasks.Task(self._take(ticket))
-        self._calls.add(call)
-        call.done.listen(lambda: self._calls.discard(call))
+        task = tasks.Task(self._accept(ticket))
+        self._serving.add(task)
+        task.done.listen(lambda: self._serving.discard(task))
 
-    async def _take(self, ticket: str) -> None:
+    async def _accept(self, ticket: str) -> None:
         try:
             ask = Ask(verb="accept", ticket=ticket, sheds=_reaches_relay_itself(self._account))
             with contextlib.closing(await _join(self._account, self._address, ask)) as stream:
                 await self._serve(stream)
         except (StrixError, ConnectionError, TimeoutError) as error:
-            _log.info("a call through the relay ended: %s", error)
+            _log.info("a stream through the relay ended: %s", error)
 
 
-async def _next_ring(line: WebSocket, seconds: float) -> relay.Ring | None:
+async def _next_notice(socket: WebSocket, seconds: float) -> relay.Incoming | None:
     try:
         with tasks.timeout(seconds):
-            return relay.unpack(relay.Ring, await line.receive_message(relay.REQUEST_BYTES))
+            return relay.unpack(relay.Incoming, await socket.receive_message(relay.REQUEST_BYTES))
     except TimeoutError:
         return None

@@ -28,7 +28,7 @@ __strix_prompt() {
     [[ -z $__strix_pending ]] || return 0
     if [[ -n $__strix_ours ]]; then
         __strix_ours= __strix_result=${__strix_result:-$__strix_status}
-        [[ -z $__strix_one_shot ]] || builtin exit "$__strix_result"
+        [[ -z $__strix_one_shot ]] || __strix_finish
         __strix_mark "E;$__strix_result"
     elif [[ -n ${__strix_typed+set} || $__strix_status != "${__strix_before-}" ]]; then
         __strix_result=
@@ -59,8 +59,21 @@ __strix_prepare_to_end() {
     fi
     builtin trap '\builtin exec /bin/sh -c "kill $$"' TERM
     builtin eval "\\builtin set -- $(builtin trap -p EXIT)"
-    builtin trap $'__strix_status=$?\n'"${3-}"$'\n{ __strix_leave; } 2>/dev/null' EXIT
+    local first=$'{ __strix_status=$?; __strix_give "$__strix_status" && :; } 2>/dev/null\n'
+    builtin trap "$first${3-}"$'\n{ __strix_leave; } 2>/dev/null' EXIT
 }
+
+# As `exit`, but for ~/.bash_logout, which is for a person and may clear the screen.
+__strix_finish() {
+    builtin eval "\\builtin set -- $(builtin trap -p EXIT)"
+    builtin trap - EXIT
+    __strix_give "$__strix_result" && :
+    builtin eval "${3-}"
+    __strix_status=$__strix_result
+    __strix_leave
+}
+
+__strix_give() { return "$1"; }
 
 # As a session's leader ends, the kernel hangs up the group in front, and so a job that has not
 # yet got as far as `nohup`. An interactive sh puts a group of its own there, and dies.
@@ -73,12 +86,16 @@ __strix_leave() {
 # The redirections keep `set -x` from tracing us, and bash-preexec from hearing us.
 # With nowhere to print, `trap -p` fails if there is a trap.
 __strix_check='\builtin trap -p DEBUG >&- && [[ -z ${BLE_VERSION-} ]] || __strix_hide'
-[[ -z $__strix_one_shot ]] || __strix_check='\builtin trap - DEBUG'
 __strix_hook="{ __strix_status=\$?; $__strix_check; __strix_prompt; } >/dev/null 2>&1"
+if [[ -n $__strix_one_shot ]]; then
+    __strix_check='\builtin trap - DEBUG'
+    __strix_hook="{ __strix_status=\$?; $__strix_check; } >/dev/null 2>&1"
+    __strix_hook+='; { __strix_prompt; } 2>/dev/null'
+fi
 if [[ -n $__strix_pending ]]; then
     __strix_hook+='; if { __strix_take_command; } >/dev/null 2>&1'
     __strix_hook+='; then \builtin eval " $__strix_command"'
-    __strix_hook+='; { __strix_result=$?; __strix_prompt; } >/dev/null 2>&1; fi'
+    __strix_hook+='; { __strix_result=$?; __strix_prompt; } 2>/dev/null; fi'
 fi
 __strix_start='\e]7843;'$__strix_nonce';C\a'
 
@@ -130,11 +147,10 @@ if ((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] >= 501)); then
 else
     # Here the hook comes first, where it is taken for one of the user's.
     __strix_replace_hook() { :; }
-    __strix_keep_status() { return "$__strix_status"; }
     __strix_install() {
         __strix_typed=
         [[ ${PROMPT_COMMAND-} == *"$__strix_hook"* ]] ||
-            PROMPT_COMMAND=$__strix_hook$'\n__strix_keep_status && :\n'${PROMPT_COMMAND-}
+            PROMPT_COMMAND=$__strix_hook$'\n__strix_give "$__strix_status" && :\n'${PROMPT_COMMAND-}
     }
 fi
 
@@ -225,8 +241,8 @@ __strix_repair
     {
         ((${#__strix_forced[@]} == 0)) || builtin export "${__strix_forced[@]}" || :
         builtin unset __strix_forced
-        # Such a hook would save our line before the line can take itself out of the history.
-        if [[ ${PS0-} == *'history -a'* ]] || { ! builtin trap -p DEBUG >&- &&
+        # These would save our line before the line can take itself out of the history.
+        if [[ ${PS0-} == *'history -a'* || -n ${BLE_VERSION-} ]] || { ! builtin trap -p DEBUG >&- &&
             [[ $(builtin trap -p DEBUG) == *'history -a'* ]]; }; then
             HISTIGNORE=${HISTIGNORE:+$HISTIGNORE:}' ?builtin . */line?'
         fi

@@ -9,8 +9,9 @@ typeset -g __strix_scheduled='{ __strix_check 2>/dev/null && :; }'
 typeset -ga __strix_forced __strix_muted
 for __strix_each in ${=STRIX_FORCED-}; do
     __strix_copy=STRIX_FORCED_$__strix_each
-    # To zsh, names such as `path` are arrays of its own.
-    [[ ${(tP)__strix_each-} == a* ]] || __strix_forced+=("$__strix_each=${(P)__strix_copy-}")
+    # zsh has uses of its own for some names: `path` is an array, and setting UID changes the user.
+    [[ ${(tP)__strix_each-} == a* || $__strix_each == ((E|)[UG]ID|USERNAME) ]] ||
+        __strix_forced+=("$__strix_each=${(P)__strix_copy-}")
     unset "$__strix_copy"
 done
 unset STRIX_ZDOTDIR STRIX_NONCE STRIX_COMMAND STRIX_SHELL STRIX_FORCED

@@ -35,7 +35,12 @@ def define_send(parser: Parser) -> None:
     parser.add_argument("text", nargs="?", metavar="TEXT", help="what to type, or - for stdin")
     parser.add_argument("--key", action="append", help="then press this, such as ctrl-c or up")
     parser.add_argument("--submit", action="store_true", help="then press Enter")
-    parser.add_argument("--paste", action="store_true", help="send the text as a paste")
+    parser.add_argument(
+        "--paste", action="store_true", default=None, help="send the text as a paste"
+    )
+    parser.add_argument(
+        "--no-paste", action="store_false", dest="paste", default=None, help="send it as keys"
+    )
     parser.examples(
         "strix sessions send dev 'make test' --submit", "strix sessions send dev --key ctrl-c"
     )

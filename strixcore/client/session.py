@@ -52,7 +52,7 @@ class Session:
         *,
         keys: Sequence[str] | None = None,
         submit: bool = False,
-        paste: bool = False,
+        paste: bool | None = None,
     ) -> Sent:
         """Type text, raw bytes or named keys. The next `wait` reads from here."""
         sent = self.hub.typed(

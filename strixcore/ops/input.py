@@ -34,7 +34,7 @@ class SendInput(OnSession[Sent]):
     keys: list[str] | None = arg(_KEYS, default=None, private=True)
     data_base64: str | None = arg("Raw bytes, base64url-nopad.", default=None, private=True)
     submit: bool = arg("Press Enter afterwards.", default=False)
-    paste: bool = arg("Send as a bracketed paste.", default=False)
+    paste: bool | None = arg("A bracketed paste, or keys. Default: as suits.", default=None)
     wait_ms: int | None = arg("", default=None, low=0)
     pattern: str | None = arg("As in sessions_wait.", default=None)
     idle_ms: int | None = arg("As in sessions_wait.", default=None, low=0)
@@ -132,6 +132,6 @@ class SendScript(OnSession[ScriptSent]):
             # A program that has not asked for paste markers would take them for text.
             data = in_pasted_pieces(script) if session.terminal.modes.bracketed_paste else script
         sent = await type_into(
-            session, call.caller, data, None, is_text=True, submit=self.submit, paste=False
+            session, call.caller, data, None, is_text=True, submit=self.submit, paste=None
         )
         return ScriptSent(sent=len(script), cursor=sent.cursor, method=method, path=path)

@@ -10,15 +10,14 @@ from ..dispatch.caller import Caller
 from ..keeper_protocol import SHELL_NAMES
 from ..keys import ENTER, bracket_paste, encode_input
 from ..results.sessions import Sent
+from ..terminal.modes import Modes
 from .session import Session
 
 # Agents' interfaces take a burst for a paste, and an Enter inside it for a new line.
 _BURST_SECONDS = 0.15
 _CONTROL = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
-# These read one line of text as commands (`:wq`), or pass it on to we don't know what.
-_TAKES_TEXT_AS_KEYS = re.compile(
-    r"(n?vim?|view|vim\..*|less|more|man|hx|kak|emacs.*|nano|ssh|mosh.*|tmux.*|screen)"
-)
+# Such as `:wq`, for an editor that leaves the cursor keys alone.
+_EDITOR_COMMAND = re.compile(rb":[a-z%\d]")
 # Line editors that need no pause before Enter.
 _READS_LINES = re.compile(r"python[\d.]*|pdb[\d.]*|gdb|lldb|psql|mysql|sqlite3|irb|bc")
 
@@ -31,7 +30,7 @@ async def type_into(
     *,
     is_text: bool,
     submit: bool,
-    paste: bool,
+    paste: bool | None,
 ) -> Sent:
     async with session.turn:
         session.input.check(caller)
@@ -45,12 +44,12 @@ async def type_into(
             if not status.current or status.guessed:
                 status = await session.observer.refresh()
             program = status.foreground or ""
-            reads_lines = program in SHELL_NAMES or bool(_READS_LINES.fullmatch(program))
-            separately = not (status.probe.canonical or status.state == "prompt" or reads_lines)
-            as_keys = _TAKES_TEXT_AS_KEYS.fullmatch(program) or not separately
-            wants_paste = (b"\n" in data.rstrip(b"\n") or b"\t" in data) or not as_keys
-            if modes.bracketed_paste and wants_paste and not _CONTROL.search(data):
-                paste = True
+            reads_lines = (
+                status.probe.canonical or status.state == "prompt" or program in SHELL_NAMES
+            )
+            separately = not (reads_lines or _is_repl(program, modes))
+            if paste is None:
+                paste = _is_for_pasting(data, modes, reads_lines=reads_lines)
         if paste and data:
             data = bracket_paste(data)
         if not separately:
@@ -58,6 +57,26 @@ async def type_into(
             cursor = await session.input.send(data, caller)
             return Sent(sent=len(data), cursor=cursor)
         return await tasks.shield(_text_then_enter(session, caller, data))
+
+
+def _is_for_pasting(text: bytes, modes: Modes, *, reads_lines: bool) -> bool:
+    if not modes.bracketed_paste or _CONTROL.search(text):
+        return False
+    if b"\n" in text.rstrip(b"\n") or b"\t" in text:
+        return True
+    return not (reads_lines or _takes_commands(modes) or _EDITOR_COMMAND.match(text))
+
+
+def _takes_commands(modes: Modes) -> bool:
+    """Editors, pagers and tmux switch the cursor keys, as terminfo says to. Agents do not."""
+    return modes.application_cursor
+
+
+def _is_repl(program: str, modes: Modes) -> bool:
+    # Agents are written in Python too. Its REPL asks for pastes only along with the cursor keys.
+    if program.startswith("python") and modes.bracketed_paste and not _takes_commands(modes):
+        return False
+    return bool(_READS_LINES.fullmatch(program))
 
 
 async def _text_then_enter(session: Session, caller: Caller, data: bytes) -> Sent:

@@ -17,7 +17,8 @@ from strix_frontends.relay.database import Attempt, Database
 from strix_frontends.relay.folder import DATABASE, KEY
 from strix_frontends.relay.mail import Console
 from strix_frontends.runtime import loop
-from strixcore import codec, tasks
+from strixcore import codec
+from strixcore.engine import tasks
 from strixcore.trust.identity import Identity
 from tests.support.relay import Relay, answers, device, echo
 

@@ -9,17 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from strix_frontends.mcp_http.tools import is_tool
-from strixcore import ops
-from strixcore.dispatch.definition import Access, Operation, returned_by
-from strixcore.dispatch.schema import explain, offered_members, type_schema
-from strixcore.shapes import JsonObject, Member, members, without_none
+from strixcore.engine import ops
+from strixcore.engine.dispatch.definition import Access, Operation, returned_by
+from strixcore.engine.dispatch.schema import explain, offered_members, type_schema
+from strixcore.formats.shapes import JsonObject, Member, members, without_none
 
 PAGE = Path(__file__).with_name("tools.md")
 
 _OPENING = """\
 # Tool reference
 
-<!-- Generated from strixcore/ops by `python docs/make_tools.py`. Edit the operations. -->
+<!-- Generated from strixcore/engine/ops by `python docs/make_tools.py`. Edit the operations. -->
 
 Every tool can be called [over MCP](mcp.md), with `strix call TOOL JSON`, or with
 `hub.call(TOOL, ...)` from [Python](library.md). [Access](access.md) explains the tokens.

@@ -6,8 +6,8 @@ import json
 import os
 import sys
 
-from strixcore import jsontext
 from strixcore.client.connection import answered_within
+from strixcore.formats import jsontext
 
 from .invocation import Invocation
 from .parser import Parser, UsageError

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import re
+import select
 import sys
 
-from strixcore.clock import span as span
+from strixcore.formats.clock import span as span
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -83,3 +84,12 @@ def _width(text: str) -> int:
     from unicodedata import combining, east_asian_width
 
     return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in text)
+
+
+def write_all(fd: int, data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:
+        try:
+            rest = rest[os.write(fd, rest) :]
+        except BlockingIOError:
+            select.select([], [fd], [])

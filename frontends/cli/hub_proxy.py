@@ -8,16 +8,16 @@ import math
 import os
 from typing import Any
 
-from strixcore import ops, tasks
 from strixcore.client.connection import ConnectionLost, connect_hub, own_environment
-from strixcore.dispatch.caller import Caller
-from strixcore.dispatch.definition import OnHub, Operation
+from strixcore.engine import ops, tasks
+from strixcore.engine.caller import Caller
+from strixcore.engine.dispatch.definition import OnHub, Operation
+from strixcore.engine.link.channel import Channel
 from strixcore.errors import HubUnavailable
+from strixcore.formats import frames
+from strixcore.formats.shapes import JsonObject
 from strixcore.home import HUB_SOCKET
 from strixcore.limits import MCP_WAIT_MS
-from strixcore.shapes import JsonObject
-from strixcore.wire import frames
-from strixcore.wire.channel import Channel
 
 from ..runtime.sockets import connect_unix
 

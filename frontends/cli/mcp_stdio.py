@@ -10,15 +10,16 @@ import stat
 import sys
 from pathlib import Path
 
-from strixcore import jsontext, tasks
 from strixcore.client.connection import connect_hub
-from strixcore.dispatch.caller import Caller, Door
+from strixcore.engine import tasks
+from strixcore.engine.caller import Caller, Door
+from strixcore.formats import jsontext
 from strixcore.home import locate
 from strixcore.limits import KIB, MCP_STDIO_CALLS, MESSAGE_BYTES, MIB
 
 from ..mcp_http import rpc
 from ..runtime import loop
-from .descriptors import write_all
+from .display import write_all
 from .hub_proxy import HubProxy
 from .invocation import Invocation
 from .parser import Parser

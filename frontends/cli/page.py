@@ -9,7 +9,8 @@ import webbrowser
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from strixcore import home, stored
+from strixcore import home
+from strixcore.formats import stored
 from strixcore.limits import PAGE_TICKET_SECONDS
 
 from .invocation import Invocation

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from strixcore import home
 from strixcore.errors import NotFound
-from strixcore.shapes import to_json
+from strixcore.formats.shapes import to_json
 from strixcore.trust.codes import parse_email
 from strixcore.trust.tokens import DEVICE_LIMITS
 

@@ -9,7 +9,8 @@ import sys
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from strixcore import home, tasks
+from strixcore import home
+from strixcore.engine import tasks
 from strixcore.errors import Unavailable
 from strixcore.trust.identity import Identity
 from strixcore.trust.tokens import DEVICE_LIMITS

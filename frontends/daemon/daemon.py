@@ -7,18 +7,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from strixcore import tasks
 from strixcore.client.launch import KEEP_ENVIRONMENT
-from strixcore.dispatch.caller import Caller, Door
-from strixcore.dispatch.definition import OnDaemon, Operation
-from strixcore.dispatch.directory import Directory
-from strixcore.dispatch.dispatcher import Dispatcher
-from strixcore.dispatch.serving import serve_requests
-from strixcore.ops.pipe import Pipes
-from strixcore.ops.tunnels import Dialler
-from strixcore.sessions.table import SessionTable
-from strixcore.shells import attributes
-from strixcore.shells.environment import Environments
+from strixcore.engine import tasks
+from strixcore.engine.caller import Caller, Door
+from strixcore.engine.dispatch.definition import OnDaemon, Operation
+from strixcore.engine.dispatch.directory import Directory
+from strixcore.engine.dispatch.dispatcher import Dispatcher
+from strixcore.engine.dispatch.serving import serve_requests
+from strixcore.engine.ops.pipe import Pipes
+from strixcore.engine.ops.tunnels import Dialler
+from strixcore.engine.sessions.table import SessionTable
+from strixcore.engine.shells import attributes
+from strixcore.engine.shells.environment import Environments
 
 from ..runtime import heap
 from ..runtime.process import Process

@@ -14,10 +14,11 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from strixcore import stored, tasks
-from strixcore.dispatch.caller import Caller, Door
+from strixcore.engine import tasks
+from strixcore.engine.caller import Caller, Door
+from strixcore.engine.ops.hub import Endpoint
 from strixcore.errors import BadRequest, Unavailable
-from strixcore.ops.hub import Endpoint
+from strixcore.formats import stored
 
 from ..mcp_http.route import McpRoute, is_token, new_token
 from ..runtime import sockets

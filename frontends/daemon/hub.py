@@ -6,9 +6,9 @@ import importlib
 import sys
 from pathlib import Path
 
-from strixcore import tasks
-from strixcore.dispatch.definition import OnHub
-from strixcore.ops.hub import HubProcess
+from strixcore.engine import tasks
+from strixcore.engine.dispatch.definition import OnHub
+from strixcore.engine.ops.hub import HubProcess
 
 from ..runtime.process import Process, run_detached
 from .daemon import forget_launcher, start_daemon

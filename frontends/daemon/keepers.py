@@ -12,12 +12,12 @@ import logging
 from collections.abc import Callable
 from pathlib import Path
 
-from strixcore import tasks
+from strixcore.engine import tasks
+from strixcore.engine.link.channel import Channel
+from strixcore.engine.sessions.keeper_link import KeeperLink
 from strixcore.errors import Unavailable
-from strixcore.keeper_protocol import News
-from strixcore.sessions.keeper_link import KeeperLink
-from strixcore.shapes import JsonObject
-from strixcore.wire.channel import Channel
+from strixcore.formats.keeper_protocol import News
+from strixcore.formats.shapes import JsonObject
 
 from .. import keeper
 from ..runtime import sockets

@@ -6,15 +6,16 @@ import os
 import sys
 from pathlib import Path
 
-from strixcore import __version__, tasks
-from strixcore.dispatch.definition import OnStrixd
+from strixcore import __version__
+from strixcore.engine import tasks
+from strixcore.engine.dispatch.definition import OnStrixd
+from strixcore.engine.link import timing
+from strixcore.engine.link.stream import ByteStream
+from strixcore.engine.ops.strixd import NodeProcess
 from strixcore.errors import StrixError
-from strixcore.ops.strixd import NodeProcess
 from strixcore.results.account import AccountStatus
 from strixcore.results.nodes import StrixdStatus
 from strixcore.trust.identity import Identity
-from strixcore.wire import timing
-from strixcore.wire.stream import ByteStream
 
 from ..runtime.process import Process, run_detached
 from .daemon import Daemon, forget_launcher, start_daemon

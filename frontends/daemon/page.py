@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from strixcore.ops.watch import PageLinks
+from strixcore.engine.ops.watch import PageLinks
 from strixcore.results.watching import PageLink
 
 from ..runtime.http import Request, Response

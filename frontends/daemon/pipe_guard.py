@@ -12,7 +12,7 @@ import os
 import subprocess
 import sys
 
-from strixcore import tasks
+from strixcore.engine import tasks
 
 from ..runtime.streams import PipeStream
 

@@ -6,7 +6,7 @@ import contextlib
 import os
 import subprocess
 
-from strixcore import tasks
+from strixcore.engine import tasks
 from strixcore.errors import Unavailable
 
 from ..runtime.streams import PipeStream

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from strixcore.files.job import Copies
-from strixcore.ops.tunnels import Tunnels
+from strixcore.engine.files.job import Copies
+from strixcore.engine.ops.tunnels import Tunnels
 
 from .daemon import Daemon
 from .tunnels.table import TunnelTable

@@ -15,16 +15,16 @@ import contextlib
 from dataclasses import dataclass, is_dataclass
 from typing import Any, Literal
 
-from strixcore import jsontext, tasks
-from strixcore.dispatch.caller import Caller
-from strixcore.dispatch.definition import Operation
-from strixcore.dispatch.dispatcher import Dispatcher
+from strixcore.engine import tasks
+from strixcore.engine.caller import Caller
+from strixcore.engine.dispatch.definition import Operation
+from strixcore.engine.dispatch.dispatcher import Dispatcher
+from strixcore.engine.link.channel import Channel
+from strixcore.engine.link.stream import MemoryStream
 from strixcore.errors import BadRequest, StrixError, Unavailable
+from strixcore.formats import frames, jsontext
+from strixcore.formats.shapes import JsonObject, ShapeError, from_json
 from strixcore.limits import PAGE_CALLS
-from strixcore.shapes import JsonObject, ShapeError, from_json
-from strixcore.wire import frames
-from strixcore.wire.channel import Channel
-from strixcore.wire.stream import MemoryStream
 
 from ..runtime.websocket import WebSocket
 

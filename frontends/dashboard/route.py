@@ -23,13 +23,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from strixcore import __version__, clock, jsontext, tasks
-from strixcore.dispatch.caller import Caller, Door
-from strixcore.dispatch.dispatcher import Dispatcher
+from strixcore import __version__
+from strixcore.engine import tasks
+from strixcore.engine.caller import Caller, Door
+from strixcore.engine.dispatch.dispatcher import Dispatcher
 from strixcore.errors import BadRequest, Forbidden, StrixError
+from strixcore.formats import clock, jsontext
+from strixcore.formats.shapes import JsonObject, from_json
 from strixcore.limits import KIB, PAGE_TICKET_SECONDS
 from strixcore.results.watching import PageLink
-from strixcore.shapes import JsonObject, from_json
 
 from ..runtime import websocket
 from ..runtime.http import Refused, Request, Response

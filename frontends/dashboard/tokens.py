@@ -16,10 +16,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from strixcore import codec, stored, tasks
+from strixcore import codec
+from strixcore.engine import tasks
+from strixcore.engine.tasks.scheduler import Timer
 from strixcore.errors import Forbidden, StrixError
+from strixcore.formats import stored
 from strixcore.limits import PAGE_TICKET_SECONDS, PAGE_TOKEN_DAYS, PAGE_TOKENS
-from strixcore.scheduler import Timer
 
 FullToken = Callable[[], tuple[str, tasks.Latch]]
 """Gives the hub's full token, and what fires when it is replaced."""

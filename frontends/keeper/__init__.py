@@ -2,7 +2,7 @@
 
 It never looks at what a terminal prints, and touches no file of the user's, since a hung mount
 would stop every terminal. It imports all of its code as it starts: it may outlive those files by
-months. `strixcore.keeper_protocol` is what it speaks.
+months. `strixcore.formats.keeper_protocol` is what it speaks.
 """
 
 from __future__ import annotations

@@ -8,12 +8,12 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from strixcore import keeper_protocol as protocol
-from strixcore import tasks
+from strixcore.engine import tasks
+from strixcore.engine.link.channel import Channel
 from strixcore.errors import NotFound, StrixError, Unavailable
-from strixcore.shapes import JsonObject
-from strixcore.wire import frames
-from strixcore.wire.channel import Channel
+from strixcore.formats import frames
+from strixcore.formats import keeper_protocol as protocol
+from strixcore.formats.shapes import JsonObject
 
 from ..runtime import loop
 from ..runtime.process import Process, run_detached

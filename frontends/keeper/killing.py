@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Iterable
 
-from strixcore import tasks
+from strixcore.engine import tasks
 
 from . import procfs
 

@@ -14,7 +14,7 @@ import select
 import sys
 import termios
 
-from strixcore.keeper_protocol import BIRTHMARK, SHELL_NAMES, Probe
+from strixcore.formats.keeper_protocol import BIRTHMARK, SHELL_NAMES, Probe
 
 from . import procfs
 from .procfs import Process

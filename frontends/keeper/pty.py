@@ -9,10 +9,10 @@ import time
 from collections.abc import Callable
 
 from strixcore.errors import Unavailable
-from strixcore.keeper_protocol import Spawn
+from strixcore.formats.keeper_protocol import Spawn
+from strixcore.formats.timeline import SIZES_FILE, TIMES_FILE, Moment, TimelineWriter
 from strixcore.limits import KIB
 from strixcore.ring import RING_FILE, RingWriter
-from strixcore.timeline import SIZES_FILE, TIMES_FILE, Moment, TimelineWriter
 
 from ..runtime import loop
 from . import spawning

@@ -15,9 +15,9 @@ from typing import NamedTuple, NoReturn
 
 from ptyprocess import PtyProcess
 
-from strixcore import tasks
+from strixcore.engine import tasks
 from strixcore.errors import Unavailable
-from strixcore.keeper_protocol import Spawn
+from strixcore.formats.keeper_protocol import Spawn
 from strixcore.limits import SPAWN_SECONDS
 
 from ..runtime import loop

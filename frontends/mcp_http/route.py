@@ -6,9 +6,10 @@ import os
 import re
 from collections.abc import Callable
 
-from strixcore import codec, tasks
-from strixcore.dispatch.caller import Caller
-from strixcore.dispatch.dispatcher import Dispatcher
+from strixcore import codec
+from strixcore.engine import tasks
+from strixcore.engine.caller import Caller
+from strixcore.engine.dispatch.dispatcher import Dispatcher
 from strixcore.errors import BadRequest, Forbidden
 
 from ..runtime.http import Refused, Request, Response

@@ -9,11 +9,13 @@ import base64
 from collections.abc import Callable
 from typing import NamedTuple
 
-from strixcore import __version__, jsontext, tasks
-from strixcore.dispatch.caller import Caller
+from strixcore import __version__
+from strixcore.engine import tasks
+from strixcore.engine.caller import Caller
 from strixcore.errors import did_you_mean
+from strixcore.formats import jsontext
+from strixcore.formats.shapes import JsonObject
 from strixcore.limits import MCP_BATCH_REQUESTS
-from strixcore.shapes import JsonObject
 
 from . import tools
 from .tools import Dispatcher

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, Protocol
 
-from strixcore import jsontext
-from strixcore.dispatch.caller import Caller
-from strixcore.dispatch.definition import Access, Operation
-from strixcore.dispatch.schema import describe_tool
+from strixcore.engine.caller import Caller
+from strixcore.engine.dispatch.definition import Access, Operation
+from strixcore.engine.dispatch.schema import describe_tool
 from strixcore.errors import Forbidden, StrixError
+from strixcore.formats import jsontext
+from strixcore.formats.shapes import JsonObject
 from strixcore.limits import MCP_RESULT_CHARS
-from strixcore.shapes import JsonObject
 
 from .truncate import asks_for_a_size, truncate
 

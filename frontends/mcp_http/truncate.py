@@ -10,11 +10,11 @@ import bisect
 import dataclasses
 from typing import Any
 
-from strixcore import jsontext
-from strixcore.dispatch.definition import Operation
+from strixcore.engine.dispatch.definition import Operation
+from strixcore.engine.ops.input import EncodeInput
+from strixcore.formats import jsontext
+from strixcore.formats.shapes import JsonObject, members
 from strixcore.limits import MCP_RESULT_CHARS
-from strixcore.ops.input import EncodeInput
-from strixcore.shapes import JsonObject, members
 
 _SIZE_ARGUMENTS = ("maxBytes", "maxChars", "maxMatches", "limit", "scrollback")
 _NARROWING_ARGUMENTS = (*_SIZE_ARGUMENTS, "nodeId", "nodeIds", "uuids")

@@ -7,14 +7,14 @@ import logging
 import time
 from collections.abc import Callable
 
-from strixcore import tasks
-from strixcore.clock import iso
+from strixcore.engine import tasks
 from strixcore.errors import Forbidden
+from strixcore.formats.clock import iso
+from strixcore.formats.relay_protocol import Credentials
 from strixcore.results.account import CodeSent, DeviceList, DeviceView
 from strixcore.trust import codes
 from strixcore.trust.identity import Identity
 from strixcore.trust.tokens import DEVICE_LIMITS, Entitlement, Plan, Token
-from strixcore.wire.relay import Credentials
 
 from .database import Attempt, Database, Device
 from .mail import CodeSender

@@ -11,8 +11,8 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from strixcore.engine.link.stream import ByteStream
 from strixcore.limits import STRANGERS
-from strixcore.wire.stream import ByteStream
 
 from ..runtime.sockets import ACCEPTS_PER_TURN, Listener
 from ..runtime.unauthenticated import Unauthenticated

@@ -14,7 +14,7 @@ from email.utils import formatdate, make_msgid, parseaddr
 from typing import Protocol
 from urllib.parse import unquote, urlsplit
 
-from strixcore import tasks
+from strixcore.engine import tasks
 from strixcore.errors import BadRequest, Unavailable
 from strixcore.limits import SIGN_IN_CODE_SECONDS
 from strixcore.trust.codes import parse_email

@@ -11,13 +11,13 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from strixcore import tasks
+from strixcore.engine import tasks
+from strixcore.engine.link.stream import splice
 from strixcore.errors import BadRequest, Forbidden, NotFound, StrixError, Unavailable
+from strixcore.formats import relay_protocol as relay
 from strixcore.limits import PAIR_CODE_SECONDS, RELAY_CONNECTIONS_PER_DEVICE
 from strixcore.trust.codes import LOCATOR_CHARS
 from strixcore.trust.tokens import may_pair
-from strixcore.wire import relay
-from strixcore.wire.stream import splice
 
 from ..runtime.shedding import can_shed, relay_ends
 from ..runtime.websocket import WebSocket

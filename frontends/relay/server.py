@@ -8,14 +8,15 @@ import os
 import socket
 import time
 
-from strixcore import __version__, codec, jsontext
+from strixcore import __version__, codec
+from strixcore.engine.link.stream import ByteStream
+from strixcore.engine.link.tls import TlsStream
 from strixcore.errors import BadRequest, Forbidden, NotFound, StrixError
+from strixcore.formats import jsontext
+from strixcore.formats import relay_protocol as relay
+from strixcore.formats.frames import FrameError
 from strixcore.results.account import DeviceRemoved
 from strixcore.trust.identity import Identity, device_id, is_signed
-from strixcore.wire import relay
-from strixcore.wire.frames import FrameError
-from strixcore.wire.stream import ByteStream
-from strixcore.wire.tls import TlsStream
 
 from ..runtime import sockets, websocket
 from ..runtime.dialling import authority, is_loopback

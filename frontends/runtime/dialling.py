@@ -7,8 +7,8 @@ import ipaddress
 import os
 from urllib.parse import unquote, urlsplit
 
+from strixcore.engine.link.stream import ByteStream
 from strixcore.errors import Unavailable
-from strixcore.wire.stream import ByteStream
 
 from . import sockets
 from .websocket import read_response_head

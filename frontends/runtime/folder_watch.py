@@ -10,7 +10,7 @@ import os
 import select
 import sys
 
-from strixcore.scheduler import Callback
+from strixcore.engine.tasks.scheduler import Callback
 
 from . import loop
 

@@ -12,10 +12,11 @@ from http import HTTPStatus
 
 import h11
 
-from strixcore import jsontext, tasks
+from strixcore.engine import tasks
+from strixcore.engine.link.stream import ByteStream
 from strixcore.errors import BadRequest, StrixError
+from strixcore.formats import jsontext
 from strixcore.limits import HTTP_HEAD_BYTES, HTTP_STALL_SECONDS, MESSAGE_BYTES
-from strixcore.wire.stream import ByteStream
 
 Headers = Sequence[tuple[str, str]]
 

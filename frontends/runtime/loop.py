@@ -12,8 +12,9 @@ import time
 from collections import deque
 from typing import TypeVar, cast
 
-from strixcore import scheduler, tasks
-from strixcore.scheduler import Callback, run_callback
+from strixcore.engine import tasks
+from strixcore.engine.tasks import scheduler
+from strixcore.engine.tasks.scheduler import Callback, run_callback
 
 T = TypeVar("T")
 

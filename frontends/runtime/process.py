@@ -14,11 +14,12 @@ import sys
 import time
 from collections.abc import Callable
 
-from strixcore import __version__, tasks
+from strixcore import __version__
+from strixcore.engine import tasks
+from strixcore.engine.link.channel import Channel
 from strixcore.errors import StrixError, Unavailable
+from strixcore.formats import frames
 from strixcore.limits import MIB
-from strixcore.wire import frames
-from strixcore.wire.channel import Channel
 
 from . import loop, sockets
 from .folder_watch import watch_folder

@@ -10,9 +10,9 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 
-from strixcore import tasks
-from strixcore.wire.stream import ByteStream
-from strixcore.wire.tls import TlsStream
+from strixcore.engine import tasks
+from strixcore.engine.link.stream import ByteStream
+from strixcore.engine.link.tls import TlsStream
 
 from .websocket import WebSocket, WebSocketError
 

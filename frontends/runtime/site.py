@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Awaitable, Callable
 
+from strixcore.engine.link.stream import ByteStream
 from strixcore.errors import Forbidden, NotFound
-from strixcore.wire.stream import ByteStream
 
 from .http import Refused, Request, Response, serve_http
 from .unauthenticated import Unauthenticated

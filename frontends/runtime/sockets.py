@@ -13,8 +13,9 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from strixcore import home, tasks
-from strixcore.scheduler import Timer
+from strixcore import home
+from strixcore.engine import tasks
+from strixcore.engine.tasks.scheduler import Timer
 
 from . import loop
 from .streams import SocketStream, reset_on_close

@@ -9,9 +9,9 @@ import struct
 from abc import ABC, abstractmethod
 from collections import deque
 
-from strixcore import tasks
+from strixcore.engine import tasks
+from strixcore.engine.tasks.scheduler import Timer
 from strixcore.limits import KIB
-from strixcore.scheduler import Timer
 
 from . import loop
 

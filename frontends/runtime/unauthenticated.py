@@ -5,10 +5,10 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterator
 
-from strixcore import tasks
+from strixcore.engine import tasks
+from strixcore.engine.link.stream import ByteStream
+from strixcore.engine.tasks.scheduler import Timer
 from strixcore.limits import STRANGER_SECONDS, STRANGERS
-from strixcore.scheduler import Timer
-from strixcore.wire.stream import ByteStream
 
 
 class Unauthenticated:

@@ -11,10 +11,10 @@ from wsproto import WSConnection, events
 from wsproto.connection import CLIENT, SERVER, Connection, ConnectionState
 from wsproto.utilities import RemoteProtocolError
 
-from strixcore import tasks
+from strixcore.engine import tasks
+from strixcore.engine.link.stream import ByteStream
 from strixcore.errors import BadRequest
 from strixcore.limits import MESSAGE_BYTES
-from strixcore.wire.stream import ByteStream
 
 from .http import Refused, Request
 

@@ -8,9 +8,9 @@ import threading
 from typing import Any, SupportsFloat, TypeVar
 
 from ..errors import BadRequest
+from ..formats import frames
+from ..formats.shapes import from_json
 from ..limits import UNLIMITED
-from ..shapes import from_json
-from ..wire import frames
 from .connection import Connection, ConnectionLost, answered_within, connect_hub
 
 R = TypeVar("R")

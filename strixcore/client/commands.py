@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ..errors import StrixError, Unavailable
+from ..formats.shapes import from_json
 from ..results.sessions import RunResult, RunResults
-from ..shapes import from_json
 from .connection import answered_within
 from .following import Call, repeated
 

@@ -11,9 +11,9 @@ import time
 from contextvars import ContextVar
 
 from ..errors import HubUnavailable
+from ..formats import frames
 from ..home import HUB_SOCKET, at_socket_path, locate
 from ..limits import UNLIMITED
-from ..wire import frames
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

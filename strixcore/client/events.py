@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..errors import Unavailable
+from ..formats.shapes import from_json
 from ..limits import EVENTS_A_READ
 from ..results.events import Event, EventKind, Events
-from ..shapes import from_json
 from .calls import Calls, milliseconds
 from .following import Call, wait_through_restarts
 

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..errors import BadRequest, Unavailable
+from ..formats import frames
 from ..limits import MIB, RETAINED_BYTES, UNLIMITED
 from ..ring import resolve_cursor
-from ..wire import frames
 from .connection import Connection
 from .following import Call, repeated, wait_through_restarts
 

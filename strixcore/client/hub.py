@@ -9,8 +9,7 @@ from typing import Self
 from ..results.hub import HubStatus
 from ..results.sessions import Encoded
 from ..results.watching import PageLink
-from .access import AccessCalls
-from .account import AccountCalls
+from .access import AccessCalls, AccountCalls
 from .events import EventCalls
 from .nodes import NodeCalls
 from .terminals import TerminalCalls

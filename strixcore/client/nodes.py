@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from ..formats.shapes import from_json
 from ..results.nodes import Invitation, NodeList, NodeView, Removed
-from ..shapes import from_json
 from .calls import Calls
 
 

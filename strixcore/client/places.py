@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from ..endpoints import is_address
+from ..formats.addresses import is_address
 
 
 def parse_place(place: str | os.PathLike[str]) -> dict[str, str]:

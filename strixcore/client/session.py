@@ -10,12 +10,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
 from .. import codec
+from ..formats.shapes import from_json
 from ..limits import KIB, UNLIMITED
 from ..results.reading import Matches, Screen
 from ..results.sessions import Killed, Output, RunResult, ScriptSent, Sent, SessionView, Waited
 from ..results.text import Text
 from ..ring import Chunk
-from ..shapes import from_json
 from .calls import Calls, milliseconds
 from .commands import checked, run_to_end
 from .exporting import TextReader, receive_export

@@ -8,11 +8,11 @@ import shutil
 import subprocess
 from collections.abc import Callable
 
-from .. import jsontext
 from ..errors import BadRequest, Unavailable
+from ..formats import jsontext
+from ..formats.frames import STDIO_MARK
+from ..formats.shapes import JsonObject, to_json
 from ..results.nodes import SshRoute
-from ..shapes import JsonObject, to_json
-from ..wire.frames import STDIO_MARK
 
 # The PATH of a command that ssh runs often lacks ~/.local/bin, and the login shell may be fish.
 FIND_STRIXD = (

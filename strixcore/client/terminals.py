@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ..formats.shapes import from_json
 from ..limits import UNLIMITED
 from ..results.reading import Matches
 from ..results.sessions import (
@@ -16,7 +17,6 @@ from ..results.sessions import (
     SessionView,
     Waited,
 )
-from ..shapes import from_json
 from .calls import Calls, milliseconds
 from .commands import checked, run_to_end
 from .following import wait_through_restarts

@@ -7,8 +7,8 @@ import os
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
-from ..endpoints import Address, parse_endpoint
 from ..errors import BadRequest, NotFound
+from ..formats.addresses import Address, parse_endpoint
 from ..results.files import CopyView
 from ..results.nodes import Removed
 from ..results.tunnels import TunnelList, TunnelView

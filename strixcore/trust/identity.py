@@ -15,8 +15,8 @@ from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from .. import stored
 from ..errors import Unavailable
+from ..formats import stored
 
 # Certificates are pinned and never expire, so a wrong clock cannot break a link.
 _VALID_FROM = datetime(1970, 1, 1, tzinfo=UTC)

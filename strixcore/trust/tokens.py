@@ -8,10 +8,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import ClassVar, Literal, Self
 
-from .. import codec, jsontext
+from .. import codec
 from ..errors import BadRequest, Forbidden
+from ..formats import jsontext
+from ..formats.shapes import from_json, to_json
 from ..limits import FREE_DEVICES, TOKEN_GRACE_SECONDS, TOKEN_SECONDS
-from ..shapes import from_json, to_json
 from .identity import Identity, is_signed
 
 Plan = Literal["free", "team"]

@@ -10,7 +10,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from strix_frontends.cli.hub_proxy import HubProxy, _less_time, _request
-from strixcore.dispatch.caller import Caller, Door
+from strixcore.engine.caller import Caller, Door
 from strixcore.errors import Forbidden
 from strixcore.limits import MCP_STDIO_CALLS, MCP_WAIT_MS, MESSAGE_BYTES
 from tests.support.conditions import eventually, is_running

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from strixcore.wire import frames
+from strixcore.formats import frames
 from tests.support.sandbox import Sandbox
 
 

@@ -9,10 +9,11 @@ from urllib.parse import urlsplit
 import pytest
 
 from strix_frontends.dashboard.tokens import PageTokens
-from strixcore import limits, ops, tasks
-from strixcore.dispatch.definition import Access, OnHub
+from strixcore import limits
+from strixcore.engine import ops, tasks
+from strixcore.engine.dispatch.definition import Access, OnHub
 from strixcore.errors import Forbidden
-from strixcore.shapes import members
+from strixcore.formats.shapes import members
 from tests.support.conditions import eventually
 from tests.support.page_socket import PageSocket, new_link
 from tests.support.virtual import run_virtually

@@ -3,9 +3,9 @@
 import pytest
 
 from strix_frontends.dashboard import calls
-from strixcore import jsontext
+from strixcore.engine.ops.watch import WatchList
 from strixcore.errors import Unavailable
-from strixcore.ops.watch import WatchList
+from strixcore.formats import jsontext
 from tests.support.page_socket import PageSocket
 
 FLOOD = "while :; do seq 1000; sleep 0.01; done"

@@ -11,9 +11,10 @@ import uuid
 
 import pytest
 
-from strixcore import BadRequest, Unavailable, limits, stored
+from strixcore import BadRequest, Unavailable, limits
+from strixcore.engine.sessions.record import Record
+from strixcore.formats import stored
 from strixcore.ring import Extent, RingWriter
-from strixcore.sessions.record import Record
 from tests.support.mcp import McpClient, tool_call
 from tests.support.sandbox import Sandbox
 

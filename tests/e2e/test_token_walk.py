@@ -11,9 +11,9 @@ import typing
 
 import pytest
 
-from strixcore import ops
-from strixcore.dispatch.definition import Access
-from strixcore.shapes import members, without_none
+from strixcore.engine import ops
+from strixcore.engine.dispatch.definition import Access
+from strixcore.formats.shapes import members, without_none
 from tests.support.conditions import eventually
 from tests.support.fleet import Fleet
 from tests.support.mcp import McpClient, tool_call

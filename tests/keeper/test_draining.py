@@ -55,7 +55,7 @@ def test_each_upgrade_leaves_a_keeper_that_goes_with_its_last_session(sandbox, t
     sandbox.call("sessions_kill", uuid="a")
     assert answers(sandbox, "b")
 
-    installed.upgrade("strixcore/tasks.py")
+    installed.upgrade("strixcore/engine/tasks/__init__.py")
     fourth = start(sandbox, "f")
     assert sandbox.keepers() == {"keeper": first, "keeper-2": fourth, "keeper-3": third}
     sandbox.kill("hub/keeper-3.lock")

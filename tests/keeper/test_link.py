@@ -2,10 +2,10 @@
 
 import pytest
 
-from strixcore import tasks
-from strixcore.keeper_protocol import Done, Probe, Probed, Resize, decode
+from strixcore.engine import tasks
+from strixcore.engine.sessions.keeper_link import KeeperLink, KeeperStalled
+from strixcore.formats.keeper_protocol import Done, Probe, Probed, Resize, decode
 from strixcore.limits import KEEPER_ANSWER_SECONDS
-from strixcore.sessions.keeper_link import KeeperLink, KeeperStalled
 from tests.support.virtual import run_virtually
 
 

@@ -7,7 +7,7 @@ import pytest
 from strix_frontends.keeper import spawning
 from strix_frontends.runtime import loop
 from strixcore import Unavailable
-from strixcore.keeper_protocol import Spawn
+from strixcore.formats.keeper_protocol import Spawn
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 

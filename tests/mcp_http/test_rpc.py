@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from strix_frontends.mcp_http import rpc
 from strix_frontends.runtime import loop
-from strixcore import ops
-from strixcore.dispatch.caller import Caller, Door
+from strixcore.engine import ops
+from strixcore.engine.caller import Caller, Door
 from strixcore.limits import MCP_BATCH_REQUESTS
 from tests.support.mcp import META, MODERN, request, tool_call
 

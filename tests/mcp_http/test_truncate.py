@@ -4,7 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from strix_frontends.mcp_http.truncate import truncate
-from strixcore import jsontext, ops
+from strixcore.engine import ops
+from strixcore.formats import jsontext
 from strixcore.limits import MCP_RESULT_CHARS
 from tests.support.mcp import McpClient
 

@@ -7,9 +7,9 @@ import pytest
 
 from strix_frontends.daemon.relaying import peer_streams
 from strix_frontends.daemon.relaying.presence import Presence
-from strixcore import tasks
-from strixcore.trust import pinning
-from strixcore.wire.relay import Ask, Done
+from strixcore.engine import tasks
+from strixcore.engine.link import pinning
+from strixcore.formats.relay_protocol import Ask, Done
 from tests.support.relay import (
     Relay,
     answers,

@@ -3,7 +3,7 @@
 import dataclasses
 
 from strix_frontends.daemon.relaying import pairing
-from strixcore import tasks
+from strixcore.engine import tasks
 from tests.support.relay import on_loop, refused
 
 

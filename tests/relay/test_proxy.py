@@ -8,7 +8,7 @@ import pytest
 from strix_frontends.daemon.relaying import peer_streams
 from strix_frontends.runtime import dialling, sockets
 from strix_frontends.runtime.websocket import read_response_head
-from strixcore.wire.stream import splice
+from strixcore.engine.link.stream import splice
 from tests.support.relay import answers, device, on_loop, present, refused
 
 NAME = "relay.invalid"

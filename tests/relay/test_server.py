@@ -8,9 +8,9 @@ import pytest
 
 from strix_frontends.daemon.relaying.address import RelayAddress
 from strix_frontends.runtime import sockets, websocket
-from strixcore import tasks
+from strixcore.engine import tasks
+from strixcore.formats import relay_protocol as protocol
 from strixcore.limits import STRANGERS
-from strixcore.wire import relay as protocol
 from tests.support.proxy import Proxy
 from tests.support.relay import device, on_loop, refused
 

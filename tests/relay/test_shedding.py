@@ -6,8 +6,9 @@ import random
 import pytest
 
 from strix_frontends.daemon.relaying import peer_streams
-from strixcore import codec, tasks
-from strixcore.trust import pinning
+from strixcore import codec
+from strixcore.engine import tasks
+from strixcore.engine.link import pinning
 from tests.support.proxy import Proxy
 from tests.support.relay import answers, device, echo, on_loop, present, read_all
 

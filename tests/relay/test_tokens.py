@@ -9,10 +9,10 @@ import pytest
 from strix_frontends.daemon.relaying import peer_streams
 from strix_frontends.daemon.relaying.account import editing_settings
 from strix_frontends.daemon.relaying.exchange import exchange
-from strixcore import tasks
+from strixcore.engine import tasks
+from strixcore.formats.relay_protocol import Ask, Done
 from strixcore.trust.identity import Identity
 from strixcore.trust.tokens import Token
-from strixcore.wire.relay import Ask, Done
 from tests.support.relay import Relay, device, on_loop, present, refused, until
 
 HOUR = 3600

@@ -2,9 +2,9 @@ import pytest
 
 from strix_frontends.runtime import http, loop
 from strix_frontends.runtime.unauthenticated import Unauthenticated
-from strixcore import tasks
+from strixcore.engine import tasks
+from strixcore.engine.link.stream import MemoryStream
 from strixcore.limits import HTTP_HEAD_BYTES
-from strixcore.wire.stream import MemoryStream
 
 GET = b"GET /plain?x=1 HTTP/1.1\r\nHost: h\r\n\r\n"
 

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 from strix_frontends.runtime.shedding import DeviceEnd, relay_ends
 from strix_frontends.runtime.websocket import WebSocket
-from strixcore import tasks
-from strixcore.trust import pinning
+from strixcore.engine import tasks
+from strixcore.engine.link import pinning
+from strixcore.engine.link.stream import MemoryStream, splice
+from strixcore.engine.link.tls import TlsStream
 from strixcore.trust.identity import Identity
-from strixcore.wire.stream import MemoryStream, splice
-from strixcore.wire.tls import TlsStream
 from tests.support.relay import read_all
 from tests.support.virtual import run_virtually
 

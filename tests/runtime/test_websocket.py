@@ -9,8 +9,8 @@ from wsproto.connection import CLIENT, SERVER, Connection
 from strix_frontends.runtime import websocket
 from strix_frontends.runtime.http import Response, serve_http
 from strix_frontends.runtime.websocket import WebSocket, WebSocketError
-from strixcore import tasks
-from strixcore.wire.stream import MemoryStream
+from strixcore.engine import tasks
+from strixcore.engine.link.stream import MemoryStream
 from tests.support.relay import read_all
 from tests.support.virtual import Wire, run_virtually
 

@@ -10,15 +10,15 @@ import random
 import sys
 from collections import Counter
 
-from strixcore import tasks
+from strixcore.engine import tasks
+from strixcore.engine.link.channel import Channel
+from strixcore.engine.link.hello import new_boot, receive_hello, send_hello
+from strixcore.engine.link.ledger import Ledgers
+from strixcore.engine.link.link import Link
+from strixcore.engine.link.requests import Requests
+from strixcore.engine.link.timing import Timing
 from strixcore.errors import StrixError, Unavailable
-from strixcore.wire import frames
-from strixcore.wire.channel import Channel
-from strixcore.wire.hello import new_boot, receive_hello, send_hello
-from strixcore.wire.ledger import Ledgers
-from strixcore.wire.link import Link
-from strixcore.wire.requests import Requests
-from strixcore.wire.timing import Timing
+from strixcore.formats import frames
 from tests.support.virtual import Wire, run_virtually
 
 TIMING = Timing()

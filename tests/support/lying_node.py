@@ -11,14 +11,14 @@ from pathlib import Path
 
 from strix_frontends.runtime import loop
 from strix_frontends.runtime.streams import SocketStream
-from strixcore import tasks
-from strixcore.trust import pinning
+from strixcore.engine import tasks
+from strixcore.engine.link import pinning
+from strixcore.engine.link.channel import Channel
+from strixcore.engine.link.hello import new_boot, receive_hello, send_hello
+from strixcore.engine.link.link import Link
+from strixcore.engine.link.timing import Timing
+from strixcore.formats.frames import STDIO_MARK
 from strixcore.trust.identity import Identity
-from strixcore.wire.channel import Channel
-from strixcore.wire.frames import STDIO_MARK
-from strixcore.wire.hello import new_boot, receive_hello, send_hello
-from strixcore.wire.link import Link
-from strixcore.wire.timing import Timing
 
 
 async def serve(folder):

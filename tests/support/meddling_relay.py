@@ -10,11 +10,11 @@ from pathlib import Path
 
 from strix_frontends.cli import strix_relay
 from strix_frontends.relay import router
-from strixcore import tasks
+from strixcore.engine import tasks
+from strixcore.engine.link import pinning
+from strixcore.engine.link.channel import Channel
 from strixcore.errors import StrixError
-from strixcore.trust import pinning
 from strixcore.trust.identity import Identity
-from strixcore.wire.channel import Channel
 
 FOLDER = Path(sys.argv.pop(1))
 ALTERATIONS = {

@@ -14,7 +14,7 @@ import pytest
 from strix_frontends.daemon.relaying.account import Account
 from strix_frontends.daemon.relaying.presence import Presence
 from strix_frontends.runtime import loop
-from strixcore import tasks
+from strixcore.engine import tasks
 from strixcore.errors import StrixError
 from strixcore.trust.identity import Identity
 from tests.support.conditions import eventually

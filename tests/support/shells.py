@@ -13,10 +13,10 @@ from ptyprocess import PtyProcess
 
 from strix_frontends.keeper.killing import session_processes
 from strix_frontends.keeper.probe import probe
-from strixcore.sessions.judge import judge
-from strixcore.sessions.status import Probed, Status
-from strixcore.shells import launch
-from strixcore.terminal.scanner import Mark
+from strixcore.engine.sessions.judge import judge
+from strixcore.engine.sessions.status import Probed, Status
+from strixcore.engine.shells import launch
+from strixcore.engine.terminal.scanner import Mark
 from tests.support.conditions import eventually, need
 
 # Debian has fish 3. $STRIX_TEST_FISH4 adds a fish 4, which is a different program.

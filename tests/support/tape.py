@@ -5,14 +5,14 @@ import tempfile
 from pathlib import Path
 
 from strix_frontends.runtime.loop import Loop
-from strixcore import tasks
+from strixcore.engine import tasks
+from strixcore.engine.terminal.expressions import compile_pattern
+from strixcore.engine.terminal.patterns import PatternWatch
+from strixcore.engine.terminal.terminal import Terminal
+from strixcore.engine.terminal.text import read_text
+from strixcore.formats.timeline import Moment, TimelineWriter
 from strixcore.limits import UNLIMITED
 from strixcore.ring import Ring, RingWriter
-from strixcore.terminal.expressions import compile_pattern
-from strixcore.terminal.patterns import PatternWatch
-from strixcore.terminal.terminal import Terminal
-from strixcore.terminal.text import read_text
-from strixcore.timeline import Moment, TimelineWriter
 
 NONCE = "n0nce"
 

@@ -2,8 +2,8 @@
 
 from collections import deque
 
-from strixcore import tasks
-from strixcore.scheduler import Scheduler
+from strixcore.engine import tasks
+from strixcore.engine.tasks.scheduler import Scheduler
 
 
 class VirtualClock(Scheduler):

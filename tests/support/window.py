@@ -7,7 +7,7 @@ import signal
 import subprocess
 import termios
 
-from strixcore.terminal.emulator import Emulator
+from strixcore.engine.terminal.emulator import Emulator
 from tests.support.conditions import eventually
 
 

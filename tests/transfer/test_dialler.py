@@ -4,8 +4,8 @@ import pytest
 
 from strix_frontends.daemon.tunnels.endpoints import SocketDialler
 from strix_frontends.runtime import loop
-from strixcore import tasks
-from strixcore.endpoints import Address
+from strixcore.engine import tasks
+from strixcore.formats.addresses import Address
 from tests.support.relay import on_loop
 
 

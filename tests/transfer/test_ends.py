@@ -9,13 +9,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from strixcore.engine.files.draft import draft_name
+from strixcore.engine.files.messages import BATCH_ENTRIES, BATCHES_AHEAD
+from strixcore.engine.files.receiver import Receiver
+from strixcore.engine.files.sender import Sender
+from strixcore.engine.files.worker import CHUNK_BYTES
 from strixcore.errors import StrixError
-from strixcore.files.draft import draft_name
-from strixcore.files.messages import BATCH_ENTRIES, BATCHES_AHEAD
-from strixcore.files.receiver import Receiver
-from strixcore.files.sender import Sender
-from strixcore.files.worker import CHUNK_BYTES
-from strixcore.wire import frames
+from strixcore.formats import frames
 from tests.support.relay import refused
 from tests.support.trees import describe, drafts, write_noise, write_tree
 

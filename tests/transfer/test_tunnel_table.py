@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from strixcore.client.places import parse_listener, parse_place
-from strixcore.endpoints import Address, parse_endpoint
+from strixcore.formats.addresses import Address, parse_endpoint
 from tests.support.conditions import need
 from tests.support.fleet import Fleet
 from tests.support.mcp import McpClient

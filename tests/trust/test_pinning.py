@@ -4,12 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from strixcore import codec, tasks
+from strixcore import codec
+from strixcore.engine import tasks
+from strixcore.engine.link import pinning
+from strixcore.engine.link.channel import Channel
+from strixcore.engine.link.stream import MemoryStream
+from strixcore.engine.link.tls import TlsError
 from strixcore.errors import StrixError
-from strixcore.trust import pinning
-from strixcore.wire.channel import Channel
-from strixcore.wire.stream import MemoryStream
-from strixcore.wire.tls import TlsError
 from tests.support.relay import refused
 from tests.support.virtual import Wire, run_virtually
 

@@ -12,8 +12,7 @@ from typing import Any, NoReturn
 
 from strixcore.limits import TERMINAL_COLS, TERMINAL_ROWS
 
-from ..descriptors import write_all
-from ..display import printable
+from ..display import printable, write_all
 from .leftovers import Leftovers
 
 KEYBOARD, SCREEN = 0, 1

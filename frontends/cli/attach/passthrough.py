@@ -12,8 +12,8 @@ from typing import Any
 
 from strixcore.client.connection import Connection, ConnectionLost, connect_hub
 from strixcore.errors import BadRequest, HubUnavailable, Unavailable
+from strixcore.formats import frames
 from strixcore.home import HUB_SOCKET, locate
-from strixcore.wire import frames
 
 from .. import display
 from ..invocation import Invocation

@@ -7,10 +7,10 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from strixcore import tasks
+from strixcore.engine import tasks
 from strixcore.errors import BadRequest
+from strixcore.formats.shapes import to_json
 from strixcore.home import locate
-from strixcore.shapes import to_json
 from strixcore.trust.codes import PairCode
 from strixcore.trust.identity import Identity
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from strixcore.formats.shapes import to_json
 from strixcore.home import locate
-from strixcore.shapes import to_json
 
 from ...daemon.fleet.peers import Peers
 from .. import display

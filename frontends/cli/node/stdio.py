@@ -9,9 +9,9 @@ import socket
 import sys
 import threading
 
+from strixcore.formats.frames import STDIO_MARK
 from strixcore.home import locate
 from strixcore.limits import KIB
-from strixcore.wire.frames import STDIO_MARK
 
 from ..invocation import Invocation
 from ..parser import Parser

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from strixcore.errors import BadRequest
-from strixcore.stored import write_file
+from strixcore.formats.stored import write_file
 
 from . import jsonc, toml
 from .agents import SERVER, Entry

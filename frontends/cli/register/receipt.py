@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from strixcore import stored
+from strixcore.formats import stored
 
 
 @dataclass

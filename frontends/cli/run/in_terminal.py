@@ -11,9 +11,9 @@ from strixcore.client.calls import Calls
 from strixcore.client.commands import run_to_end
 from strixcore.client.following import follow_output, repeated, wait_through_restarts
 from strixcore.errors import StrixError, Unavailable
+from strixcore.formats.shapes import to_json
 from strixcore.limits import UNLIMITED
 from strixcore.results.sessions import RunResult
-from strixcore.shapes import to_json
 
 from ..attach import attach, colour_variables, window_size
 from ..invocation import ERROR, Invocation

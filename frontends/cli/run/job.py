@@ -11,8 +11,7 @@ import threading
 
 from strixcore.errors import StrixError
 
-from ..descriptors import write_all
-from ..display import printable
+from ..display import printable, write_all
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

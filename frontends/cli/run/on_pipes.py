@@ -8,8 +8,8 @@ import threading
 
 from strixcore.client.connection import Connection, ConnectionLost, connect_hub
 from strixcore.errors import StrixError, Unavailable
+from strixcore.formats import frames
 from strixcore.limits import STDIN_WINDOW_BYTES
-from strixcore.wire import frames
 
 from .job import Interrupts, Job, abandon, read_stdin
 

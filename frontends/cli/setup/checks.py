@@ -16,10 +16,10 @@ from typing import Literal
 
 from strixcore import __version__
 from strixcore.client.connection import connect_hub
+from strixcore.engine.shells.attributes import handicaps
+from strixcore.formats.shapes import JsonObject
 from strixcore.home import locate
 from strixcore.limits import MIB
-from strixcore.shapes import JsonObject
-from strixcore.shells.attributes import handicaps
 
 from ...daemon.relaying.address import RelayAddress
 from ...daemon.relaying.exchange import relay_time

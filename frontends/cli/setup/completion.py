@@ -10,8 +10,8 @@ import sys
 
 from strixcore.client.connection import connect_if_running
 from strixcore.errors import StrixError
+from strixcore.formats.shapes import JsonObject
 from strixcore.home import HUB_SOCKET, NODE_SOCKET, locate
-from strixcore.shapes import JsonObject
 
 from .. import display
 from ..invocation import Invocation

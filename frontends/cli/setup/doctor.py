@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from strixcore.errors import StrixError
-from strixcore.shapes import to_json
+from strixcore.formats.shapes import to_json
 
 from .. import display
 from ..invocation import ERROR, OK, Invocation

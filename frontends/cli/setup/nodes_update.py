@@ -10,10 +10,10 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from strixcore import __version__
-from strixcore.dispatch.nodes import find_node
+from strixcore.engine.dispatch.nodes import find_node
 from strixcore.errors import StrixError, Unavailable
+from strixcore.formats.shapes import JsonObject
 from strixcore.home import locate
-from strixcore.shapes import JsonObject
 
 from ...daemon.fleet.peers import load_nodes
 from .. import display

@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from strixcore import stored
 from strixcore.errors import Unavailable
+from strixcore.formats import stored
 
 from .pip import Environment, run
 from .programs import current_release

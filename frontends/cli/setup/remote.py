@@ -11,10 +11,10 @@ from pathlib import Path
 from strixcore import __version__
 from strixcore.client import ssh
 from strixcore.client.commands import run_to_end
+from strixcore.engine.shells.variables import PAGERS_OFF
 from strixcore.errors import BadRequest, Unavailable
 from strixcore.limits import UNLIMITED
 from strixcore.results.nodes import SshRoute
-from strixcore.shells.variables import PAGERS_OFF
 
 from .. import display
 from ..invocation import Invocation

@@ -12,9 +12,9 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from strixcore import stored
 from strixcore.client.launch import KEEP_ENVIRONMENT
 from strixcore.errors import HubUnavailable, Unavailable
+from strixcore.formats import stored
 from strixcore.home import locate
 
 from ..node.reach import ask_if_running, stop_node

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from strixcore.shapes import JsonObject
+from strixcore.formats.shapes import JsonObject
 
 from .. import display
 from ..invocation import HUB_UNAVAILABLE, OK, Invocation

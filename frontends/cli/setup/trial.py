@@ -13,8 +13,8 @@ import tempfile
 from pathlib import Path
 
 from strixcore.errors import StrixError
+from strixcore.formats.shapes import JsonObject
 from strixcore.limits import UNLIMITED
-from strixcore.shapes import JsonObject
 
 from ..node.reach import connect_node, stop_node
 

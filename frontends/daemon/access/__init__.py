@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from strixcore.ops.access import AuditTrail, NamedTokens
+from strixcore.engine.ops.access import AuditTrail, NamedTokens
 
 from ..daemon import Daemon
 from .auditor import Auditor

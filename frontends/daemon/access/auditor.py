@@ -10,17 +10,19 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from strixcore import clock, scheduler, tasks
-from strixcore.dispatch.caller import Caller, Door
-from strixcore.dispatch.definition import Access, Operation
-from strixcore.dispatch.dispatcher import Dispatcher
-from strixcore.dispatch.nodes import find_node
+from strixcore.engine import tasks
+from strixcore.engine.caller import Caller, Door
+from strixcore.engine.dispatch.definition import Access, Operation
+from strixcore.engine.dispatch.dispatcher import Dispatcher
+from strixcore.engine.dispatch.nodes import find_node
+from strixcore.engine.tasks import scheduler
+from strixcore.engine.tasks.scheduler import Timer
 from strixcore.errors import Forbidden, StrixError
+from strixcore.formats import clock
+from strixcore.formats.shapes import JsonObject, members
 from strixcore.limits import AUDIT_REFUSALS_A_MINUTE, AUDIT_TEXT_CHARS
 from strixcore.results.access import AuditEntry
 from strixcore.results.sessions import RunResult, RunResults
-from strixcore.scheduler import Timer
-from strixcore.shapes import JsonObject, members
 
 from .trail import Trail
 

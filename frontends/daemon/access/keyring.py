@@ -8,10 +8,10 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from strixcore import clock, stored
-from strixcore.dispatch.caller import Caller, Door, Grant
-from strixcore.dispatch.nodes import LOCAL
+from strixcore.engine.caller import Caller, Door, Grant
+from strixcore.engine.dispatch.nodes import LOCAL
 from strixcore.errors import BadRequest, NotFound, StrixError, Unavailable, did_you_mean
+from strixcore.formats import clock, stored
 from strixcore.limits import NAMED_TOKENS
 from strixcore.results.access import NewToken, TokenView
 

@@ -11,11 +11,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from strixcore import jsontext, tasks
+from strixcore.engine import tasks
 from strixcore.errors import Unavailable
+from strixcore.formats import jsontext
+from strixcore.formats.shapes import from_json, to_json
 from strixcore.limits import AUDIT_BYTES, KIB
 from strixcore.results.access import AuditEntry, AuditPage
-from strixcore.shapes import from_json, to_json
 
 _VERSION = 1
 _BLOCK_BYTES = 16 * KIB

@@ -12,9 +12,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
-from strixcore import clock, tasks
-from strixcore.dispatch.caller import Caller
+from strixcore.engine import tasks
+from strixcore.engine.caller import Caller
 from strixcore.errors import BadRequest, NotFound, StrixError, Unavailable
+from strixcore.formats import clock
 from strixcore.results.nodes import Invitation, PendingNode
 from strixcore.trust.codes import PairCode
 

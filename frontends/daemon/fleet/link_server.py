@@ -5,20 +5,20 @@ from __future__ import annotations
 import contextlib
 import logging
 
-from strixcore import tasks
-from strixcore.dispatch.caller import Caller, Door
-from strixcore.dispatch.dispatcher import Dispatcher
-from strixcore.dispatch.serving import parse_request
+from strixcore.engine import tasks
+from strixcore.engine.caller import Caller, Door
+from strixcore.engine.dispatch.dispatcher import Dispatcher
+from strixcore.engine.dispatch.serving import parse_request
+from strixcore.engine.link import pinning
+from strixcore.engine.link.channel import Channel
+from strixcore.engine.link.hello import receive_hello, send_hello
+from strixcore.engine.link.ledger import Ledger, Ledgers
+from strixcore.engine.link.link import Link, LinkStream
+from strixcore.engine.link.stream import ByteStream
+from strixcore.engine.link.timing import Timing
 from strixcore.errors import StrixError
-from strixcore.trust import pinning
+from strixcore.formats import frames
 from strixcore.trust.identity import Identity
-from strixcore.wire import frames
-from strixcore.wire.channel import Channel
-from strixcore.wire.hello import receive_hello, send_hello
-from strixcore.wire.ledger import Ledger, Ledgers
-from strixcore.wire.link import Link, LinkStream
-from strixcore.wire.stream import ByteStream
-from strixcore.wire.timing import Timing
 
 from ...runtime.unauthenticated import Unauthenticated
 from .peers import Peers

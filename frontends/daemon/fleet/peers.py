@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from strixcore import clock, stored
 from strixcore.errors import BadRequest, NotFound
+from strixcore.formats import clock, stored
 from strixcore.limits import NODE_NAME_CHARS
 from strixcore.results.nodes import SshRoute
 

@@ -11,18 +11,18 @@ from collections.abc import Sequence
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, cast
 
-from strixcore import tasks
-from strixcore.dispatch.caller import Caller, Door
-from strixcore.dispatch.definition import Access, Operation, Routed
-from strixcore.dispatch.dispatcher import Call
-from strixcore.dispatch.nodes import find_node
+from strixcore.engine import tasks
+from strixcore.engine.caller import Caller, Door
+from strixcore.engine.dispatch.definition import Access, Operation, Routed
+from strixcore.engine.dispatch.dispatcher import Call
+from strixcore.engine.dispatch.nodes import find_node
+from strixcore.engine.link import timing
+from strixcore.engine.link.stream import ByteStream
+from strixcore.engine.ops.account import AccountSource
+from strixcore.engine.ops.events import NodeFollower
+from strixcore.engine.ops.nodes import Membership
 from strixcore.errors import BadRequest, StrixError, Unavailable
-from strixcore.ops.account import AccountSource
-from strixcore.ops.events import NodeFollower
-from strixcore.ops.nodes import Membership
 from strixcore.results.nodes import HubIdentity, Invitation, NodeList, NodeView, SshRoute
-from strixcore.wire import timing
-from strixcore.wire.stream import ByteStream
 
 from ..access.auditor import Auditor
 from ..daemon import Daemon

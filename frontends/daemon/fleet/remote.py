@@ -8,19 +8,20 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from strixcore import clock, tasks
-from strixcore.dispatch.nodes import NodeOffline
+from strixcore.engine import tasks
+from strixcore.engine.dispatch.nodes import NodeOffline
+from strixcore.engine.link import pinning
+from strixcore.engine.link.channel import Channel
+from strixcore.engine.link.hello import new_boot, receive_hello, send_hello
+from strixcore.engine.link.link import Link
+from strixcore.engine.link.requests import Requests
+from strixcore.engine.link.stream import ByteStream
+from strixcore.engine.link.timing import Timing
 from strixcore.errors import Forbidden, StrixError, Unavailable
+from strixcore.formats import clock
+from strixcore.formats.shapes import JsonObject
 from strixcore.results.nodes import NodeView
-from strixcore.shapes import JsonObject
-from strixcore.trust import pinning
 from strixcore.trust.identity import Identity
-from strixcore.wire.channel import Channel
-from strixcore.wire.hello import new_boot, receive_hello, send_hello
-from strixcore.wire.link import Link
-from strixcore.wire.requests import Requests
-from strixcore.wire.stream import ByteStream
-from strixcore.wire.timing import Timing
 
 from .peers import NodeRecord
 from .ssh_logins import Dials, LoginRefused, Refusals, SshAgent

@@ -9,13 +9,13 @@ import signal
 import socket
 import subprocess
 
-from strixcore import tasks
 from strixcore.client.ssh import command_line
+from strixcore.engine import tasks
+from strixcore.engine.link.stream import ByteStream
 from strixcore.errors import Unavailable
+from strixcore.formats.frames import STDIO_MARK
 from strixcore.limits import KIB, MIB
 from strixcore.results.nodes import SshRoute
-from strixcore.wire.frames import STDIO_MARK
-from strixcore.wire.stream import ByteStream
 
 from ...runtime.streams import PipeStream, SocketStream
 from .ssh_logins import Keys, LoginRefused, SshAgent

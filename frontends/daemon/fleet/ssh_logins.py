@@ -13,10 +13,10 @@ import struct
 from collections import deque
 from collections.abc import AsyncIterator
 
-from strixcore import tasks
+from strixcore.engine import tasks
+from strixcore.engine.link.timing import Timing
 from strixcore.errors import Unavailable
 from strixcore.limits import KIB, SSH_DIALS
-from strixcore.wire.timing import Timing
 
 from ...runtime.sockets import connect_unix
 

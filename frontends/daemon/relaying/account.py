@@ -13,15 +13,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from strixcore import codec, tasks
-from strixcore import stored as stored_files
+from strixcore import codec
+from strixcore.engine import tasks
 from strixcore.errors import BadRequest, Forbidden, StrixError, Unavailable
+from strixcore.formats import stored as stored_files
+from strixcore.formats.relay_protocol import Ask, Credentials
+from strixcore.formats.shapes import to_json
 from strixcore.results.account import AccountStatus, CodeSent, DeviceList, DeviceRemoved, SignedOut
-from strixcore.shapes import to_json
 from strixcore.trust import codes
 from strixcore.trust.identity import Identity, device_id
 from strixcore.trust.tokens import Entitlement, Token
-from strixcore.wire.relay import Ask, Credentials
 
 from .address import RelayAddress
 from .exchange import Answer, Revoked, exchange

@@ -10,12 +10,14 @@ from functools import cache
 from typing import Generic, TypeVar
 from urllib.parse import quote
 
-from strixcore import codec, tasks
+from strixcore import codec
+from strixcore.engine import tasks
+from strixcore.engine.link import timing
+from strixcore.engine.link.stream import ByteStream
+from strixcore.engine.link.tls import TlsError, TlsStream
 from strixcore.errors import Forbidden, Unavailable
+from strixcore.formats import relay_protocol as relay
 from strixcore.trust.identity import Identity, certificate_id, device_id
-from strixcore.wire import relay, timing
-from strixcore.wire.stream import ByteStream
-from strixcore.wire.tls import TlsError, TlsStream
 
 from ...runtime import websocket
 from ...runtime.dialling import dial_out

@@ -10,15 +10,15 @@ import contextlib
 import time
 from dataclasses import dataclass
 
-from strixcore import tasks
+from strixcore.engine import tasks
+from strixcore.engine.link import pinning
+from strixcore.engine.link.channel import Channel
+from strixcore.engine.link.stream import ByteStream
 from strixcore.errors import Forbidden, StrixError, Unavailable
-from strixcore.trust import pinning
+from strixcore.formats import frames
+from strixcore.formats.relay_protocol import Ask, Done
 from strixcore.trust.codes import PairCode
 from strixcore.trust.pairing import HubSide, NodeSide, Offer
-from strixcore.wire import frames
-from strixcore.wire.channel import Channel
-from strixcore.wire.relay import Ask, Done
-from strixcore.wire.stream import ByteStream
 
 from ...runtime.websocket import WebSocket
 from .account import Account

@@ -9,12 +9,13 @@ import contextlib
 import logging
 from collections.abc import Callable
 
-from strixcore import tasks
+from strixcore.engine import tasks
+from strixcore.engine.link import timing
+from strixcore.engine.link.stream import ByteStream
 from strixcore.errors import StrixError
+from strixcore.formats import relay_protocol as relay
+from strixcore.formats.relay_protocol import Ask, Joined
 from strixcore.limits import STRANGERS
-from strixcore.wire import relay, timing
-from strixcore.wire.relay import Ask, Joined
-from strixcore.wire.stream import ByteStream
 
 from ...runtime.shedding import DeviceEnd, can_shed
 from ...runtime.websocket import WebSocket

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import logging
 
-from strixcore import tasks
+from strixcore.engine import tasks
+from strixcore.engine.link import timing
 from strixcore.errors import StrixError
-from strixcore.wire import timing
-from strixcore.wire.relay import Ask, Done
+from strixcore.formats.relay_protocol import Ask, Done
 
 from .account import Account
 from .exchange import explaining

@@ -7,10 +7,10 @@ import errno
 import os
 import socket
 
-from strixcore.endpoints import Address, parse_endpoint
+from strixcore.engine.link.stream import ByteStream
+from strixcore.engine.ops.tunnels import TunnelRecord
 from strixcore.errors import BadRequest, StrixError, Unavailable
-from strixcore.ops.tunnels import TunnelRecord
-from strixcore.wire.stream import ByteStream
+from strixcore.formats.addresses import Address, parse_endpoint
 
 from ...runtime import sockets
 from ...runtime.streams import SocketStream, reset_on_close

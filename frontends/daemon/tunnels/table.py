@@ -8,14 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from strixcore import stored, tasks
-from strixcore.dispatch.caller import Caller
-from strixcore.dispatch.definition import Operation
-from strixcore.dispatch.dispatcher import Dispatcher
+from strixcore.engine import tasks
+from strixcore.engine.caller import Caller
+from strixcore.engine.dispatch.definition import Operation
+from strixcore.engine.dispatch.dispatcher import Dispatcher
+from strixcore.engine.ops import nodes
+from strixcore.engine.ops.tunnels import TunnelRecord
 from strixcore.errors import StrixError, Unavailable
+from strixcore.formats import stored
 from strixcore.limits import TUNNELS
-from strixcore.ops import nodes
-from strixcore.ops.tunnels import TunnelRecord
 from strixcore.results.tunnels import TunnelView
 
 from .tunnel import Tunnel

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections import Counter
 
-from strixcore import tasks
-from strixcore.dispatch.caller import Caller, Door
-from strixcore.dispatch.dispatcher import Call, Dispatcher
+from strixcore.engine import tasks
+from strixcore.engine.caller import Caller, Door
+from strixcore.engine.dispatch.dispatcher import Call, Dispatcher
+from strixcore.engine.link.channel import Channel
+from strixcore.engine.link.stream import ByteStream, pump, splice
+from strixcore.engine.ops.tunnels import Dial, TunnelRecord
 from strixcore.errors import StrixError, Unavailable
 from strixcore.limits import TUNNEL_CONNECTIONS_PER_NODE
-from strixcore.ops.tunnels import Dial, TunnelRecord
 from strixcore.results.tunnels import TunnelView
-from strixcore.wire.channel import Channel
-from strixcore.wire.stream import ByteStream, pump, splice
 
 from ...runtime.sockets import Listener
 from ...runtime.streams import SocketStream

@@ -7,7 +7,7 @@ import pytest
 from strix_frontends.cli.register.skill import packaged_skill
 from strix_frontends.cli.strix import build_parser
 from strix_frontends.mcp_http.tools import is_tool
-from strixcore import ops
+from strixcore.engine import ops
 
 SKILL = packaged_skill().decode()
 

@@ -9,9 +9,9 @@ import typing
 
 import pytest
 
-from strixcore import ops
+from strixcore.engine import ops
+from strixcore.formats.shapes import members, without_none
 from strixcore.limits import AUDIT_REFUSALS_A_MINUTE
-from strixcore.shapes import members, without_none
 from tests.support.conditions import eventually
 from tests.support.mcp import McpClient, request, tool_call
 from tests.support.sandbox import Sandbox

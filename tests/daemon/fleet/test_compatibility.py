@@ -12,17 +12,18 @@ from pathlib import Path
 import pytest
 
 from strix_frontends.runtime.streams import SocketStream
-from strixcore import codec, ops, tasks
-from strixcore.dispatch.definition import returned_by
-from strixcore.shapes import from_json
-from strixcore.trust import pinning
+from strixcore import codec
+from strixcore.engine import ops, tasks
+from strixcore.engine.dispatch.definition import returned_by
+from strixcore.engine.link import pinning
+from strixcore.engine.link.channel import Channel
+from strixcore.engine.link.hello import receive_hello
+from strixcore.engine.link.multiplexer import Multiplexer
+from strixcore.engine.link.stream import MemoryStream
+from strixcore.formats import frames
+from strixcore.formats.shapes import from_json
 from strixcore.trust.identity import Identity
 from strixcore.trust.tokens import Token
-from strixcore.wire import frames
-from strixcore.wire.channel import Channel
-from strixcore.wire.hello import receive_hello
-from strixcore.wire.multiplexer import Multiplexer
-from strixcore.wire.stream import MemoryStream
 from tests.support.relay import device, on_loop
 
 FIXTURE = Path(__file__).parents[2] / "fixtures/link-1"

@@ -5,8 +5,8 @@ import uuid
 
 import pytest
 
+from strixcore.formats import frames
 from strixcore.trust.identity import Identity
-from strixcore.wire import frames
 from tests.support import lying_node
 from tests.support.fleet import Fleet
 from tests.support.relay import refused

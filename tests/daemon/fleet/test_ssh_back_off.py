@@ -1,9 +1,9 @@
 """The pace of ssh logins, in virtual time."""
 
 from strix_frontends.daemon.fleet.ssh_logins import Dials, LoginRefused, Refusals
-from strixcore import tasks
+from strixcore.engine import tasks
+from strixcore.engine.link.timing import Timing
 from strixcore.errors import Unavailable
-from strixcore.wire.timing import Timing
 from tests.support.virtual import run_virtually
 
 

@@ -5,15 +5,15 @@ import os
 
 def repeat():
     """A node runs a change again when the hub repeats it after a drop."""
-    from strixcore.wire.ledger import Ledger
+    from strixcore.engine.link.ledger import Ledger
 
     _before(Ledger, "_find_or_start", lambda self, number, answer: self._drop_reply(number))
 
 
 def lose():
     """The first number typed after a new link is accepted and thrown away."""
-    from strixcore.sessions.input import Input
-    from strixcore.wire.link import Link
+    from strixcore.engine.link.link import Link
+    from strixcore.engine.sessions.input import Input
 
     send, new_links = Input.send, []
 
@@ -44,7 +44,7 @@ def hidden_gap():
 
 def clean_cut():
     """A stream whose link drops ends as if it were whole."""
-    from strixcore.wire.multiplexer import Multiplexer
+    from strixcore.engine.link.multiplexer import Multiplexer
 
     def end_all(self):
         for state in self.states.values():
@@ -55,21 +55,21 @@ def clean_cut():
 
 def torn_copy():
     """A copy writes straight to the final name."""
-    from strixcore.files import draft
+    from strixcore.engine.files import draft
 
     draft.draft_name = lambda name: name
 
 
 def descriptor_leak():
     """Each link leaves a descriptor open."""
-    from strixcore.wire.link import Link
+    from strixcore.engine.link.link import Link
 
     _before(Link, "__init__", lambda *_: os.open(os.devnull, os.O_RDONLY))
 
 
 def memory_leak():
     """Each stream leaves 16 KiB behind."""
-    from strixcore.wire.link import Link
+    from strixcore.engine.link.link import Link
 
     kept = []
     _before(Link, "open", lambda *_: kept.append(os.urandom(16 * 1024)))

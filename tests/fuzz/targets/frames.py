@@ -3,7 +3,7 @@
 import contextlib
 
 from strixcore.errors import StrixError
-from strixcore.wire import frames
+from strixcore.formats import frames
 
 SEEDS = [
     b"\x03" + frames.pack_message({"v": 1, "op": "hub_status"}) + frames.pack(frames.DATA, b"ab"),

@@ -4,9 +4,10 @@ import json
 
 from strix_frontends.mcp_http import rpc
 from strix_frontends.runtime.loop import Loop
-from strixcore import jsontext, ops
-from strixcore.dispatch.caller import Caller, Door
-from strixcore.shapes import members
+from strixcore.engine import ops
+from strixcore.engine.caller import Caller, Door
+from strixcore.formats import jsontext
+from strixcore.formats.shapes import members
 from tests.support.mcp import META, MODERN, request, tool_call
 
 _CALLS = [

@@ -1,7 +1,7 @@
 """A link's streams: whatever a peer sends, memory stays in the windows and our reply is valid."""
 
-from strixcore.wire.frames import FrameError
-from strixcore.wire.multiplexer import HEADER, Kind, Multiplexer
+from strixcore.engine.link.multiplexer import HEADER, Kind, Multiplexer
+from strixcore.formats.frames import FrameError
 
 WORDS = [HEADER.pack(kind, number, value) for kind in Kind for number in (1, 2) for value in (0, 3)]
 SEEDS = [

@@ -2,7 +2,6 @@
 
 import re
 
-from strixcore.terminal import emulator  # noqa: F401 - so that it is instrumented
 from tests.support.tape import Tape
 
 WORDS = [

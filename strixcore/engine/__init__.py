@@ -1,0 +1,1 @@
+"""What the hub and strixd run. All of the core's coroutines are here, and a script needs none."""

@@ -1,0 +1,65 @@
+"""A person's terminal joined to a session, and who may type into it."""
+
+from __future__ import annotations
+
+import contextlib
+
+from strixcore.limits import TERMINAL_COLS, TERMINAL_ROWS
+from strixcore.results.sessions import SessionView
+
+from .. import tasks
+from ..dispatch.definition import Access, OnSession, arg, operation
+from ..dispatch.dispatcher import Call
+from ..sessions.attachment import Keyboard, Viewer, adopted
+from ..sessions.session import Session
+from ..sessions.status import Dismissed
+from ..sessions.view import fresh_view
+
+
+@operation("sessions_attach", access=Access.WRITE, streams=True)
+class Attach(OnSession[None]):
+    """Pass keys and output between a terminal and a session, until the session ends."""
+
+    cursor: int | None = arg("Go on from here. Default: paint the screen.", default=None, low=0)
+    unbroken: bool = arg("Never skip output to catch up, and never paint.", default=False)
+    adopt: bool = arg("Keep others from typing meanwhile.", default=False)
+    read_only: bool = arg("Neither type nor resize.", default=False)
+    cols: int | None = arg("", default=None, low=1, high=TERMINAL_COLS)
+    rows: int | None = arg("", default=None, low=1, high=TERMINAL_ROWS)
+
+    async def run(self, call: Call, session: Session) -> None:
+        viewer = Viewer(session, call, unbroken=self.unbroken)
+        keyboard = Keyboard(session, call, viewer, read_only=self.read_only)
+        adopts = self.adopt and not session.ended
+        with adopted(session, call.caller) if adopts else contextlib.nullcontext():
+            # A terminal that comes back with its cursor may have been left attached for days.
+            if self.cursor is None:
+                session.observer.observe(Dismissed(only_result=True))
+            await keyboard.fit(self.cols, self.rows)
+            await tasks.race(viewer.show(self.cursor), keyboard.listen())
+        if self.unbroken:  # It is a run's terminal, and a run returns the result.
+            await session.dismiss_end()
+        call.channel.send_result({"exitCode": session.exit_code})
+        await call.channel.leave()
+
+
+@operation("sessions_adopt", access=Access.WRITE, streams=True)
+class Adopt(OnSession[None]):
+    """Keep others from typing. `{adopted}` says that it holds, and `{result}` that it has ended."""
+
+    async def run(self, call: Call, session: Session) -> None:
+        with adopted(session, call.caller), tasks.unless(call.channel.stream.hung_up):
+            call.channel.send({"adopted": True})
+            while session.writer is call.caller:
+                await tasks.wait(session.changed)
+        call.channel.send_result({})
+
+
+@operation("sessions_release", access=Access.WRITE, tool=False)
+class Release(OnSession[SessionView]):
+    """Let everyone type again, whoever had adopted the session."""
+
+    async def run(self, call: Call, session: Session) -> SessionView:
+        session.writer = None
+        session.changed.fire()
+        return await fresh_view(session)

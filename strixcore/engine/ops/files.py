@@ -1,0 +1,130 @@
+"""Copies between any two machines, and the two ends that each has."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+
+from strixcore.errors import BadRequest, Unavailable
+from strixcore.results.files import CopyView
+
+from .. import tasks
+from ..caller import Door
+from ..dispatch.definition import Access, OnHub, OnMachine, arg, operation
+from ..dispatch.dispatcher import Call
+from ..files.job import Copies, Job
+
+_LONGEST_ID = 64
+
+
+@dataclass(frozen=True, kw_only=True)
+class Place:
+    node_id: str | None = arg("Default: this machine.", default=None)
+    path: str = arg("")
+
+
+@operation("files_copy", access=Access.WRITE)
+class Copy(OnHub[CopyView]):
+    """Copy a file or a tree between any two machines. Keeps modes and links, verifies, resumes
+    and skips identical files. If not done, it goes on: call again with only its id."""
+
+    from_: Place | None = arg("", default=None)
+    to: Place | None = arg("The final path, never its parent.", default=None)
+    overwrite: bool = arg("Replace files that differ.", default=False)
+    id: str | None = arg("A running copy, to wait for.", default=None)
+    cancel: bool = arg("With id: call it off.", default=False)
+    timeout_ms: int | None = arg("How long to wait.", default=None, low=0, tool=False)
+
+    async def run(self, call: Call) -> CopyView:
+        starts = bool(self.from_ or self.to or not self.id)
+        job = self._start(call) if starts else call.service(Copies).find(self.id or "", call)
+        if self.cancel:
+            job.cancel()
+        try:
+            await tasks.wait(job.task.done, deadline=call.deadline(self.timeout_ms))
+        except tasks.Cancelled:
+            # Whoever waits without end and then leaves has pressed Ctrl-C, and has no id.
+            if starts and self.timeout_ms is None and call.caller.door is Door.SOCKET:
+                job.cancel()
+            raise
+        if job.cancelled and not self.cancel:
+            raise Unavailable("copy_cancelled", "it was called off; start it again to go on")
+        return job.view()
+
+    def _start(self, call: Call) -> Job:
+        if self.from_ is None or self.to is None or self.cancel:
+            raise BadRequest(
+                "bad_argument", "give from and to, each {nodeId?, path}, or a running copy's id"
+            )
+        if len(self.id or "") > _LONGEST_ID:
+            raise BadRequest("bad_argument", f"id takes at most {_LONGEST_ID} characters")
+        source, source_label = _machine(call, self.from_)
+        target, target_label = _machine(call, self.to)
+        nearby = self.to.path if source == target else None
+        return call.service(Copies).start(
+            self.id or os.urandom(6).hex(),
+            call,
+            Send(node_id=source, path=self.from_.path, label=source_label, target=nearby),
+            Receive(
+                node_id=target, path=self.to.path, label=target_label, overwrite=self.overwrite
+            ),
+        )
+
+
+@operation("files_progress", access=Access.READ, tool=False)
+class Look(OnHub[CopyView]):
+    """How far a copy is. A caller that names its own copy can ask this while it waits."""
+
+    id: str = arg("")
+
+    async def run(self, call: Call) -> CopyView:
+        return call.service(Copies).find(self.id, call).view()
+
+
+def _machine(call: Call, place: Place) -> tuple[str | None, str]:
+    """The id of the place's node, and what goes before its paths in errors."""
+    node = call.machine(place.node_id)
+    if not place.path or "\0" in place.path:
+        raise BadRequest("bad_path", "a path cannot be empty or hold a NUL")
+    if node:
+        node.ask_for()
+        return node.node_id, f"{node.name}:"
+    if not place.path.startswith(("/", "~")):
+        raise BadRequest(
+            "bad_path",
+            f"{place.path[:200]!r} is relative, and the hub does not know your folder; "
+            "give an absolute path",
+        )
+    return None, ""
+
+
+@operation("files_send", access=Access.WRITE, streams=True, changes=False)
+class Send(OnMachine[None]):
+    """List a file or a tree, and send what the receiver lacks."""
+
+    path: str = arg("")
+    label: str = arg("Goes before a path in errors.", default="")
+    after: str | None = arg("Files up to this one have arrived.", default=None)
+    target: str | None = arg("Where the copy goes, if that is on this machine.", default=None)
+
+    async def run(self, call: Call) -> None:
+        from ..files.sender import Sender
+        from ..files.worker import run_worker
+
+        sender = Sender(self.path, self.label, after=self.after, target=self.target)
+        await run_worker(sender, call.channel)
+
+
+@operation("files_receive", access=Access.WRITE, streams=True, changes=False)
+class Receive(OnMachine[None]):
+    """Put in place what a sender lists. Running it again does no more than running it once."""
+
+    path: str = arg("")
+    label: str = arg("Goes before a path in errors.", default="")
+    overwrite: bool = arg("", default=False)
+
+    async def run(self, call: Call) -> None:
+        from ..files.receiver import Receiver
+        from ..files.worker import run_worker
+
+        await run_worker(Receiver(self.path, self.label, overwrite=self.overwrite), call.channel)

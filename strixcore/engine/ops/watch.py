@@ -1,0 +1,79 @@
+"""Streams for a live viewer, which send one result after another, and the page's link."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import NoReturn, Protocol
+
+from strixcore.formats.shapes import to_json
+from strixcore.limits import TERMINAL_ROWS
+from strixcore.results.watching import PageLink, Picture, SessionChanges
+
+from .. import tasks
+from ..dispatch.definition import Access, OnHub, OnMachine, OnSession, arg, operation
+from ..dispatch.dispatcher import Call
+from ..sessions.screen_updates import ScreenUpdates
+from ..sessions.session import Session
+from ..sessions.view import LiveList
+
+
+class PageLinks(Protocol):
+    def link(self) -> PageLink: ...
+
+
+@operation("page_link", access=Access.OWNER, tool=False)
+class MakeLink(OnHub[PageLink]):
+    """A link that opens the page, once."""
+
+    async def run(self, call: Call) -> PageLink:
+        return call.service(PageLinks).link()
+
+
+@operation("sessions_watch_list", access=Access.READ, streams=True)
+class WatchList(OnMachine[SessionChanges]):
+    """What sessions_list gives, and from then on each change to it."""
+
+    background: bool = arg("Nobody is looking: tell of states, not of output.", default=False)
+
+    async def run(self, call: Call) -> NoReturn:
+        channel = call.channel
+        listed = LiveList(call.sessions, background=self.background)
+        with contextlib.closing(listed), tasks.unless(channel.stream.hung_up):
+            channel.send_result(to_json(await listed.changes()))
+            while True:
+                await channel.stream.drain()
+                await listed.rest()
+                changes = await listed.changes()
+                if changes.sessions or changes.gone:
+                    channel.send_result(to_json(changes))
+
+
+@operation("sessions_watch_screen", access=Access.READ, streams=True)
+class WatchScreen(OnSession[Picture]):
+    """A session's screen in styled rows. Each `{}` from the viewer allows one more picture.
+
+    So a slow viewer skips pictures, and one that stops asking costs nothing.
+    `{"history": true}` gets a picture at once, with the rows that have scrolled off.
+    """
+
+    preview_rows: int | None = arg(
+        "Only so many rows, where the action is, and only when there is time to spare.",
+        default=None,
+        low=1,
+        high=TERMINAL_ROWS,
+    )
+
+    async def run(self, call: Call, session: Session) -> NoReturn:
+        channel, updates = call.channel, ScreenUpdates(session, self.preview_rows)
+
+        async def listen() -> NoReturn:
+            while True:
+                updates.ask(history=(await channel.receive()).get("history") is True)
+
+        async def show() -> NoReturn:
+            while True:
+                channel.send_result(to_json(await updates.next()))
+                await channel.stream.drain()
+
+        with session.terminal.kept():
+            await tasks.race(listen(), show())

@@ -1,0 +1,545 @@
+"""What a session is doing, and whether it wants a person. Every rule for both is here.
+
+`judge` takes the last status, one observation and the time, and gives the next status and its
+events. `next_probe` says when the kernel should be asked again. Neither has a clock or does I/O.
+
+State
+  1. A shell's mark says that a prompt is near; only a probe says that the shell waits at it.
+  2. Short of that, what the program reports of itself decides.
+  3. A program that is blocked in a read of the terminal needs input. One that waits for the
+     terminal among other things is guessed to, once the terminal has been quiet.
+  4. Steadiness: a program that needs input goes on needing it while it only redraws. Each time
+     that it gets going by itself, it must be quiet twice as long to count as stopped again.
+
+Attention
+  5. `blocked` and `question` last until they are answered or dismissed. A question is a read, a
+     password prompt or an inline menu; the prompt of a shell or a REPL is none, nor is a
+     full-screen program.
+  6. `done`, `failed` and `notice` last until someone types or dismisses them. A command's end
+     raises the first two unless someone stopped it, or typed it a moment ago.
+
+Events
+  7. Output is told of once: what lies before `told` changes facts, and raises nothing.
+  8. What a program can repeat at will has a budget. Past it, only the newest is told, later.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any, Literal
+
+from strixcore.formats.keeper_protocol import SHELL_NAMES, Probe
+from strixcore.results.sessions import ProgramStatus, State
+
+from ..terminal.last_lines import LastLines
+from ..terminal.reports import Report
+from ..terminal.scanner import Mark, Notice, Title
+from .status import (
+    Change,
+    Dismissed,
+    Ended,
+    Killed,
+    Located,
+    Observation,
+    Printed,
+    Probed,
+    Status,
+    Stop,
+    Typed,
+)
+
+# Long enough for a mark that is on its way to arrive.
+SETTLE_S = 0.05
+# Longer than the pause between two frames of a spinner.
+QUIET_S = 0.4
+# Longer than any redraw.
+STEADY_S = 2.0
+# A program that reports has answered an input by then, if it is going to.
+REPORT_S = 1.0
+# Whoever typed a command has looked away by then.
+LONG_COMMAND_S = 10.0
+EVENT_BURST, EVENTS_A_SECOND = 30, 2
+
+_MOST_DOUBLINGS = 4
+_KILL_S = 5.0
+_INTERRUPTED = 130
+_QUESTION_CHARS = 200
+# With no line editor, these read a command by the buffer, and `read` goes byte by byte.
+_PLAIN_SHELLS = ("dash", "sh")
+
+
+Judgement = tuple[Status, list[Change]]
+
+
+def judge(status: Status, observation: Observation, now: float) -> Judgement:
+    if status.state == "exited" and not isinstance(observation, Dismissed):
+        return status, []
+    status, changes = _RULES[type(observation)](status, observation, now)
+    return _within_budget(status, changes, now) if changes or status.untold else (status, changes)
+
+
+def next_probe(status: Status, *, watched: bool) -> float | None:
+    """When to ask the kernel again, if ever. `watched` means that a caller waits for the answer."""
+    if status.state == "exited":
+        return None
+    due = _after_activity(status, watched) if status.unprobed else _after_silence(status, watched)
+    if status.untold:
+        refilled = status.budget_at + (1 - status.budget) / EVENTS_A_SECOND + SETTLE_S
+        return refilled if due is None else min(due, refilled)
+    return due
+
+
+# What the session prints
+
+
+def _printed(status: Status, printed: Printed, now: float) -> Judgement:
+    # What a program draws says nothing more than its report does.
+    current = status.current and status.reporting is not None and status.state != "prompt"
+    end = max(status.end, printed.end)
+    return status._replace(end=end, output_at=now, current=current, unprobed=True), []
+
+
+def _marked(status: Status, mark: Mark, now: float) -> Judgement:
+    before, is_news = status.mark, mark.end > status.told
+    status = _stirred(status)._replace(mark=mark, marked_at=now, prompt_end=None)
+    if mark.letter in "DE":
+        status = _sender_gone(status)._replace(last_exit_code=mark.status)
+    if not is_news:
+        return status, []
+    status = _answered(status)._replace(told=mark.end, stop=None)
+    if mark.letter != "D" or status.state != "prompt":
+        status = status._replace(state="running", guessed=False)
+    changes: list[Change] = []
+    after = before.letter if before else None
+    is_ours = mark.letter == "E" or (mark.letter == "D" and after == "S")
+    ran = after == "C" or (after == "D" and status.submit_cursor >= (before.end if before else 0))
+    was_long = mark.letter == "D" and ran and now - status.input_at >= LONG_COMMAND_S
+    # The end of a shell that is there for one command is that command's, and is told then.
+    if status.interactive and (is_ours or was_long) and mark.status is not None:
+        status, changes = _finished(status, mark.status, mark.end - 1, now)
+    if mark.letter == "D" and status.interactive:
+        status = status._replace(prompted=status.inputs)
+        changes.append(Change("prompt", exit_code=mark.status))
+    return status, changes
+
+
+def _noticed(status: Status, notice: Notice, now: float) -> Judgement:
+    status = status._replace(last_notice=notice)
+    if notice.offset < status.told:
+        return status, []
+    status = status._replace(told=notice.offset + 1)
+    # A line editor rings at a key that it cannot use, for whoever has just pressed it.
+    if status.unsubmitted and now - status.input_at < QUIET_S:
+        return status, []
+    return _raised(status, "notice", notice.offset), [Change("notice", notice.text)]
+
+
+def _titled(status: Status, title: Title, now: float) -> Judgement:
+    return status._replace(title=title.text or None), []
+
+
+def _reported(status: Status, report: Report, now: float) -> Judgement:
+    before, new = status.report if status.reporting else None, report.status
+    status = status._replace(report=new)
+    repeated_for_input = report.restated and status.submit_cursor >= status.report_end
+    if _gist(before) == _gist(new) and not repeated_for_input:
+        return status, []
+    status = _stirred(status)._replace(report_end=report.end, sender=None)
+    state, message = (new.state, new.message) if new else (None, None)
+    if not (status.state == "prompt" and not status.submitted):
+        status = _by_report_alone(status)
+    if report.end <= status.told:
+        return status, []
+    status = _answered(status)._replace(told=report.end)
+    if state == "blocked":
+        return status._replace(request="blocked"), [Change("blocked", message)]
+    if state in ("done", "error"):
+        result: Literal["done", "failed"] = "done" if state == "done" else "failed"
+        return _raised(status, result, report.end - 1), [Change(result, message)]
+    # A finish that its own sender has taken back would call someone for nothing.
+    taken_back = state == "working" and status.result == "done"
+    return status._replace(result=None) if taken_back else status, []
+
+
+def _gist(report: ProgramStatus | None) -> object:
+    """Progress, and what a program says while it works, are no change of state."""
+    if report is None or report.state in ("working", "idle"):
+        return report and report.state
+    return report.state, report.kind, report.message
+
+
+def _by_report_alone(status: Status) -> Status:
+    if status.reporting == "blocked":
+        stop = Stop(status.report_end, status.inputs)
+        return status._replace(state="needs_input", guessed=False, current=True, stop=stop)
+    if status.reporting == "working" or status.state == "prompt":
+        return status._replace(state="running", guessed=False, stop=None)
+    return status._replace(stop=None)
+
+
+def _sender_gone(status: Status) -> Status:
+    """A killed program clears nothing. Only its outcome stays, until someone has seen it."""
+    if status.report is None:
+        return status
+    kept = status.report if status.report.state in ("done", "error") else None
+    return status._replace(report=kept, sender="")
+
+
+def _stirred(status: Status) -> Status:
+    return status._replace(current=False, unprobed=True, probes=0, unsure_since=None, restarts=0)
+
+
+# What people and their programs do
+
+
+def _typed(status: Status, typed: Typed, now: float) -> Judgement:
+    status = _stirred(status)._replace(
+        inputs=typed.inputs,
+        input_at=now,
+        input_cursor=typed.cursor,
+        submit_cursor=typed.submit_cursor,
+        unsubmitted=not typed.submits,
+        budget=EVENT_BURST,
+        ready=False,
+    )
+    # The program's answer may have been scanned before we heard that the input was in.
+    if status.result_offset < typed.cursor:
+        status = _seen(status)
+    if typed.submits and not status.reporting:
+        status = _answered(status)._replace(state="running", guessed=False, stop=None)
+    return status, []
+
+
+def _dismissed(status: Status, dismissed: Dismissed, now: float) -> Judgement:
+    return _seen(status if dismissed.only_result else status._replace(request=None)), []
+
+
+def _killed(status: Status, killed: Killed, now: float) -> Judgement:
+    return status._replace(killed_at=now), []
+
+
+def _located(status: Status, located: Located, now: float) -> Judgement:
+    return status._replace(branch=located.branch), []
+
+
+def _ended(status: Status, ended: Ended, now: float) -> Judgement:
+    code, changes = ended.exit_code, [status.untold] if status.untold else []
+    at_prompt = status.mark is not None and status.mark.letter == "D" and not status.submitted
+    was_idle = status.interactive and (at_prompt or status.state == "prompt")
+    left = status.interactive and now - status.input_at < LONG_COMMAND_S
+    status = _answered(_sender_gone(status))._replace(untold=None)
+    if code is None and not was_idle:
+        status = _raised(status, "failed", status.end)
+        changes.append(Change("failed", "lost: its machine or keeper went down"))
+    elif code is not None and not (was_idle or left):
+        status, raised = _finished(status, code, status.end, now)
+        changes += raised
+    if now - status.killed_at < _KILL_S:
+        status = _seen(status)
+    changes.append(Change("lost" if code is None else "exited", exit_code=code))
+    final = status._replace(state="exited", guessed=False, foreground=None, stop=None)
+    return final._replace(current=True, last_exit_code=code), changes
+
+
+def _finished(status: Status, code: int, offset: int, now: float) -> Judgement:
+    result: Literal["done", "failed"] = "failed" if code else "done"
+    # A program that has reported its outcome has told of it already.
+    told = status.report is not None and status.result in (result, "failed")
+    if told or code == _INTERRUPTED or now - status.killed_at < _KILL_S:
+        return status, []
+    return _raised(status, result, offset), [Change(result, exit_code=code)]
+
+
+def _raised(status: Status, result: Literal["done", "failed", "notice"], offset: int) -> Status:
+    if offset < status.input_cursor:
+        return status  # Someone has typed since.
+    if result == "notice" and status.result:
+        result = status.result
+    return status._replace(result=result, result_offset=offset)
+
+
+def _seen(status: Status) -> Status:
+    return status._replace(result=None, report=status.report if status.reporting else None)
+
+
+def _answered(status: Status) -> Status:
+    return status._replace(request=None, question=None)
+
+
+def _within_budget(status: Status, changes: list[Change], now: float) -> Judgement:
+    refill = (now - status.budget_at) * EVENTS_A_SECOND
+    budget, untold = min(EVENT_BURST, status.budget + refill), status.untold
+    told: list[Change] = []
+    if untold and (budget >= 1 or status.state == "exited"):
+        told.append(untold)
+        budget, untold = budget - 1, None
+    for change in changes:
+        if change.exit_code is not None or change.kind == "prompt" or status.state == "exited":
+            told.append(change)
+        elif budget >= 1:
+            budget -= 1
+            told.append(change)
+        elif not (untold and change.kind == "notice" != untold.kind):
+            untold = change
+    return status._replace(budget=budget, budget_at=now, untold=untold), told
+
+
+# What the kernel shows
+
+
+def _probed(status: Status, probed: Probed, now: float) -> Judgement:
+    probe, before = probed.probe, status
+    status = status._replace(
+        probe=probe,
+        probed_at=now,
+        probes=status.probes + status.unprobed,
+        unprobed=probed.overtaken or probed.end < status.end,
+        all_read=not (probed.unwritten or probe.unread_input),
+        ready=False,
+        foreground=probe.foreground,
+        current_dir=probe.cwd or status.current_dir,
+    )
+    state, guessed = ("running", False) if probed.asked_us else _by_kernel(status, now)
+    if state == "prompt":
+        return _at_prompt(status, probed, guessed)
+    if status.reporting and (reported := _by_report(status, now)):
+        return reported, []
+    current = status.all_read and not status.unprobed
+    if state == "needs_input":
+        status = status._replace(state="needs_input", guessed=guessed, current=current)
+        status = status._replace(unsure_since=None)
+        return _stopped(status, probed.lines) if current else (status, [])
+    status = status._replace(current=False, unsure_since=status.unsure_since or now)
+    replaced = before.foreground not in (probe.foreground, None)
+    has_left = not probe.busy and (probe.waiting == "no" or replaced)
+    stop = status.stop if before.state == "needs_input" else None
+    by_itself = stop is not None and stop.inputs == status.inputs
+    if has_left or now - (status.unsure_since or now) >= STEADY_S:
+        status = _answered(status)._replace(restarts=status.restarts + by_itself)
+    elif by_itself:
+        return status, []
+    return status._replace(state="running", guessed=guessed, stop=None), []
+
+
+def _at_prompt(status: Status, probed: Probed, guessed: bool) -> Judgement:
+    current = status.all_read and not status.unprobed
+    status = _answered(_sender_gone(status))._replace(unsure_since=None)
+    if probed.starting:
+        return status._replace(state="running", guessed=False, current=False, ready=current), []
+    stop = Stop(status.end, status.inputs)
+    status = status._replace(state="prompt", guessed=guessed, current=current, stop=stop)
+    if status.settled and status.prompt_end is None:
+        status = status._replace(prompt_end=status.end)
+    if guessed and current and not status.unsubmitted and status.prompted != status.inputs:
+        return status._replace(prompted=status.inputs), [Change("prompt")]
+    return status, []
+
+
+def _by_report(status: Status, now: float) -> Status | None:
+    """None if the report says nothing of what is in front now."""
+    probe = status.probe
+    # A busy program shows no wait, and then the leader of its group is named in its place.
+    in_front = probe.foreground if probe.waiting != "no" else None
+    sender = status.sender or in_front
+    status = status._replace(sender=sender, guessed=False, unsure_since=None)
+    if status.reporting == "working":
+        return status._replace(state="running", current=False, stop=None)
+    if status.reporting != "blocked":
+        # In line mode it is a script that has gone on to a `read`, and that is a question.
+        listens = not probe.canonical and (probe.waiting != "no" or probe.busy)
+        if in_front not in (sender, None) or not listens:
+            return None
+    answers_input = status.report_end > status.input_cursor or not status.inputs
+    if answers_input:
+        stop = status.stop or Stop(status.report_end, status.inputs)
+        answers_input = stop.inputs == status.inputs
+    if not answers_input:
+        stop = Stop(max(status.report_end, status.input_cursor), status.inputs)
+    current = answers_input or (status.all_read and now - status.input_at >= REPORT_S)
+    return status._replace(state="needs_input", current=current, stop=stop)
+
+
+def _by_kernel(status: Status, now: float) -> tuple[State, bool]:
+    """The state by marks and the probe alone, and whether it is a guess."""
+    probe, quiet = status.probe, now - status.active_at
+    if probe.unread_input or probe.busy or probe.waiting == "no":
+        return "running", False
+    if status.interactive and _is_at_marked_prompt(status):
+        return "prompt", False
+    if probe.unread_output or (probe.in_transit and quiet < SETTLE_S):
+        return "running", False
+    if probe.shell and _reads_commands(probe) and (state := _unmarked_shell(status)):
+        return (state, state == "prompt") if quiet >= SETTLE_S else ("running", False)
+    if probe.waiting == "read":
+        return "needs_input", False
+    # A dev server that takes shortcuts (`r` and Enter) leaves the terminal as it found it.
+    may_be_at_work = probe.waiting == "unknown" or probe.networked
+    if probe.waiting == "hidden" or (may_be_at_work and probe.canonical and probe.echo):
+        return "running", True
+    return "needs_input" if quiet >= _quiet_needed(status) else "running", True
+
+
+def _quiet_needed(status: Status) -> float:
+    if status.probe.canonical and not status.probe.echo:
+        return SETTLE_S
+    return QUIET_S * (1 << min(status.restarts, _MOST_DOUBLINGS))
+
+
+def _is_at_marked_prompt(status: Status) -> bool:
+    probe, mark = status.probe, status.mark
+    if probe.shell != "own" or mark is None or mark.letter != "D" or status.submitted:
+        return False
+    # dash has no mark for the start of a command, so this may be a `read` that was typed ahead.
+    return not (probe.foreground in _PLAIN_SHELLS and probe.canonical and probe.read_size == 1)
+
+
+def _reads_commands(probe: Probe) -> bool:
+    if probe.waiting == "hidden":  # under `sudo -i`: it is in front, alone and asleep
+        return True
+    if probe.foreground == "ash":  # BusyBox's line editor leaves Enter mapped
+        return not probe.canonical
+    return probe.line_editor or (probe.foreground in _PLAIN_SHELLS and probe.read_size > 1)
+
+
+def _unmarked_shell(status: Status) -> State | None:
+    """A shell looks as it does at a prompt, but no mark says so."""
+    probe, letter = status.probe, status.mark.letter if status.mark else None
+    # In a shell that is only there for one command, that or an rc file may start one that prompts.
+    led_to_one = status.marked and (letter is None or probe.shell == "other")
+    if not status.interactive and not led_to_one:
+        return None
+    if probe.shell == "other" or not status.marked:
+        return "prompt"
+    if probe.foreground == "fish":  # nothing removes its hooks, so this is `read` or an open line
+        return "needs_input"
+    if letter is None and probe.line_editor and probe.waiting != "unknown":
+        return "needs_input"  # `read -e` or `vared`, in an rc file
+    if letter in (None, "E"):
+        return "prompt"
+    if letter == "D":
+        # The line is not complete. In dash that has a mark, so there it is PS1 that was replaced.
+        return "needs_input" if probe.line_editor else "prompt"
+    # The command has unset PROMPT_COMMAND, or is a `read -e`. The two look the same.
+    return "prompt" if letter == "C" and probe.foreground == "bash" else "needs_input"
+
+
+# Whether a program that needs input is asking something
+
+_REPL_PROMPT = re.compile(r"(>>>|\.\.\.|[\w.()-]+>|\(\w+\)|In \[\d+\]:) ?")
+_ANY_PROMPT = re.compile(r"[^?]*?[>$#%\u03bb\u276f\u203a\u279c] |:$|\(END\)|--More--")
+_QUESTION_END = re.compile(r"^\s*\? |\?|[\w\])'\"]: ?$|[\[(]y(es)?/no?[\])]", re.IGNORECASE)
+_MENU_POINTER = re.compile(r"\s*(\u2502\s*)?[>\u276f\u203a\u25cf\u25c9\u25b8] ")
+
+
+def _stopped(status: Status, read_lines: Callable[[], LastLines]) -> Judgement:
+    stop = status.stop
+    if stop and (stop.end, stop.inputs) == (status.end, status.inputs) and status.question:
+        return status, []
+    lines, by_itself = read_lines(), stop is not None and stop.inputs == status.inputs
+    if stop and by_itself and stop.end != status.end and _is_full_screen(status, lines):
+        # One more picture may be a slow answer. After that it is a clock, or a monitor.
+        stop = stop if stop.redraws else Stop(status.end, status.inputs, 1)
+    elif not (stop and by_itself and stop.end == status.end):
+        stop = Stop(status.end, status.inputs)
+    status = status._replace(stop=stop)
+    if not _is_question(status, lines):
+        return _answered(status), []
+    question = _wording(lines)
+    if status.question is not None and _is_same(status.question, question, lines, by_itself):
+        return status, []
+    return status._replace(request="question", question=question), [
+        Change("question", question or None)
+    ]
+
+
+def _is_full_screen(status: Status, lines: LastLines) -> bool:
+    return not status.probe.canonical and (lines.takes_screen or lines.painted)
+
+
+def _is_question(status: Status, lines: LastLines) -> bool:
+    probe, line = status.probe, lines.last
+    if probe.foreground in SHELL_NAMES:
+        is_open_line = status.mark is not None and status.mark.letter == "D" and probe.line_editor
+        return not (is_open_line and probe.shell == "own")
+    if probe.canonical:
+        return not _REPL_PROMPT.match(line) or "?" in line
+    if lines.takes_screen:
+        return False
+    if not lines.cursor_hidden and (_REPL_PROMPT.match(line) or _ANY_PROMPT.match(line)):
+        return not probe.line_editor and "?" in line
+    if _QUESTION_END.search(line) and not (lines.painted and lines.cursor_hidden):
+        return True
+    if lines.painted or probe.networked:
+        return False
+    is_menu = lines.cursor_hidden or any(map(_MENU_POINTER.match, lines.lines))
+    return is_menu or (probe.waiting == "read" and not (probe.line_editor and line))
+
+
+def _wording(lines: LastLines) -> str:
+    """The line that the cursor is on; but in a menu, or after a line's end, the question above."""
+    said = [line.strip() for line in lines.lines if line.strip()]
+    if lines.cursor_hidden or not lines.last.strip() or _MENU_POINTER.match(lines.last):
+        said = [line for line in said if "?" in line] or said
+    return said[-1][-_QUESTION_CHARS:] if said else ""
+
+
+def _is_same(old: str, new: str, lines: LastLines, by_itself: bool) -> bool:
+    """Typing, a countdown, a move in a menu and another job's lines make no new question."""
+    old, new = (re.sub(r"\d+", "", text) for text in (old, new))
+    if by_itself and not lines.last.strip():
+        return True
+    return new.startswith(old) or (lines.cursor_hidden and "?" not in new)
+
+
+# When to probe
+
+# After this many probes in a row it is a stream of output, and each would say "running".
+_EAGER_PROBES = 8
+_STREAM_PAUSE_S = 0.02
+_FIRST_PAUSE_S = 0.001
+_WATCHED_PAUSE_S = 0.5
+_LONGEST_PAUSE_S = 15.0
+
+
+def _after_activity(status: Status, watched: bool) -> float:
+    """Once the output pauses; and now and then if it never does."""
+    if status.reporting and status.probes and (status.current or status.reporting == "working"):
+        return status.probed_at + (STEADY_S if watched else _LONGEST_PAUSE_S / 3)
+    if status.probes < _EAGER_PROBES:
+        pause = 0 if watched or (status.reporting and not status.probes) else SETTLE_S
+    else:
+        pause = _STREAM_PAUSE_S if watched else QUIET_S
+    latest = max(status.probed_at, status.input_at) + (_WATCHED_PAUSE_S if watched else STEADY_S)
+    return min(status.active_at + pause, latest) if status.probes else status.active_at + pause
+
+
+def _after_silence(status: Status, watched: bool) -> float | None:
+    """A program can block with no sound, so one that runs is sampled, less and less often."""
+    if status.settled or (status.current and not watched):
+        return None
+    quiet = status.probed_at - status.active_at
+    shortest = _FIRST_PAUSE_S if watched else SETTLE_S
+    if status.reporting == "working":
+        shortest = STEADY_S
+    longest = max(shortest, _WATCHED_PAUSE_S if watched else _LONGEST_PAUSE_S)
+    due = status.probed_at + min(max(quiet / 2, shortest), longest)
+    for needed in (SETTLE_S, _quiet_needed(status)):
+        if quiet < needed and not status.reporting:
+            return min(due, status.active_at + needed + _FIRST_PAUSE_S)
+    return due
+
+
+_RULES: dict[type, Callable[[Status, Any, float], Judgement]] = {
+    Printed: _printed,
+    Mark: _marked,
+    Notice: _noticed,
+    Title: _titled,
+    Report: _reported,
+    Typed: _typed,
+    Probed: _probed,
+    Located: _located,
+    Dismissed: _dismissed,
+    Killed: _killed,
+    Ended: _ended,
+}

@@ -1,0 +1,46 @@
+"""What is stored about a session, beside its ring."""
+
+from __future__ import annotations
+
+import dataclasses
+from pathlib import Path
+
+from strixcore.formats import stored
+
+RECORD_FILE = "session.json"
+
+_LONGEST_COMMAND = 2_000
+
+
+@dataclasses.dataclass(slots=True, kw_only=True)
+class Record:
+    name: str | None = None
+    cwd: str = ""
+    exec_cmd: str | None = None
+    shell: str = ""
+    shell_pid: int | None = None
+    cols: int = 80
+    rows: int = 24
+    created_at: float = 0.0
+    lost_at: float | None = None
+    nonce: str = ""
+    """Tells this shell's marks from any that a program prints."""
+    interactive: bool = False
+    """Whether the shell will come to a prompt."""
+    marked: bool = False
+    has_scripts: bool = False
+    """Whether `sessions_send_script` has left files under `cwd`."""
+    damaged: bool = False
+    """It stands in for a file that could not be read, and must not replace that file."""
+
+    def save(self, folder: Path) -> None:
+        # A power cut ends the session anyway, and a sync would cost more than the spawn.
+        if not self.damaged:
+            stored.save(folder / RECORD_FILE, self, sync=False)
+
+
+def abridged(command: str | None) -> str | None:
+    """A command as listings show it."""
+    if command and len(command) > _LONGEST_COMMAND:
+        return command[:_LONGEST_COMMAND] + "…"
+    return command

@@ -1,0 +1,154 @@
+"""From what a caller asks for to a session: the folder, the shell and the environment."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from strixcore.errors import BadRequest
+
+from .. import tasks
+from ..caller import Caller, Door
+from ..shells.environment import Additions, Environment
+from ..shells.launch import Launch, prepare_command, prepare_prefill, prepare_shell
+from ..shells.variables import is_valid, user_shell
+from .record import Record, abridged
+from .session import Session
+from .table import SessionTable
+
+COLS, ROWS = 120, 40
+
+_LONGEST_NAME = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wanted:
+    cwd: str
+    name: str | None = None
+    env: dict[str, str] | None = None
+    shell: str | None = None
+    cols: int = COLS
+    rows: int = ROWS
+
+
+async def start_shell(
+    table: SessionTable, caller: Caller, wanted: Wanted, exec_cmd: str, *, keep_open: bool
+) -> Session:
+    """The user's interactive shell. An `exec_cmd` that ends in a space or tab is only typed."""
+    prefill = exec_cmd if exec_cmd.endswith((" ", "\t")) else ""
+    command = exec_cmd if exec_cmd.strip() and not prefill else None
+    record = await _record(wanted, exec_cmd, interactive=command is None or keep_open)
+    start = await table.environments.for_shell(record.shell, _additions(caller, wanted.env))
+
+    def prepare(folder: Path) -> Launch:
+        env = _placed(start.env, record, folder)
+        launch = prepare_shell(
+            folder, record.shell, env, record.nonce, command, keep_open, forced=start.forced
+        )
+        return _with_attributes(launch, start)
+
+    session = await table.spawn(record, prepare)
+    if prefill:
+        await session.input.prefill(prepare_prefill(record.shell, prefill))
+    return session
+
+
+async def start_command(
+    table: SessionTable, caller: Caller, wanted: Wanted, command: str, *, pagers: bool = False
+) -> Session:
+    """`$SHELL -c command`, with the login environment and no start-up files to wait for."""
+    record = await _record(wanted, command, interactive=False)
+    start = await command_environment(table, record.shell, caller, wanted.env, pagers=pagers)
+    env, command = start.for_command(record.shell, command)
+
+    def prepare(folder: Path) -> Launch:
+        launch = prepare_command(folder, record.shell, _placed(env, record, folder), command)
+        return _with_attributes(launch, start)
+
+    return await table.spawn(record, prepare, attended=pagers)
+
+
+async def command_environment(
+    table: SessionTable,
+    shell: str,
+    caller: Caller,
+    env: dict[str, str] | None,
+    *,
+    pagers: bool = False,
+) -> Environment:
+    check_env(env)
+    return await table.environments.for_command(shell, _additions(caller, env), pagers=pagers)
+
+
+async def existing_folder(cwd: str) -> str:
+    path = expanded(cwd)
+    if not os.path.isabs(path):
+        raise cwd_required(f"{cwd[:200]!r} is not an absolute path")
+
+    def can_enter() -> bool:
+        return os.path.isdir(path) and os.access(path, os.X_OK)
+
+    # A folder on a dead network mount must not stop the loop, or the keeper's. The home is
+    # looked at for its start-up files anyway, and most commands run there.
+    if not (can_enter() if cwd == "~" else await tasks.offload(can_enter)):
+        raise cwd_required(f"{cwd[:200]!r} is not a folder that can be entered")
+    return path.rstrip("/") or "/"
+
+
+def expanded(cwd: str) -> str:
+    if "\0" in cwd:
+        raise cwd_required("a path cannot hold a NUL")
+    return os.path.expanduser(cwd)
+
+
+def cwd_required(cause: str) -> BadRequest:
+    return BadRequest("cwd is required", f"{cause}; give the absolute path of an existing folder")
+
+
+def check_env(env: dict[str, str] | None) -> None:
+    for name, value in (env or {}).items():
+        if not is_valid(name, value):
+            raise BadRequest(
+                "invalid_env", f"{name[:80]!r}: a name has no =, and neither part has a NUL"
+            )
+
+
+async def _record(wanted: Wanted, command: str, *, interactive: bool) -> Record:
+    name = wanted.name
+    if name is not None and not (name.isprintable() and len(name) <= _LONGEST_NAME):
+        raise BadRequest("invalid_name", f"a name is at most {_LONGEST_NAME} printable characters")
+    check_env(wanted.env)
+    return Record(
+        name=name,
+        cwd=await existing_folder(wanted.cwd),
+        exec_cmd=abridged(command) or None,
+        shell=_shell(wanted.shell),
+        cols=wanted.cols,
+        rows=wanted.rows,
+        nonce=os.urandom(6).hex(),
+        interactive=interactive,
+    )
+
+
+def _shell(wanted: str | None) -> str:
+    if wanted is None:
+        return user_shell()
+    if "\0" not in wanted and (found := shutil.which(os.path.expanduser(wanted))):
+        return os.path.abspath(found)
+    raise BadRequest(
+        "shell_not_found", f"{wanted[:200]!r} is not a program; give a shell's name or full path"
+    )
+
+
+def _additions(caller: Caller, env: dict[str, str] | None) -> Additions:
+    return Additions(env or {}, caller.variables, lasting=caller.door is Door.MCP)
+
+
+def _with_attributes(launch: Launch, start: Environment) -> Launch:
+    return launch._replace(umask=start.attributes.umask, limits=start.attributes.limits)
+
+
+def _placed(env: dict[str, str], record: Record, folder: Path) -> dict[str, str]:
+    return {**env, "PWD": record.cwd, "STRIX_SESSION": folder.name}

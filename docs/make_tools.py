@@ -10,7 +10,8 @@ from typing import Any
 
 from strix_frontends.mcp_http.tools import is_tool
 from strixcore.engine import ops
-from strixcore.engine.dispatch.definition import Access, Operation, returned_by
+from strixcore.engine.dispatch import Access
+from strixcore.engine.dispatch.definition import Operation, returned_by
 from strixcore.engine.dispatch.schema import explain, offered_members, type_schema
 from strixcore.formats.shapes import JsonObject, Member, members, without_none
 

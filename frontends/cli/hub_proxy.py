@@ -11,7 +11,8 @@ from typing import Any
 from strixcore.client.connection import ConnectionLost, connect_hub, own_environment
 from strixcore.engine import ops, tasks
 from strixcore.engine.caller import Caller
-from strixcore.engine.dispatch.definition import OnHub, Operation
+from strixcore.engine.dispatch import OnHub
+from strixcore.engine.dispatch.definition import Operation
 from strixcore.engine.link.channel import Channel
 from strixcore.errors import HubUnavailable
 from strixcore.formats import frames
@@ -112,6 +113,6 @@ def _request(operation: Operation[Any], caller: Caller) -> JsonObject:
         "op": operation.spec.name,
         "args": operation.arguments(),
         "caller": caller.name,
-        "door": caller.door.value,
+        "door": caller.front_end.name,
         **own_environment(operation.spec.name),
     }

@@ -22,17 +22,8 @@ if TYPE_CHECKING:
 OK, ERROR, USAGE, HUB_UNAVAILABLE = 0, 1, 2, 5
 UNDECIDED, TIMED_OUT, INTERRUPTED, CLOSED_PIPE = 123, 124, 130, 141
 
-# The hub's errors name tools and their arguments. A person needs the command and its flags.
-_WORDING = {
-    "session_not_found": {
-        "sessions_list": "`strix sessions list`",
-        "its nodeId": "--node",
-        "nodeId": "--node",
-    },
-    "ambiguous_session": {"a nodeId": "--node"},
-    "session_exited": {"keepOpen: true": "--keep-open"},
-    "exists": {"overwrite (--force)": "--force"},
-}
+# The hub says what to do in words that fit every front end. This is the command for it.
+_COMMANDS = {"session_not_found": "`strix sessions list`"}
 
 
 class Invocation:
@@ -152,8 +143,8 @@ def _report(program: str, error: StrixError, argv: list[str]) -> int:
         print(json.dumps({"error": error.to_json()}))
     elif usage or not {"--quiet", "-q"} & set(argv):
         message = error.message or error.code
-        for for_agents, for_people in _WORDING.get(error.code, {}).items():
-            message = message.replace(for_agents, for_people)
+        if command := _COMMANDS.get(error.code):
+            message = f"{message}; see {command}"
         lines = message.split("\n")
         # The last of several lines may be a command to copy.
         gap = "\n" if lines[1:] else " "

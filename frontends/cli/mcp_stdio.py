@@ -12,12 +12,13 @@ from pathlib import Path
 
 from strixcore.client.connection import connect_hub
 from strixcore.engine import tasks
-from strixcore.engine.caller import Caller, Door
+from strixcore.engine.caller import Caller
 from strixcore.formats import jsontext
 from strixcore.home import locate
 from strixcore.limits import KIB, MCP_STDIO_CALLS, MESSAGE_BYTES, MIB
 
 from ..mcp_http import rpc
+from ..mcp_http.tools import MCP
 from ..runtime import loop
 from .display import write_all
 from .hub_proxy import HubProxy
@@ -25,7 +26,7 @@ from .invocation import Invocation
 from .parser import Parser
 from .register.agents import WITHHELD
 
-_CALLER = Caller("mcp", Door.MCP)
+_CALLER = Caller("mcp", MCP)
 _TOO_LONG = {
     "code": rpc.INVALID_REQUEST,
     "message": f"a message holds at most {MESSAGE_BYTES // MIB} MiB; send less at a time",

@@ -13,9 +13,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any, NoReturn
 
-    from .invocation import Invocation
-
-    Handler = Callable[[Invocation], int | None]
+    Handler = Callable[[Any], int | None]
+    """It is given the `Invocation`."""
 
 # What tmux, docker and the like call our commands.
 _HABITS = {

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from strixcore.client.launch import KEEP_ENVIRONMENT
-from strixcore.engine import tasks
-from strixcore.engine.caller import Caller, Door
-from strixcore.engine.dispatch.definition import OnDaemon, Operation
+from strixcore.engine import ops, tasks
+from strixcore.engine.caller import SOCKET, Caller
+from strixcore.engine.dispatch import OnDaemon, OnHub
+from strixcore.engine.dispatch.definition import Operation
 from strixcore.engine.dispatch.directory import Directory
 from strixcore.engine.dispatch.dispatcher import Dispatcher
 from strixcore.engine.dispatch.serving import serve_requests
@@ -39,7 +40,7 @@ class Daemon:
 
     async def serve(self) -> None:
         """Open the socket, once every part has started, and answer until told to stop."""
-        owner = Caller("cli", Door.SOCKET)
+        owner = Caller("cli", SOCKET)
         self.process.listen(lambda channel: serve_requests(self.dispatcher, channel, owner))
         self.process.stop_when_removed()
         self.process.ready()
@@ -67,7 +68,8 @@ async def start_daemon(
     if not sessions.live:
         environments.ssh_agents.forget_unused()
     directory = Directory(folder / "remote-sessions.jsonl", sessions.__contains__)
-    dispatcher = Dispatcher(sessions, own, directory)
+    log_place = "`strix hub logs`" if own is OnHub else "daemon.log on the node"
+    dispatcher = Dispatcher(sessions, ops.served_with(own), directory, log_place)
 
     def follow_ssh_agents(caller: Caller, operation: Operation[Any], outcome: object) -> None:
         if outcome is None and caller.ssh_agent:
@@ -75,7 +77,7 @@ async def start_daemon(
         if outcome is None and operation.spec.changes:
             environments.ssh_agents.refresh()
 
-    dispatcher.observers.append(follow_ssh_agents)
+    dispatcher.listeners.append(follow_ssh_agents)
     dispatcher.services[Pipes] = ChildPipes()
     dispatcher.services[Dialler] = SocketDialler()
     return Daemon(home, folder, process, dispatcher)

@@ -15,12 +15,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 from strixcore.engine import tasks
-from strixcore.engine.caller import Caller, Door
+from strixcore.engine.caller import Caller
 from strixcore.engine.ops.hub import Endpoint
 from strixcore.errors import BadRequest, Unavailable
 from strixcore.formats import stored
 
 from ..mcp_http.route import McpRoute, is_token, new_token
+from ..mcp_http.tools import MCP
 from ..runtime import sockets
 from ..runtime.site import Site
 from .access.auditor import Auditor
@@ -35,7 +36,7 @@ _log = logging.getLogger(__name__)
 class McpEndpoint:
     def __init__(self, home: Path, keyring: Keyring) -> None:
         self._keyring = keyring
-        self._caller = Caller("mcp", Door.MCP)
+        self._caller = Caller("mcp", MCP)
         self._token_file = home / "mcp.token"
         port_file = home / "mcp.port"
         asked = _asked_port()
@@ -71,7 +72,7 @@ class McpEndpoint:
         token = new_token()
         stored.write_file(self._token_file, token.encode())
         self._caller.revoked.fire()
-        self._token, self._caller = token, Caller("mcp", Door.MCP)
+        self._token, self._caller = token, Caller("mcp", MCP)
 
 
 _AFTER_EXPOSURE = (
@@ -85,7 +86,8 @@ async def start(daemon: Daemon) -> None:
     dispatcher = daemon.dispatcher
     endpoint = McpEndpoint(daemon.home, dispatcher.service(Keyring))
     auditor = dispatcher.service(Auditor)
-    site = Site(lambda error: auditor.record_refusal(Door.MCP, error))
+    site = Site(lambda error: auditor.record_refusal(MCP, error))
+    dispatcher.front_ends[MCP.name] = MCP
     site.register(McpRoute(dispatcher, endpoint.identify).serve, "mcp")
     dispatcher.services.update({Endpoint: endpoint, McpEndpoint: endpoint, Site: site})
     daemon.process.stopping.listen(sockets.Listener(endpoint.socket, site.serve).close)

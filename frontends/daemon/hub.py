@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from strixcore.engine import tasks
-from strixcore.engine.dispatch.definition import OnHub
+from strixcore.engine.dispatch import OnHub
 from strixcore.engine.ops.hub import HubProcess
 
 from ..runtime.process import Process, run_detached

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from strixcore import __version__
 from strixcore.engine import tasks
-from strixcore.engine.dispatch.definition import OnStrixd
+from strixcore.engine.dispatch import OnStrixd
 from strixcore.engine.link import timing
 from strixcore.engine.link.stream import ByteStream
 from strixcore.engine.ops.strixd import NodeProcess

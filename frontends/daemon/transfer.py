@@ -13,6 +13,6 @@ async def start(daemon: Daemon) -> None:
     dispatcher = daemon.dispatcher
     tunnels = TunnelTable(daemon.folder / "tunnels.json", dispatcher)
     dispatcher.services.update({Tunnels: tunnels, Copies: Copies()})
-    dispatcher.observers.append(tunnels.follow_nodes)
+    dispatcher.listeners.append(tunnels.follow_nodes)
     daemon.process.stopping.listen(tunnels.stop)
     tunnels.start()

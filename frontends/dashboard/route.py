@@ -25,7 +25,7 @@ from typing import Protocol, TypeVar
 
 from strixcore import __version__
 from strixcore.engine import tasks
-from strixcore.engine.caller import Caller, Door
+from strixcore.engine.caller import Caller, FrontEnd
 from strixcore.engine.dispatch.dispatcher import Dispatcher
 from strixcore.errors import BadRequest, Forbidden, StrixError
 from strixcore.formats import clock, jsontext
@@ -44,10 +44,11 @@ from .tokens import PageTokens
 T = TypeVar("T")
 
 PROTOCOL = 2
+PAGE = FrontEnd("page", live_view=True)
 
 
 class Audit(Protocol):
-    def record_refusal(self, door: Door, error: Forbidden) -> None: ...
+    def record_refusal(self, front_end: FrontEnd, error: Forbidden) -> None: ...
 
     def record_change(
         self, caller: Caller, name: str, arguments: JsonObject, *, error: StrixError | None = None
@@ -94,7 +95,7 @@ class PageRoute:
                 await self._serve_tab(socket, origin, admit)
             except StrixError as error:
                 if isinstance(error, Forbidden):
-                    self._audit.record_refusal(Door.PAGE, error)
+                    self._audit.record_refusal(PAGE, error)
                 send(socket, {"error": error.to_json()})
         return None
 
@@ -124,7 +125,7 @@ class PageRoute:
         revoked = tokens.revocation(token_id, time.time())
         admit()
         send(socket, welcome)
-        caller = Caller(name, Door.PAGE, client=secrets.token_hex(16), revoked=revoked)
+        caller = Caller(name, PAGE, client=secrets.token_hex(16), revoked=revoked)
         with tasks.unless(revoked):
             ending = await TabCalls(self._dispatcher, socket, caller).run()
         if ending == "lock":
@@ -133,7 +134,7 @@ class PageRoute:
 
     def _lock(self, name: str, token_id: str) -> None:
         """It takes no proof, since a tab that locks forgets its key at once."""
-        caller = Caller(name, Door.PAGE)
+        caller = Caller(name, PAGE)
         try:
             if self._tokens.revoke(token_id):
                 self._audit.record_change(caller, "page_lock", {})

@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, Protocol
 
-from strixcore.engine.caller import Caller
-from strixcore.engine.dispatch.definition import Access, Operation
+from strixcore.engine.caller import Caller, FrontEnd
+from strixcore.engine.dispatch import Access
+from strixcore.engine.dispatch.definition import Operation
 from strixcore.engine.dispatch.schema import describe_tool
 from strixcore.errors import Forbidden, StrixError
 from strixcore.formats import jsontext
 from strixcore.formats.shapes import JsonObject
-from strixcore.limits import MCP_RESULT_CHARS
+from strixcore.limits import MCP_RESULT_CHARS, MCP_WAIT_MS
 
 from .truncate import asks_for_a_size, truncate
+
+MCP = FrontEnd("mcp", longest_wait_ms=MCP_WAIT_MS, long_lived=True)
 
 # Codex shows only the first 250 characters.
 INSTRUCTIONS = (
@@ -80,7 +83,7 @@ def _without_nulls(value: Any) -> Any:
 
 def _may(caller: Caller, shape: type[Operation[Any]]) -> bool:
     try:
-        caller.check_access(shape.spec)
+        caller.check_access(shape.spec.access, shape.spec.name)
     except Forbidden:
         return False
     return True

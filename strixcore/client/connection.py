@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import socket
+import sys
 import time
 from contextvars import ContextVar
 
@@ -17,7 +18,7 @@ from ..limits import UNLIMITED
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, Literal
 
 _GREETING_SECONDS = 15
 # Past a call's deadline, a daemon that is still at work on a long answer greets within this.
@@ -209,6 +210,29 @@ def connect_hub(home: str | None = None, caller: str = "cli") -> Connection:
     home = locate(home)
     if connection := connect_if_running(os.path.join(home, HUB_SOCKET), caller):
         return connection
-    from .launch import start_hub
+    return start_daemon("hub", os.path.join(home, HUB_SOCKET), caller)
 
-    return start_hub(home, caller)
+
+def start_daemon(kind: Literal["hub", "node"], path: str, caller: str = "cli") -> Connection:
+    """Start the daemon whose socket is `path`, and connect to it."""
+    import fcntl
+
+    from .launch import launch
+
+    home = os.path.dirname(path)
+    folder = os.open(home, os.O_RDONLY)
+    try:
+        # Callers that race take turns, so one starts it and the rest find it.
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        if connection := connect_if_running(path, caller):
+            return connection
+        said = launch(f"strix_frontends.daemon.{kind}", [home])
+        if connection := connect_if_running(path, caller):
+            if said:
+                print(f"strix: {said}", file=sys.stderr)
+            return connection
+    finally:
+        os.close(folder)
+    log = "`strix hub logs`" if kind == "hub" else f"{home}/daemon.log"
+    cause = said.splitlines()[-1] if said else f"{log} may say why"
+    raise HubUnavailable(f"{kind}_unavailable", f"the {kind} did not start: {cause}")

@@ -8,17 +8,42 @@ from dataclasses import dataclass, field
 
 from strixcore.errors import Forbidden
 
-from .dispatch.definition import Access, Spec
 from .tasks import Latch
 
 
-class Door(enum.Enum):
-    """The way that a call came in."""
+class Access(enum.Enum):
+    """The least that a caller needs."""
 
-    SOCKET = "socket"
-    MCP = "mcp"
-    PAGE = "page"
-    LINK = "link"
+    READ = enum.auto()
+    """Any token. The operation changes nothing, so it is safe to repeat."""
+    WRITE = enum.auto()
+    """A token that is not read-only."""
+    ADMIN = enum.auto()
+    """The full token."""
+    OWNER = enum.auto()
+    """The Unix socket."""
+
+
+@dataclass(frozen=True)
+class FrontEnd:
+    """A way in. Each front end describes itself with one of these; the core has no list of them."""
+
+    name: str
+    """For the audit log."""
+    is_owner: bool = False
+    """Its callers have proved to be the account's owner."""
+    is_link: bool = False
+    """Its calls come from a hub on another machine."""
+    longest_wait_ms: int | None = None
+    """Its clients give up on a call soon after this."""
+    long_lived: bool = False
+    """Its process may be days old, and the variables that it sends with it."""
+    live_view: bool = False
+    """It reads by itself for as long as it is open, and sends each key in a call of its own."""
+
+
+SOCKET = FrontEnd("socket", is_owner=True)
+"""The daemon's Unix socket, and what the daemon does by itself."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +60,7 @@ class Grant:
 class Caller:
     name: str
     """For people: it shows as a session's writer and in the audit log."""
-    door: Door
+    front_end: FrontEnd
     grant: Grant = Grant()
     client: str = ""
     """A random id that tells an adopter's own input from everyone else's."""
@@ -45,17 +70,17 @@ class Caller:
     revoked: Latch = field(default_factory=Latch, compare=False)
     """Fires when its token is revoked. Work that outlasts its call must stop then."""
     nested: bool = False
-    """The call is a step of another, or of a tunnel, so observers do not hear of it."""
+    """The call is a step of another, or of a tunnel, so listeners do not hear of it."""
 
-    def check_access(self, spec: Spec) -> None:
-        if spec.access is Access.READ:
+    def check_access(self, access: Access, operation: str) -> None:
+        if access is Access.READ:
             return
-        if spec.access is Access.OWNER and self.door is not Door.SOCKET:
-            raise Forbidden("socket_only", f"{spec.name} is offered by the strix command alone")
+        if access is Access.OWNER and not self.front_end.is_owner:
+            raise Forbidden("socket_only", f"{operation} is offered by the strix command alone")
         if self.grant.read_only:
-            raise Forbidden("read_only", f"this token is read-only, and {spec.name} needs more")
-        if spec.access is not Access.WRITE and self.grant.machines is not None:
-            raise Forbidden("full_token_required", f"{spec.name} needs the token in mcp.token")
+            raise Forbidden("read_only", f"this token is read-only, and {operation} needs more")
+        if access is not Access.WRITE and self.grant.machines is not None:
+            raise Forbidden("full_token_required", f"{operation} needs the token in mcp.token")
 
     def check_machine(self, node_id: str | None) -> None:
         if not self.grant.reaches(node_id):

@@ -38,6 +38,25 @@ class Member:
         return self.field.default is self.field.default_factory is dataclasses.MISSING
 
 
+def arg(
+    doc: str,
+    *,
+    default: Any = dataclasses.MISSING,
+    low: float | None = None,
+    high: float | None = None,
+    private: bool = False,
+    tool: bool = True,
+    since: str | None = None,
+) -> Any:
+    """An argument. A `private` one may hold a secret, so records give only its length.
+
+    One that is not for the `tool` stays out of the MCP schema. A node from before the version
+    `since` does not know it.
+    """
+    about = {"doc": doc, "low": low, "high": high, "private": private, "tool": tool}
+    return dataclasses.field(default=default, metadata={**about, "since": since})
+
+
 def members(shape: type) -> dict[str, Member]:
     """A dataclass's fields by JSON key."""
     return _members(shape)

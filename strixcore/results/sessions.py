@@ -1,11 +1,12 @@
 """Results about sessions."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal
 
 from .. import codec
+from ..errors import StrixError
 from .text import Omitted
 
 State = Literal["running", "prompt", "needs_input", "exited"]
@@ -204,10 +205,16 @@ class RunResult:
     next_cursor: int = 0
     duration_ms: int = 0
     error: str | None = None
+    error_kind: str | None = None
+    error_code: str | None = None
+    """The parts of `error`, as a `StrixError` has them."""
     since: int | None = None
     """For a command in a shell, the cursor from before it."""
     event: str | None = None
     hint: str | None = None
+
+    def with_error(self, error: StrixError) -> "RunResult":
+        return replace(self, error=str(error), error_kind=error.kind, error_code=error.code)
 
     @property
     def finished(self) -> bool:

@@ -10,7 +10,8 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from strix_frontends.cli.hub_proxy import HubProxy, _less_time, _request
-from strixcore.engine.caller import Caller, Door
+from strix_frontends.mcp_http.tools import MCP
+from strixcore.engine.caller import Caller
 from strixcore.errors import Forbidden
 from strixcore.limits import MCP_STDIO_CALLS, MCP_WAIT_MS, MESSAGE_BYTES
 from tests.support.conditions import eventually, is_running
@@ -130,7 +131,7 @@ def test_a_repeated_wait_ends_when_the_first_would_have(tmp_path):
 def test_the_hub_holds_the_bridge_to_mcps_rights(shared, tmp_path):
     tokens = HubProxy(str(tmp_path)).operations["tokens_list"].parse({})
     with contextlib.closing(shared.connect()) as connection:
-        connection.send(_request(tokens, Caller("mcp", Door.MCP)))
+        connection.send(_request(tokens, Caller("mcp", MCP)))
         with pytest.raises(Forbidden, match="socket_only"):
             connection.receive()
 

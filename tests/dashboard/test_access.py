@@ -11,7 +11,7 @@ import pytest
 from strix_frontends.dashboard.tokens import PageTokens
 from strixcore import limits
 from strixcore.engine import ops, tasks
-from strixcore.engine.dispatch.definition import Access, OnHub
+from strixcore.engine.dispatch import Access, OnHub
 from strixcore.errors import Forbidden
 from strixcore.formats.shapes import members
 from tests.support.conditions import eventually

@@ -12,7 +12,7 @@ import typing
 import pytest
 
 from strixcore.engine import ops
-from strixcore.engine.dispatch.definition import Access
+from strixcore.engine.dispatch import Access
 from strixcore.formats.shapes import members, without_none
 from tests.support.conditions import eventually
 from tests.support.fleet import Fleet

@@ -90,7 +90,7 @@ class Commands(Changes):
         command = f"echo {number} >> {shlex.quote(str(self.arrived))}; echo {number}; exit 3"
         [result] = self.hub.run_on([self.node or "local"], command)
         if result.error and not result.uuid:
-            return result.error.split('"')[1].partition(":")[0]
+            return result.error_code
         if (result.exit_code, result.text.strip()) != (3, str(number)):
             self.checker.fail(self.machine.name, f"command {number} gave {result}")
         return "done"

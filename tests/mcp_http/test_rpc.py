@@ -8,9 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from strix_frontends.mcp_http import rpc
+from strix_frontends.mcp_http.tools import MCP
 from strix_frontends.runtime import loop
 from strixcore.engine import ops
-from strixcore.engine.caller import Caller, Door
+from strixcore.engine.caller import Caller
 from strixcore.limits import MCP_BATCH_REQUESTS
 from tests.support.mcp import META, MODERN, request, tool_call
 
@@ -29,7 +30,7 @@ class Echo:
 def respond(message, headers=None):
     body = message if isinstance(message, bytes) else json.dumps(message).encode()
     header = None if headers is None else headers.get
-    status, body = loop.run(rpc.respond(Echo(), body, Caller("test", Door.MCP), header))
+    status, body = loop.run(rpc.respond(Echo(), body, Caller("test", MCP), header))
     return status, json.loads(body) if body else None
 
 

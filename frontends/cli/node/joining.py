@@ -22,9 +22,9 @@ from ...runtime import loop
 from .. import display
 from ..account import add_login_flags, show_logout, sign_in
 from ..invocation import Invocation
+from ..node_socket import ask_if_running
 from ..parser import Parser, UsageError
 from ..setup.service_commands import settle
-from .reach import ask_if_running
 
 
 def initialise(cli: Invocation) -> None:

@@ -10,8 +10,8 @@ from strixcore.home import locate
 from ...daemon.fleet.peers import Peers
 from .. import display
 from ..invocation import Invocation
+from ..node_socket import ask_if_running
 from ..parser import Parser
-from .reach import ask_if_running
 
 
 def define(parser: Parser) -> None:

@@ -10,8 +10,8 @@ from strixcore.home import locate
 
 from .. import display
 from ..invocation import Invocation
+from ..node_socket import connect_node, start_detached, stop_node
 from ..parser import Parser
-from .reach import connect_node, start_detached, stop_node
 
 
 def define_run(parser: Parser) -> None:

@@ -9,13 +9,14 @@ import socket
 import sys
 import threading
 
+from strixcore.client.connection import Connection, connect_if_running
 from strixcore.formats.frames import STDIO_MARK
 from strixcore.home import locate
 from strixcore.limits import KIB
 
 from ..invocation import Invocation
+from ..node_socket import connect_node, socket_path, start_detached
 from ..parser import Parser
-from .reach import start_node
 
 _READ_BYTES = 120 * KIB
 
@@ -31,7 +32,7 @@ def enrol(cli: Invocation) -> None:
 
     from ...daemon.fleet.peers import Peers
 
-    with contextlib.closing(start_node()) as node:
+    with contextlib.closing(_start_node()) as node:
         node_id = node.call("strixd_status")["nodeId"]
     Peers(Path(locate())).add(cli.args.enrol, cli.args.name)
     answer = json.dumps({"nodeId": node_id, "strixd": os.path.abspath(sys.argv[0])})
@@ -39,7 +40,7 @@ def enrol(cli: Invocation) -> None:
 
 
 def carry() -> None:
-    node = start_node()
+    node = _start_node()
     node.request("strixd_link")
     node.receive()
     _write_out(STDIO_MARK)
@@ -60,3 +61,16 @@ def _carry_in(node: socket.socket) -> None:
 def _write_out(data: bytes) -> None:
     sys.stdout.buffer.write(data)
     sys.stdout.buffer.flush()
+
+
+def _start_node() -> Connection:
+    """Connect to strixd, and start it in the background first if need be."""
+    if connection := connect_if_running(socket_path()):
+        return connection
+    from ..setup.service import Service
+
+    service = Service()
+    if (program := service.program) and program.exists():
+        service.start(program)
+        return connect_node()
+    return start_detached()

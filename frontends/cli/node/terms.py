@@ -5,8 +5,8 @@ from __future__ import annotations
 from .. import sessions
 from ..attach import commands
 from ..invocation import Invocation
+from ..node_socket import connect_node
 from ..parser import Parser
-from .reach import connect_node
 
 
 def define(parser: Parser) -> None:

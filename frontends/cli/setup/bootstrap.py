@@ -11,7 +11,7 @@ from pathlib import Path
 
 from strixcore.errors import StrixError
 
-from ..node.reach import ask_if_running
+from ..node_socket import ask_if_running
 from . import releases, sources
 from .programs import current_release
 from .service import Service

@@ -25,7 +25,7 @@ from ...daemon.relaying.address import RelayAddress
 from ...daemon.relaying.exchange import relay_time
 from ...runtime import loop
 from .. import display
-from ..node.reach import ask_if_running
+from ..node_socket import ask_if_running
 from ..register.state import State, registrations
 from .programs import on_path, path_advice
 from .service import Service

@@ -17,7 +17,7 @@ from strixcore.errors import HubUnavailable, Unavailable
 from strixcore.formats import stored
 from strixcore.home import locate
 
-from ..node.reach import ask_if_running, stop_node
+from ..node_socket import ask_if_running, stop_node
 from .launchd import Launchd
 from .manager import MARK, Manager
 from .systemd import Systemd

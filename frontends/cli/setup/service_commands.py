@@ -8,7 +8,7 @@ from strixcore.formats.shapes import JsonObject
 
 from .. import display
 from ..invocation import HUB_UNAVAILABLE, OK, Invocation
-from ..node.reach import ask_if_running
+from ..node_socket import ask_if_running
 from ..parser import Parser
 from .install import put_on_path
 from .programs import own_program

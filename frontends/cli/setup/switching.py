@@ -11,7 +11,7 @@ from pathlib import Path
 
 from strixcore.errors import StrixError, Unavailable
 
-from ..node.reach import ask_if_running
+from ..node_socket import ask_if_running
 from . import releases
 from .programs import current_release, is_ours, link_on_path, on_path, point
 from .releases import Release

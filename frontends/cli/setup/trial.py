@@ -16,7 +16,7 @@ from strixcore.errors import StrixError
 from strixcore.formats.shapes import JsonObject
 from strixcore.limits import UNLIMITED
 
-from ..node.reach import connect_node, stop_node
+from ..node_socket import connect_node, stop_node
 
 _PATIENCE_SECONDS = 60
 

@@ -9,7 +9,7 @@ from strixcore.errors import BadRequest
 
 from .. import display
 from ..invocation import Invocation
-from ..node.reach import ask_if_running
+from ..node_socket import ask_if_running
 from ..parser import Parser, UsageError
 from . import releases, sources
 from .programs import current_release

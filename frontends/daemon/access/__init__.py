@@ -15,4 +15,4 @@ async def start(daemon: Daemon) -> None:
     auditor = Auditor(trail, daemon.dispatcher)
     services = daemon.dispatcher.services
     services.update({NamedTokens: keyring, Keyring: keyring, AuditTrail: trail, Auditor: auditor})
-    daemon.dispatcher.observers.append(auditor.observe)
+    daemon.dispatcher.listeners.append(auditor.observe)

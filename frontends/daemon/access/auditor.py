@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import re
 import time
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from strixcore.engine import tasks
-from strixcore.engine.caller import Caller, Door
-from strixcore.engine.dispatch.definition import Access, Operation
+from strixcore.engine.caller import Caller, FrontEnd
+from strixcore.engine.dispatch import Access
+from strixcore.engine.dispatch.definition import Operation
 from strixcore.engine.dispatch.dispatcher import Dispatcher
 from strixcore.engine.dispatch.nodes import find_node
 from strixcore.engine.tasks import scheduler
@@ -31,7 +31,6 @@ _TYPING = "sessions_send_input"
 _TYPING_SECONDS = 10
 _MOST_ITEMS = 100
 _ID_CHARS = 80
-_ERROR_CODE = re.compile(r'\("(\w+)')
 
 
 class _Verdict(NamedTuple):
@@ -106,9 +105,9 @@ class Auditor:
             # Still in this turn of the loop, but once the reply is on its way.
             scheduler.current().soon(record)
 
-    def record_refusal(self, door: Door, error: Forbidden) -> None:
+    def record_refusal(self, front_end: FrontEnd, error: Forbidden) -> None:
         """Record a request that was refused before it named an operation."""
-        self._record(Caller("unknown", door), "request", {}, _verdict(error))
+        self._record(Caller("unknown", front_end), "request", {}, _verdict(error))
 
     def record_change(
         self,
@@ -153,7 +152,7 @@ class Auditor:
             arguments.pop(shown_apart, None)
         verdict = (targets and _verdict_on_targets(targets)) or _verdict(outcome)
         name, where = operation.spec.name, (caller, place)
-        typed = caller.door is Door.PAGE and (name, verdict.outcome) == (_TYPING, "ok")
+        typed = caller.front_end.live_view and (name, verdict.outcome) == (_TYPING, "ok")
         typed = typed and arguments.keys() <= {"text", "keys"}
         if typed and self._typing and self._typing.where == where:
             self._typing.lengths.update({key: each["length"] for key, each in arguments.items()})
@@ -188,7 +187,7 @@ class Auditor:
                 number=self._trail.last + 1,
                 time=clock.iso(time.time()),
                 caller=caller.name,
-                door=caller.door.value,
+                door=caller.front_end.name,
                 operation=name,
                 node_id=place.node_id,
                 node=place.node,
@@ -233,13 +232,15 @@ def _verdict(outcome: object) -> _Verdict:
 
 def _verdict_on_targets(targets: Sequence[RunResult]) -> _Verdict | None:
     """A fan-out succeeds as a call even if its command began nowhere."""
-    errors = [target.error for target in targets if target.error]
-    if not errors:
+    failed = [target for target in targets if target.error]
+    if not failed:
         return None
-    refusal = next((error for error in errors if error.startswith(Forbidden.kind)), None)
-    code = _ERROR_CODE.search(refusal or errors[0])
+    refusal = next((each for each in failed if each.error_kind == Forbidden.kind), None)
     began = any(not target.error or target.goes_on for target in targets)
-    return _Verdict("partial" if began else "refused" if refusal else "failed", code and code[1])
+    return _Verdict(
+        "partial" if began else "refused" if refusal else "failed",
+        (refusal or failed[0]).error_code,
+    )
 
 
 def _arguments(given: Any) -> JsonObject:

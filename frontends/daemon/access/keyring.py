@@ -8,7 +8,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from strixcore.engine.caller import Caller, Door, Grant
+from strixcore.engine.caller import Caller, Grant
 from strixcore.engine.dispatch.nodes import LOCAL
 from strixcore.errors import BadRequest, NotFound, StrixError, Unavailable, did_you_mean
 from strixcore.formats import clock, stored
@@ -16,6 +16,7 @@ from strixcore.limits import NAMED_TOKENS
 from strixcore.results.access import NewToken, TokenView
 
 from ...mcp_http.route import new_token
+from ...mcp_http.tools import MCP
 
 _log = logging.getLogger(__name__)
 
@@ -37,7 +38,7 @@ class _Record:
     def caller(self) -> Caller:
         machines = frozenset(None if node == LOCAL else node for node in self.nodes or ())
         grant = Grant(self.read_only, None if self.nodes is None else machines)
-        return Caller(f"token:{self.name}", Door.MCP, grant)
+        return Caller(f"token:{self.name}", MCP, grant)
 
 
 @dataclass(frozen=True)

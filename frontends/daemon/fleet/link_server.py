@@ -6,7 +6,7 @@ import contextlib
 import logging
 
 from strixcore.engine import tasks
-from strixcore.engine.caller import Caller, Door
+from strixcore.engine.caller import Caller, FrontEnd
 from strixcore.engine.dispatch.dispatcher import Dispatcher
 from strixcore.engine.dispatch.serving import parse_request
 from strixcore.engine.link import pinning
@@ -24,6 +24,7 @@ from ...runtime.unauthenticated import Unauthenticated
 from .peers import Peers
 
 _log = logging.getLogger(__name__)
+LINK = FrontEnd("link", is_link=True)
 
 
 class LinkServer:
@@ -79,7 +80,7 @@ class LinkServer:
         if older := self.links.get(hub_id):
             older.close("the hub made a new link")
         ledger = self._ledgers.setdefault(hub_id, Ledgers()).for_boot(hub_boot)
-        hub = Caller(f"hub {hub_id[:8]}", Door.LINK)
+        hub = Caller(f"hub {hub_id[:8]}", LINK)
 
         def accept(stream: LinkStream) -> None:
             tasks.Task(self._serve_stream(hub, ledger, link, stream))

@@ -12,9 +12,9 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, cast
 
 from strixcore.engine import tasks
-from strixcore.engine.caller import Caller, Door
-from strixcore.engine.dispatch.definition import Access, Operation, Routed
-from strixcore.engine.dispatch.dispatcher import Call
+from strixcore.engine.caller import SOCKET, Caller
+from strixcore.engine.dispatch import Access, Call
+from strixcore.engine.dispatch.definition import Operation, Routed
 from strixcore.engine.dispatch.nodes import find_node
 from strixcore.engine.link import timing
 from strixcore.engine.link.stream import ByteStream
@@ -41,7 +41,7 @@ _log = logging.getLogger(__name__)
 async def start(daemon: Daemon) -> None:
     daemon.dispatcher.services[AccountSource] = cache(lambda: _load_account(daemon))
     fleet = daemon.dispatcher.fleet = daemon.dispatcher.services[Membership] = Fleet(daemon)
-    daemon.dispatcher.observers.append(fleet.note_caller)
+    daemon.dispatcher.listeners.append(fleet.note_caller)
     daemon.process.stopping.listen(fleet.stop)
     try:
         fleet.load()
@@ -159,7 +159,7 @@ class Fleet:
         if caller.ssh_agent:
             self._ssh_agent.use(caller.ssh_agent)
         watches = operation.spec.streams and operation.spec.access is Access.READ
-        asks = caller.door is not Door.PAGE and not watches
+        asks = not caller.front_end.live_view and not watches
         if asks and isinstance(operation, Routed) and operation.node_id in self._nodes:
             self._nodes[operation.node_id].ask_for()
 
@@ -250,7 +250,7 @@ class Fleet:
         self._nodes = {node.node_id: node for node in nodes}
         for gone in self._followers.keys() - set(nodes):
             self._followers.pop(gone).cancel()
-        call = Call(self._daemon.dispatcher, Caller("events", Door.SOCKET))
+        call = Call(self._daemon.dispatcher, Caller("events", SOCKET))
         for new in set(nodes) - self._followers.keys():
             self._followers[new] = tasks.Task(NodeFollower(call, new).run())
         self.changed.fire()

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import Counter
 
 from strixcore.engine import tasks
-from strixcore.engine.caller import Caller, Door
-from strixcore.engine.dispatch.dispatcher import Call, Dispatcher
+from strixcore.engine.caller import SOCKET, Caller
+from strixcore.engine.dispatch import Call
+from strixcore.engine.dispatch.dispatcher import Dispatcher
 from strixcore.engine.link.channel import Channel
 from strixcore.engine.link.stream import ByteStream, pump, splice
 from strixcore.engine.ops.tunnels import Dial, TunnelRecord
@@ -29,7 +30,7 @@ class Tunnel:
         self.record = record
         self.last_error: str | None = None
         self.bytes_in = self.bytes_out = 0
-        self._call = Call(dispatcher, Caller(f"tunnel {record.name}", Door.SOCKET))
+        self._call = Call(dispatcher, Caller(f"tunnel {record.name}", SOCKET))
         self._dial = Dial(node_id=record.node_id, remote=record.remote)
         self._load = load
         self._listener: Listener | None = None

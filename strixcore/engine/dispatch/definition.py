@@ -3,44 +3,29 @@
 from __future__ import annotations
 
 import dataclasses
-import enum
 import typing
 from collections.abc import Callable
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Generic, Self, TypeVar, dataclass_transform
 
 from strixcore.errors import BadRequest
 from strixcore.formats.shapes import (
     JsonObject,
     Member,
     ShapeError,
+    arg,
     from_arguments,
     members,
     to_json,
     without_none,
 )
 
-if TYPE_CHECKING:
-    from ..sessions.session import Session
-    from .directory import Origin
-    from .dispatcher import Call
-    from .nodes import Node, NodeOffline
+from ..caller import Access
+from .directory import Origin
+from .nodes import Node, NodeOffline
 
 R = TypeVar("R")
 Defined = TypeVar("Defined", bound="Operation[Any]")
-
-
-class Access(enum.Enum):
-    """The least that a caller needs."""
-
-    READ = enum.auto()
-    """Any token. The operation changes nothing, so it is safe to repeat."""
-    WRITE = enum.auto()
-    """A token that is not read-only."""
-    ADMIN = enum.auto()
-    """The full token."""
-    OWNER = enum.auto()
-    """The Unix socket."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,28 +42,11 @@ class Spec:
     """Over MCP, its result leaves out the fields that are null. The first tools keep them."""
     since: str | None
     """The first version whose nodes know it."""
+    despite_adoption: bool
+    """It changes a session without typing into it, so it works while another has adopted that."""
 
 
 DEFINED: dict[str, type[Operation[Any]]] = {}
-
-
-def arg(
-    doc: str,
-    *,
-    default: Any = dataclasses.MISSING,
-    low: float | None = None,
-    high: float | None = None,
-    private: bool = False,
-    tool: bool = True,
-    since: str | None = None,
-) -> Any:
-    """An argument. A `private` one may hold a secret, so records give only its length.
-
-    One that is not for the `tool` stays out of the MCP schema. A node from before the version
-    `since` does not know it.
-    """
-    about = {"doc": doc, "low": low, "high": high, "private": private, "tool": tool}
-    return dataclasses.field(default=default, metadata={**about, "since": since})
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(arg,))
@@ -91,12 +59,16 @@ def operation(
     changes: bool | None = None,
     omit_nulls: bool = False,
     since: str | None = None,
+    despite_adoption: bool = False,
 ) -> Callable[[type[Defined]], type[Defined]]:
     """Make a class an operation. Its docstring is what agents and the manual are told."""
 
     def define(shape: type[Defined]) -> type[Defined]:
         changing = access is not Access.READ if changes is None else changes
-        shape.spec = Spec(name, access, tool and not streams, streams, changing, omit_nulls, since)
+        offered = tool and not streams
+        shape.spec = Spec(
+            name, access, offered, streams, changing, omit_nulls, since, despite_adoption
+        )
         DEFINED[name] = dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)(
             shape
         )
@@ -133,22 +105,6 @@ class Operation(Generic[R]):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class OnDaemon(Operation[R]):
-    """Runs in the daemon that was called, and never travels down a link."""
-
-    async def run(self, call: Call) -> R:
-        raise NotImplementedError
-
-
-class OnHub(OnDaemon[R]):
-    """Only the hub serves it."""
-
-
-class OnStrixd(OnDaemon[R]):
-    """Only strixd serves it, on its own socket."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Routed(Operation[R]):
     """Runs on the machine that it names, by the same handler there as here."""
 
@@ -159,7 +115,7 @@ class Routed(Operation[R]):
         return None
 
     def cut_to(self, most_ms: int) -> Self:
-        """The same call, waiting no longer than a caller's door allows."""
+        """The same call, waiting no longer than a caller's front end allows."""
         return self
 
     def received(self, result: R, origin: Origin) -> R:
@@ -170,23 +126,6 @@ class Routed(Operation[R]):
         """The answer while the node is offline."""
         # Raised again from here, the same error would lie in a cycle with this frame.
         raise type(error)(error.code, error.message) from None
-
-
-class OnMachine(Routed[R]):
-    async def run(self, call: Call) -> R:
-        raise NotImplementedError
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class OnSession(Routed[R]):
-    uuid: str = arg("Session uuid, uuid prefix or name.")
-    node_id: str | None = arg("Only look on this node.", default=None)
-
-    def named_session(self) -> str | None:
-        return self.uuid
-
-    async def run(self, call: Call, session: Session) -> R:
-        raise NotImplementedError
 
 
 @cache

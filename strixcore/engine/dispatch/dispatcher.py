@@ -6,8 +6,8 @@ import contextlib
 import dataclasses
 import logging
 import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar, cast
 
 from strixcore.errors import (
     BadRequest,
@@ -19,45 +19,52 @@ from strixcore.errors import (
     outcome_unknown,
 )
 from strixcore.formats import frames
-from strixcore.formats.shapes import JsonObject, ShapeError, from_json, members, to_json
-from strixcore.limits import MCP_WAIT_MS
+from strixcore.formats.shapes import JsonObject, ShapeError, arg, from_json, members, to_json
+from strixcore.results.sessions import SessionView
 
-from .. import ops, tasks
-from ..caller import Caller, Door
+from .. import tasks
+from ..caller import Access, Caller, FrontEnd
 from ..link.channel import Channel
 from ..link.stream import MemoryStream, splice
-from .definition import OnDaemon, OnHub, OnMachine, OnSession, Operation, Routed
+from ..sessions.session import Session
+from ..sessions.table import SessionTable
+from .definition import Operation, Routed
 from .directory import EVENTS_SINCE, Directory, Origin
 from .locating import SessionFinder
 from .nodes import LOCAL, Fleet, Node, NodeOffline, find_node, no_answer, predates, too_old
 
-if TYPE_CHECKING:
-    from ..sessions.table import SessionTable
-
 R = TypeVar("R")
 S = TypeVar("S")
-Observer = Callable[[Caller, Operation[Any], object], None]
+Listener = Callable[[Caller, Operation[Any], object], None]
 
 # The reply needs a moment too.
-_LONGEST_MCP_WAIT_MS = MCP_WAIT_MS - 1000
+_REPLY_MS = 1000
 _LATE_REPLY_SECONDS = 0.9
 
 _log = logging.getLogger(__name__)
 
 
 class Dispatcher:
-    """One per daemon. `own` is the kind of operation that it alone serves."""
+    """One per daemon."""
 
-    def __init__(self, sessions: SessionTable, own: type[OnDaemon[Any]], directory: Directory):
+    def __init__(
+        self,
+        sessions: SessionTable,
+        operations: Mapping[str, type[Operation[Any]]],
+        directory: Directory,
+        log_place: str = "`strix hub logs`",
+    ) -> None:
         self.sessions = sessions
         self.directory = directory
         self.fleet: Fleet | None = None
         self.services: dict[Any, object] = {}
         """The daemon's parts, under the protocol by which operations ask for them."""
-        self.observers: list[Observer] = []
+        self.listeners: list[Listener] = []
         """Told of each call from outside: None as it starts, then its result or error, if any."""
-        self.operations = ops.served_with(own)
-        self._log_place = "`strix hub logs`" if own is OnHub else "daemon.log on the node"
+        self.operations = operations
+        self.front_ends: dict[str, FrontEnd] = {}
+        """By name, those that a caller on the socket may stand in for."""
+        self._log_place = log_place
 
     def service(self, protocol: Callable[..., S]) -> S:
         return cast(S, self.services[protocol])
@@ -77,12 +84,12 @@ class Dispatcher:
         call = Call(self, caller)
         try:
             node, operation = await call.route(operation)
-            self._observe(caller, operation, None)
+            self._tell_listeners(caller, operation, None)
             result = await call.carry_out(node, operation)
         except BaseException:
             with self._reporting(operation, caller):
                 raise
-        self._observe(caller, operation, result)
+        self._tell_listeners(caller, operation, result)
         return cast(JsonObject, to_json(result))
 
     async def stream(self, operation: Operation[Any], caller: Caller, channel: Channel) -> None:
@@ -91,7 +98,7 @@ class Dispatcher:
             with self._reporting(operation, caller):
                 call = Call(self, caller, channel)
                 node, operation = await call.route(operation)
-                self._observe(caller, operation, None)
+                self._tell_listeners(caller, operation, None)
                 await call.serve(node, operation)
         except StrixError as error:
             channel.send_error(error)
@@ -106,11 +113,11 @@ class Dispatcher:
         try:
             yield
         except StrixError as error:
-            self._observe(caller, operation, error)
+            self._tell_listeners(caller, operation, error)
             raise
         except tasks.Cancelled:
             if not operation.spec.streams:
-                self._observe(caller, operation, Unavailable("caller_left"))
+                self._tell_listeners(caller, operation, Unavailable("caller_left"))
             raise
         except Exception as error:
             if operation.spec.streams and isinstance(error, ConnectionError):
@@ -119,12 +126,12 @@ class Dispatcher:
             fault = Internal(
                 "unexpected", f"{type(error).__name__} in Strix; {self._log_place} has the details"
             )
-            self._observe(caller, operation, fault)
+            self._tell_listeners(caller, operation, fault)
             raise fault from None
 
-    def _observe(self, caller: Caller, operation: Operation[Any], outcome: object) -> None:
-        for observer in () if caller.nested else self.observers:
-            observer(caller, operation, outcome)
+    def _tell_listeners(self, caller: Caller, operation: Operation[Any], outcome: object) -> None:
+        for listener in () if caller.nested else self.listeners:
+            listener(caller, operation, outcome)
 
 
 class Call:
@@ -138,7 +145,7 @@ class Call:
         self.caller = caller
         self._channel = channel
         self.latest = self.deadline(None) or math.inf
-        """The caller's door closes soon after this."""
+        """The caller gives up soon after this."""
 
     @property
     def channel(self) -> Channel:
@@ -166,11 +173,22 @@ class Call:
         return node
 
     def deadline(self, timeout_ms: int | None) -> float | None:
-        """When a wait must end. None waits for ever, except over MCP."""
-        if self.caller.door is Door.MCP:
-            most = _LONGEST_MCP_WAIT_MS
+        """When a wait must end. None waits for as long as the caller's front end can."""
+        if (most := self._longest_wait_ms) is not None:
             timeout_ms = most if timeout_ms is None else min(timeout_ms, most)
         return None if timeout_ms is None else tasks.now() + timeout_ms / 1000
+
+    @property
+    def directory(self) -> Directory:
+        return self.dispatcher.directory
+
+    def origin(self, node: Node) -> Origin:
+        """What makes that node's replies fit to pass on."""
+        return Origin(node.node_id, self.directory, predates(node, EVENTS_SINCE))
+
+    async def view_of(self, uuid: str, node_id: str | None = None) -> SessionView:
+        asked = self.dispatcher.parse("sessions_get", {"uuid": uuid, "nodeId": node_id})
+        return cast(SessionView, await self.invoke(asked))
 
     async def invoke(self, operation: Operation[R]) -> R:
         """Run an operation wherever it belongs, with this caller's rights."""
@@ -189,8 +207,7 @@ class Call:
             result = from_json(operation.result_shape(), reply)
         except ShapeError as error:
             raise Unavailable("bad_reply", f"from node {node.name}: {error}; update it") from None
-        origin = Origin(node.node_id, self.dispatcher.directory, predates(node, EVENTS_SINCE))
-        return cast(R, operation.received(result, origin))
+        return cast(R, operation.received(result, self.origin(node)))
 
     async def open(self, operation: Operation[Any]) -> Channel:
         """Start a streaming operation wherever it belongs. The caller closes the channel."""
@@ -208,13 +225,13 @@ class Call:
 
     async def route(self, operation: Operation[R]) -> tuple[Node | None, Operation[R]]:
         """Check the caller's rights, and name the operation's machine and session exactly."""
-        self.caller.check_access(operation.spec)
+        self.caller.check_access(operation.spec.access, operation.spec.name)
         if not isinstance(operation, Routed):
-            if self.caller.door is Door.LINK:
+            if self.caller.front_end.is_link:
                 raise Forbidden("not_over_link", f"{operation.spec.name} cannot come over a link")
             return None, operation
-        if self.caller.door is Door.MCP:
-            operation = operation.cut_to(_LONGEST_MCP_WAIT_MS)
+        if (most := self._longest_wait_ms) is not None:
+            operation = operation.cut_to(most)
         if (reference := operation.named_session()) is None:
             node = self.machine(operation.node_id)
             if node is None or node.node_id == operation.node_id:
@@ -237,6 +254,11 @@ class Call:
         far.stream.write(self.channel.take_rest())
         await splice(self.channel.stream, far.stream)
 
+    @property
+    def _longest_wait_ms(self) -> int | None:
+        most = self.caller.front_end.longest_wait_ms
+        return None if most is None else most - _REPLY_MS
+
     async def _ask(self, node: Node, operation: Operation[Any]) -> JsonObject:
         """A link may freeze late in a long wait, or drop and have the wait begin again."""
         changes = operation.spec.changes
@@ -252,7 +274,10 @@ class Call:
 
     async def _run_here(self, operation: Operation[R]) -> R:
         if isinstance(operation, OnSession):
-            return cast(R, await operation.run(self, self.sessions.find(operation.uuid)))
+            session, spec = self.sessions.find(operation.uuid), operation.spec
+            if spec.access is not Access.READ and not spec.despite_adoption:
+                session.input.check_writer(self.caller)
+            return cast(R, await operation.run(self, session))
         assert isinstance(operation, (OnMachine, OnDaemon))
         return cast(R, await operation.run(self))
 
@@ -270,3 +295,39 @@ class Call:
             "caller": self.caller.name,
             "client": self.caller.client,
         }
+
+
+# The kinds of operation, by where they run.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class OnDaemon(Operation[R]):
+    """Runs in the daemon that was called, and never travels down a link."""
+
+    async def run(self, call: Call) -> R:
+        raise NotImplementedError
+
+
+class OnHub(OnDaemon[R]):
+    """Only the hub serves it."""
+
+
+class OnStrixd(OnDaemon[R]):
+    """Only strixd serves it, on its own socket."""
+
+
+class OnMachine(Routed[R]):
+    async def run(self, call: Call) -> R:
+        raise NotImplementedError
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class OnSession(Routed[R]):
+    uuid: str = arg("Session uuid, uuid prefix or name.")
+    node_id: str | None = arg("Only look on this node.", default=None)
+
+    def named_session(self) -> str | None:
+        return self.uuid
+
+    async def run(self, call: Call, session: Session) -> R:
+        raise NotImplementedError

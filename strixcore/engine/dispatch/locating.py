@@ -4,20 +4,37 @@ from __future__ import annotations
 
 import bisect
 import math
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import islice, takewhile
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
-from strixcore.errors import BadRequest, NotFound
+from strixcore.errors import NotFound
+from strixcore.results.sessions import SessionView
 
 from .. import tasks
-from .directory import UUID
+from ..caller import Caller
+from ..sessions.table import SessionTable, ambiguous_session, no_such_session
+from .directory import UUID, Directory
 from .nodes import Node
 
-if TYPE_CHECKING:
-    from .dispatcher import Call
-
 Place = tuple[Node | None, str]
+
+
+class Call(Protocol):
+    """What a search needs of the call that it serves."""
+
+    caller: Caller
+    sessions: SessionTable
+
+    @property
+    def directory(self) -> Directory: ...
+
+    def nodes(self) -> Sequence[Node]: ...
+
+    def machine(self, reference: str | None) -> Node | None: ...
+
+    async def view_of(self, uuid: str, node_id: str | None = None) -> SessionView: ...
 
 
 class _Namesake(NamedTuple):
@@ -33,7 +50,7 @@ class SessionFinder:
 
     def __init__(self, call: Call) -> None:
         self._call = call
-        self._bindings = call.dispatcher.directory.bindings
+        self._bindings = call.directory.bindings
 
     async def find(self, reference: str, node_reference: str | None = None) -> Place:
         if node_reference:
@@ -60,10 +77,7 @@ class SessionFinder:
                 return self._call.machine(node_reference), reference
             raise
         if node and uuid not in self._bindings:
-            asked = {"uuid": uuid, "nodeId": node.node_id}
-            uuid = (
-                await self._call.invoke(self._call.dispatcher.parse("sessions_get", asked))
-            ).uuid
+            uuid = (await self._call.view_of(uuid, node.node_id)).uuid
         return node, uuid
 
     def _on(self, node: Node | None, reference: str) -> Place:
@@ -76,7 +90,7 @@ class SessionFinder:
         bound = self._bindings.get(reference)
         if reference in self._call.sessions or (bound and bound.node_id != node.node_id):
             raise NotFound(
-                "session_not_found", f"{reference} is not on {node.name}; leave nodeId out"
+                "session_not_found", f"{reference} is not on {node.name}; leave the node out"
             )
         return node, reference
 
@@ -134,7 +148,7 @@ class SessionFinder:
             number = self._bindings[uuid].end_number
             return _Namesake(place, {None: 1, 0: 2}.get(number, 0), number)
         try:
-            view = await call.invoke(call.dispatcher.parse("sessions_get", {"uuid": uuid}))
+            view = await call.view_of(uuid)
         except NotFound:
             return None
         if not view.ended_at:
@@ -152,17 +166,3 @@ def _only(reference: str, places: list[Place]) -> Place:
     if not places:
         raise no_such_session(reference)
     return places[0]
-
-
-def no_such_session(reference: str) -> NotFound:
-    return NotFound(
-        "session_not_found",
-        f"no session is called {reference[:80]!r}; sessions_list shows them, and a name that "
-        "another hub gave needs its nodeId",
-    )
-
-
-def ambiguous_session(reference: str, uuids: list[str]) -> BadRequest:
-    return BadRequest(
-        "ambiguous_session", f"{reference!r} fits {', '.join(uuids[:5])}; give the uuid or a nodeId"
-    )

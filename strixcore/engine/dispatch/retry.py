@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from .. import tasks
 from .definition import Operation
+from .dispatcher import Call
 from .nodes import Node, NodeOffline, no_answer
-
-if TYPE_CHECKING:
-    from .dispatcher import Call
 
 R = TypeVar("R")
 
@@ -22,7 +20,7 @@ _LATE_SECONDS, _LATE_WITH_TEXT_SECONDS = 3, 12
 _MUCH_TEXT = 100_000
 
 
-async def outlast_absence(
+async def retry_while_offline(
     call: Call,
     node: Node | None,
     waiting: Callable[[int], Operation[R]],

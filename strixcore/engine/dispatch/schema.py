@@ -12,7 +12,8 @@ from typing import Any, Literal
 
 from strixcore.formats.shapes import JsonObject, Member, members, without_none
 
-from .definition import Access, Operation
+from ..caller import Access
+from .definition import Operation
 
 _TYPE_NAMES = {str: "string", int: "integer", float: "number", bool: "boolean"}
 

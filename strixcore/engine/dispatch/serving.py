@@ -10,7 +10,7 @@ from strixcore.formats import frames
 from strixcore.formats.shapes import JsonObject
 
 from .. import tasks
-from ..caller import Caller, Door
+from ..caller import Caller
 from ..link.channel import Channel
 from ..shells.variables import is_valid
 from .definition import Operation
@@ -28,13 +28,17 @@ def parse_request(
         )
     name, client = map(request.get, ("caller", "client"))
     # Paths and variables mean something only on the machine that they come from.
-    local = request if caller.door is Door.SOCKET else {}
+    local = request if caller.front_end.is_owner else {}
     agent = local.get("sshAgent")
     # `strix mcp` comes by the socket, and asks for no more than MCP's rights and limits.
-    bridged = caller.door is Door.SOCKET and request.get("door") == Door.MCP.value
+    front_end = caller.front_end
+    if front_end.is_owner and (door := request.get("door")):
+        if not (isinstance(door, str) and door in dispatcher.front_ends):
+            raise BadRequest("unknown_front_end", "this daemon does not serve that; update it")
+        front_end = dispatcher.front_ends[door]
     described = dataclasses.replace(
         caller,
-        door=Door.MCP if bridged else caller.door,
+        front_end=front_end,
         name=name[:80] if name and isinstance(name, str) else caller.name,
         client=client[:80] if isinstance(client, str) else "",
         ssh_agent=agent if isinstance(agent, str) else None,

@@ -12,11 +12,11 @@ from strixcore.limits import COPY_PATIENCE_SECONDS, ENDED_COPIES, RUNNING_COPIES
 from strixcore.results.files import CopyView
 
 from .. import tasks
-from ..dispatch.dispatcher import Call
+from ..dispatch import Call
 from ..dispatch.nodes import NodeOffline
 from ..link.channel import Channel
 from ..link.stream import ByteStream, pump
-from ..ops.files import Receive, Send
+from .ends import Receive, Send
 from .messages import NAMED_LEFT_OUT, Progress
 
 _LONGEST_PAUSE = 1.0

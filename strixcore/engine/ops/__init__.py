@@ -7,7 +7,8 @@ import pkgutil
 from functools import cache
 from typing import Any
 
-from ..dispatch.definition import DEFINED, OnDaemon, Operation, Routed
+from ..dispatch import OnDaemon
+from ..dispatch.definition import DEFINED, Operation, Routed
 
 
 @cache

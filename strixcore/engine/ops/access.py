@@ -10,8 +10,7 @@ from strixcore.results.access import AuditPage, NewToken, TokenList, TokenView
 from strixcore.results.nodes import Removed
 
 from .. import tasks
-from ..dispatch.definition import Access, OnHub, arg, operation
-from ..dispatch.dispatcher import Call
+from ..dispatch import Access, Call, OnHub, arg, operation
 from ..dispatch.nodes import LOCAL
 
 _TOKEN_NAME = re.compile(r"\w[\w.@-]{0,63}")

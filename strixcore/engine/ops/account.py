@@ -8,8 +8,7 @@ from strixcore.errors import BadRequest
 from strixcore.results.account import AccountStatus, CodeSent, DeviceList, DeviceRemoved, SignedOut
 
 from .. import tasks
-from ..dispatch.definition import Access, OnHub, arg, operation
-from ..dispatch.dispatcher import Call
+from ..dispatch import Access, Call, OnHub, arg, operation
 
 
 class Account(Protocol):

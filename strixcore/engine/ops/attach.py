@@ -8,15 +8,14 @@ from strixcore.limits import TERMINAL_COLS, TERMINAL_ROWS
 from strixcore.results.sessions import SessionView
 
 from .. import tasks
-from ..dispatch.definition import Access, OnSession, arg, operation
-from ..dispatch.dispatcher import Call
+from ..dispatch import Access, Call, OnSession, arg, operation
 from ..sessions.attachment import Keyboard, Viewer, adopted
 from ..sessions.session import Session
 from ..sessions.status import Dismissed
 from ..sessions.view import fresh_view
 
 
-@operation("sessions_attach", access=Access.WRITE, streams=True)
+@operation("sessions_attach", access=Access.WRITE, despite_adoption=True, streams=True)
 class Attach(OnSession[None]):
     """Pass keys and output between a terminal and a session, until the session ends."""
 
@@ -28,8 +27,15 @@ class Attach(OnSession[None]):
     rows: int | None = arg("", default=None, low=1, high=TERMINAL_ROWS)
 
     async def run(self, call: Call, session: Session) -> None:
-        viewer = Viewer(session, call, unbroken=self.unbroken)
-        keyboard = Keyboard(session, call, viewer, read_only=self.read_only)
+        viewer = Viewer(session, call.caller, call.channel, unbroken=self.unbroken)
+        keyboard = Keyboard(
+            session,
+            call.caller,
+            call.channel,
+            viewer,
+            call.sessions.environments.ssh_agents,
+            read_only=self.read_only,
+        )
         adopts = self.adopt and not session.ended
         with adopted(session, call.caller) if adopts else contextlib.nullcontext():
             # A terminal that comes back with its cursor may have been left attached for days.
@@ -55,7 +61,7 @@ class Adopt(OnSession[None]):
         call.channel.send_result({})
 
 
-@operation("sessions_release", access=Access.WRITE, tool=False)
+@operation("sessions_release", access=Access.WRITE, despite_adoption=True, tool=False)
 class Release(OnSession[SessionView]):
     """Let everyone type again, whoever had adopted the session."""
 

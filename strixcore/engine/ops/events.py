@@ -13,9 +13,8 @@ from strixcore.limits import EVENT_MESSAGE_CHARS, EVENTS_A_READ, LIVE_SESSIONS, 
 from strixcore.results.events import Event, EventKind, Events
 
 from .. import tasks
-from ..dispatch.definition import Access, OnHub, OnMachine, arg, operation
-from ..dispatch.directory import EVENTS_SINCE, Origin
-from ..dispatch.dispatcher import Call
+from ..dispatch import Access, Call, OnHub, OnMachine, Origin, arg, operation
+from ..dispatch.directory import EVENTS_SINCE
 from ..dispatch.locating import SessionFinder
 from ..dispatch.nodes import LOCAL, Node, predates, too_old
 from ..sessions.events import GAP, EventLog
@@ -155,7 +154,7 @@ class NodeFollower:
                 await tasks.wait()
 
     async def _follow(self) -> None:
-        node, directory = self._node, self._call.dispatcher.directory
+        node, directory = self._node, self._call.directory
         while True:
             try:
                 page = await self._call.carry_out(node, Follow(after=self._after))

@@ -1,4 +1,4 @@
-"""Copies between any two machines, and the two ends that each has."""
+"""Copies between any two machines."""
 
 from __future__ import annotations
 
@@ -9,9 +9,8 @@ from strixcore.errors import BadRequest, Unavailable
 from strixcore.results.files import CopyView
 
 from .. import tasks
-from ..caller import Door
-from ..dispatch.definition import Access, OnHub, OnMachine, arg, operation
-from ..dispatch.dispatcher import Call
+from ..dispatch import Access, Call, OnHub, arg, operation
+from ..files.ends import Receive, Send
 from ..files.job import Copies, Job
 
 _LONGEST_ID = 64
@@ -44,7 +43,7 @@ class Copy(OnHub[CopyView]):
             await tasks.wait(job.task.done, deadline=call.deadline(self.timeout_ms))
         except tasks.Cancelled:
             # Whoever waits without end and then leaves has pressed Ctrl-C, and has no id.
-            if starts and self.timeout_ms is None and call.caller.door is Door.SOCKET:
+            if starts and self.timeout_ms is None and call.caller.front_end.is_owner:
                 job.cancel()
             raise
         if job.cancelled and not self.cancel:
@@ -96,35 +95,3 @@ def _machine(call: Call, place: Place) -> tuple[str | None, str]:
             "give an absolute path",
         )
     return None, ""
-
-
-@operation("files_send", access=Access.WRITE, streams=True, changes=False)
-class Send(OnMachine[None]):
-    """List a file or a tree, and send what the receiver lacks."""
-
-    path: str = arg("")
-    label: str = arg("Goes before a path in errors.", default="")
-    after: str | None = arg("Files up to this one have arrived.", default=None)
-    target: str | None = arg("Where the copy goes, if that is on this machine.", default=None)
-
-    async def run(self, call: Call) -> None:
-        from ..files.sender import Sender
-        from ..files.worker import run_worker
-
-        sender = Sender(self.path, self.label, after=self.after, target=self.target)
-        await run_worker(sender, call.channel)
-
-
-@operation("files_receive", access=Access.WRITE, streams=True, changes=False)
-class Receive(OnMachine[None]):
-    """Put in place what a sender lists. Running it again does no more than running it once."""
-
-    path: str = arg("")
-    label: str = arg("Goes before a path in errors.", default="")
-    overwrite: bool = arg("", default=False)
-
-    async def run(self, call: Call) -> None:
-        from ..files.receiver import Receiver
-        from ..files.worker import run_worker
-
-        await run_worker(Receiver(self.path, self.label, overwrite=self.overwrite), call.channel)

@@ -10,8 +10,7 @@ from strixcore.errors import BadRequest
 from strixcore.results.hub import HubStatus, Rotated, Stopping
 
 from .. import tasks
-from ..dispatch.definition import Access, OnHub, arg, operation
-from ..dispatch.dispatcher import Call
+from ..dispatch import Access, Call, OnHub, arg, operation
 
 
 class Endpoint(Protocol):

@@ -12,10 +12,7 @@ from strixcore.limits import TEXT_CHARS
 from strixcore.results.sessions import Encoded, ScriptSent, Sent, SentAndWaited
 
 from .. import tasks
-from ..caller import Door
-from ..dispatch.definition import Access, OnHub, OnSession, arg, operation
-from ..dispatch.directory import Origin
-from ..dispatch.dispatcher import Call
+from ..dispatch import Access, Call, OnHub, OnSession, Origin, arg, operation
 from ..sessions.keystrokes import type_into
 from ..sessions.running import at_prompt
 from ..sessions.scripts import in_pasted_pieces, write_script
@@ -121,8 +118,8 @@ class SendScript(OnSession[ScriptSent]):
     method: Literal["temp_file", "chunked_paste"] | None = arg("", default=None)
 
     async def run(self, call: Call, session: Session) -> ScriptSent:
-        session.input.check(call.caller)
-        method = self.method or ("chunked_paste" if call.caller.door is Door.LINK else "temp_file")
+        session.input.check_live()
+        method = self.method or ("chunked_paste" if call.caller.front_end.is_link else "temp_file")
         script, path = keys.encode_text(self.text), None
         if method == "temp_file":
             session.record.has_scripts = True

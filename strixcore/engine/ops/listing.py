@@ -8,9 +8,7 @@ from strixcore.errors import BadRequest, StrixError
 from strixcore.results.sessions import FleetSessions, NodeSessions, SessionList
 
 from .. import tasks
-from ..dispatch.definition import Access, OnHub, OnMachine, arg, operation
-from ..dispatch.directory import Origin
-from ..dispatch.dispatcher import Call
+from ..dispatch import Access, Call, OnHub, OnMachine, Origin, arg, operation
 from ..dispatch.nodes import LOCAL, Node
 from ..dispatch.retry import GLANCE_SECONDS
 from ..sessions.session import Session

@@ -11,8 +11,7 @@ from strixcore.results.nodes import HubIdentity, Invitation, NodeList, NodeView,
 
 from .. import tasks
 from ..caller import Caller
-from ..dispatch.definition import Access, OnHub, arg, operation
-from ..dispatch.dispatcher import Call
+from ..dispatch import Access, Call, OnHub, arg, operation
 from ..dispatch.nodes import LOCAL
 
 

@@ -14,8 +14,7 @@ from strixcore.formats import frames
 from strixcore.limits import STDIN_WINDOW_BYTES
 
 from .. import tasks
-from ..dispatch.definition import Access, OnMachine, arg, operation
-from ..dispatch.dispatcher import Call
+from ..dispatch import Access, Call, OnMachine, arg, operation
 from ..link.channel import Channel
 from ..link.stream import ByteStream
 from ..sessions.starting import command_environment, existing_folder

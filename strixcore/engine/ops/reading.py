@@ -20,9 +20,7 @@ from strixcore.results.sessions import Frame, Output
 from strixcore.ring import resolve_cursor
 
 from .. import tasks
-from ..dispatch.definition import Access, OnMachine, OnSession, arg, operation
-from ..dispatch.directory import Origin
-from ..dispatch.dispatcher import Call
+from ..dispatch import Access, Call, OnMachine, OnSession, Origin, arg, operation
 from ..dispatch.nodes import Node, NodeOffline
 from ..sessions.session import Session
 from ..terminal import export, search

@@ -13,12 +13,10 @@ from strixcore.limits import LIVE_SESSIONS, TERMINAL_COLS, TERMINAL_ROWS, TEXT_C
 from strixcore.results.sessions import RunResult, RunResults
 
 from .. import tasks
-from ..dispatch.definition import Access, OnHub, OnMachine, OnSession, arg, operation
-from ..dispatch.directory import Origin
-from ..dispatch.dispatcher import Call
+from ..dispatch import Access, Call, OnHub, OnMachine, OnSession, Origin, arg, operation
 from ..dispatch.locating import SessionFinder
 from ..dispatch.nodes import Node, find_node
-from ..dispatch.retry import outlast_absence
+from ..dispatch.retry import retry_while_offline
 from ..sessions.running import collect, enter_command
 from ..sessions.session import Session
 from ..sessions.starting import COLS, ROWS, Wanted, start_command
@@ -174,8 +172,8 @@ class Run(OnHub[RunResults]):
 
     def _failure(self, call: Call, target: str, error: StrixError) -> RunResult:
         if self._in_shells:
-            return RunResult(uuid=target, error=str(error))
-        return RunResult(node_id=_node_id(call, target), error=str(error))
+            return RunResult(uuid=target).with_error(error)
+        return RunResult(node_id=_node_id(call, target)).with_error(error)
 
     async def _on(self, call: Call, target: str, deadline: float, most: int) -> RunResult:
         began = tasks.now()
@@ -225,10 +223,10 @@ async def _collected(
     def waiting(wait_ms: int) -> Collect:
         return Collect(uuid=begun.uuid or "", since=begun.since, wait_ms=wait_ms, max_chars=most)
 
-    outcome = await outlast_absence(call, node, waiting, deadline, most)
+    outcome = await retry_while_offline(call, node, waiting, deadline, most)
     if isinstance(outcome, RunResult):
         return outcome
-    return dataclasses.replace(begun, state=None, event="unreachable", error=str(outcome))
+    return dataclasses.replace(begun, state=None, event="unreachable").with_error(outcome)
 
 
 def _with_hint(result: RunResult, began: float) -> RunResult:

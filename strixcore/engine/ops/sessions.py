@@ -10,10 +10,8 @@ from strixcore.limits import TERMINAL_COLS, TERMINAL_ROWS
 from strixcore.results.sessions import Killed, Pruned, SessionView
 
 from .. import tasks
-from ..caller import Door
-from ..dispatch.definition import Access, OnMachine, OnSession, arg, operation
-from ..dispatch.directory import EVENTS_SINCE, Origin
-from ..dispatch.dispatcher import Call
+from ..dispatch import Access, Call, OnMachine, OnSession, Origin, arg, operation
+from ..dispatch.directory import EVENTS_SINCE
 from ..dispatch.nodes import Node, NodeOffline
 from ..sessions.archive import stored_bytes
 from ..sessions.session import Session
@@ -45,7 +43,7 @@ class Spawn(OnMachine[SessionView]):
     rows: int = arg("", default=ROWS, low=1, high=TERMINAL_ROWS)
 
     async def run(self, call: Call) -> SessionView:
-        is_remote = call.caller.door is Door.LINK
+        is_remote = call.caller.front_end.is_link
         if not is_remote and not (self.cwd or "").startswith(("/", "~")):
             raise cwd_required(f"{self.cwd[:200]!r} is not absolute" if self.cwd else "none given")
         wanted = Wanted(
@@ -85,12 +83,17 @@ class Resize(OnSession[SessionView]):
     rows: int = arg("", low=1, high=TERMINAL_ROWS)
 
     async def run(self, call: Call, session: Session) -> SessionView:
-        session.input.check(call.caller)
         await session.resize(self.cols, self.rows)
         return await fresh_view(session)
 
 
-@operation("sessions_dismiss", access=Access.WRITE, omit_nulls=True, since=EVENTS_SINCE)
+@operation(
+    "sessions_dismiss",
+    access=Access.WRITE,
+    despite_adoption=True,
+    omit_nulls=True,
+    since=EVENTS_SINCE,
+)
 class Dismiss(OnSession[SessionView]):
     """Clear a session's attention, once it has been seen."""
 
@@ -102,7 +105,7 @@ class Dismiss(OnSession[SessionView]):
         return describe(session)
 
 
-@operation("sessions_kill", access=Access.WRITE)
+@operation("sessions_kill", access=Access.WRITE, despite_adoption=True)
 class Kill(OnSession[Killed]):
     """End a session and all its processes. Its output stays readable."""
 

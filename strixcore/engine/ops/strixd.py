@@ -7,8 +7,7 @@ from typing import Protocol
 from strixcore.results.hub import Stopping
 from strixcore.results.nodes import StrixdStatus
 
-from ..dispatch.definition import Access, OnStrixd, operation
-from ..dispatch.dispatcher import Call
+from ..dispatch import Access, Call, OnStrixd, operation
 from ..link.stream import ByteStream
 
 

@@ -14,9 +14,7 @@ from strixcore.results.nodes import Removed
 from strixcore.results.tunnels import TunnelList, TunnelView
 
 from .. import tasks
-from ..caller import Door
-from ..dispatch.definition import Access, OnHub, OnMachine, arg, operation
-from ..dispatch.dispatcher import Call
+from ..dispatch import Access, Call, OnHub, OnMachine, arg, operation
 from ..dispatch.nodes import LOCAL
 from ..link.stream import ByteStream, splice
 
@@ -67,7 +65,7 @@ class Add(OnHub[TunnelView]):
     async def run(self, call: Call) -> TunnelView:
         call.caller.check_machine(None)
         node = call.machine(self.node_id)
-        if self.public and call.caller.door is not Door.SOCKET:
+        if self.public and not call.caller.front_end.is_owner:
             raise Forbidden("socket_only", "only `strix tunnels add --public` goes beyond loopback")
         local, remote = parse_endpoint(self.local, "local"), parse_endpoint(self.remote, "remote")
         self._check_ends(local, remote)

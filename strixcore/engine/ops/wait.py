@@ -12,11 +12,10 @@ from strixcore.limits import LIVE_SESSIONS, TEXT_CHARS
 from strixcore.results.sessions import FROM_LAST_INPUT, NOTHING_SEEN, Waited
 
 from .. import tasks
-from ..dispatch.definition import Access, OnHub, OnSession, arg, operation
-from ..dispatch.dispatcher import Call
+from ..dispatch import Access, Call, OnHub, OnSession, arg, operation
 from ..dispatch.locating import SessionFinder
 from ..dispatch.nodes import Node
-from ..dispatch.retry import GLANCE_SECONDS, outlast_absence
+from ..dispatch.retry import GLANCE_SECONDS, retry_while_offline
 from ..sessions import waiting
 from ..sessions.session import Session
 from .sessions import Get
@@ -104,7 +103,9 @@ class Wait(OnHub[Waited]):
                 continue  # The caller has taken the keys of `cursors` for its uuids.
             node, uuid = await finder.find(reference, self.node_id)
             call.caller.check_machine(node.node_id if node else None)
-            if node is not None and uuid not in call.dispatcher.directory.bindings:
+            if node and not call.caller.front_end.live_view:
+                node.ask_for()
+            if node is not None and uuid not in call.directory.bindings:
                 uuid = (await call.invoke(Get(uuid=uuid, node_id=node.node_id))).uuid
             cursor = cursors.get(reference, cursors.get(uuid, self.cursor))
             if cursor is None or cursor == FROM_LAST_INPUT:
@@ -127,7 +128,7 @@ class Wait(OnHub[Waited]):
             node_id = target.node.node_id if target.node else None
             return Await(uuid=target.uuid, node_id=node_id, awaited=awaited)
 
-        outcome = await outlast_absence(call, target.node, share, deadline, self.max_chars)
+        outcome = await retry_while_offline(call, target.node, share, deadline, self.max_chars)
         if isinstance(outcome, Waited):
             event = outcome.event or target.seen or NOTHING_SEEN
             return dataclasses.replace(outcome, uuid=target.uuid, event=event[:_EVENT_CHARS])

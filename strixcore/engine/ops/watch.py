@@ -10,8 +10,7 @@ from strixcore.limits import TERMINAL_ROWS
 from strixcore.results.watching import PageLink, Picture, SessionChanges
 
 from .. import tasks
-from ..dispatch.definition import Access, OnHub, OnMachine, OnSession, arg, operation
-from ..dispatch.dispatcher import Call
+from ..dispatch import Access, Call, OnHub, OnMachine, OnSession, arg, operation
 from ..sessions.screen_updates import ScreenUpdates
 from ..sessions.session import Session
 from ..sessions.view import LiveList

@@ -30,7 +30,8 @@ from .session import Session
 
 if TYPE_CHECKING:
     from ..caller import Caller
-    from ..dispatch.dispatcher import Call
+    from ..link.channel import Channel
+    from ..shells.ssh_agents import SshAgents
 
 _FRAME_BYTES = 32 * KIB
 _COLOUR_SECONDS = 1.0
@@ -42,7 +43,7 @@ def adopted(session: Session, caller: Caller) -> Iterator[None]:
     """Only this caller's client may type until the block ends, or someone releases it."""
     if not caller.client:
         raise BadRequest("no_client", "a request that adopts a session must name its client")
-    session.input.check(caller)
+    session.input.check_writer(caller)
     session.writer = caller
     session.changed.fire()
     try:
@@ -57,8 +58,10 @@ def adopted(session: Session, caller: Caller) -> Iterator[None]:
 class Viewer:
     """Reads the ring at its terminal's pace, so a stalled one holds nobody up."""
 
-    def __init__(self, session: Session, call: Call, *, unbroken: bool) -> None:
-        self._session, self._caller, self._channel = session, call.caller, call.channel
+    def __init__(
+        self, session: Session, caller: Caller, channel: Channel, *, unbroken: bool
+    ) -> None:
+        self._session, self._caller, self._channel = session, caller, channel
         self._unbroken = unbroken
         self._cursor = 0
         self.window: tuple[int, int] | None = None
@@ -151,10 +154,19 @@ class Viewer:
 class Keyboard:
     """Of several terminals, the session has the size and colours of the last that was used."""
 
-    def __init__(self, session: Session, call: Call, viewer: Viewer, *, read_only: bool) -> None:
-        self._session, self._caller, self._channel = session, call.caller, call.channel
+    def __init__(
+        self,
+        session: Session,
+        caller: Caller,
+        channel: Channel,
+        viewer: Viewer,
+        ssh_agents: SshAgents,
+        *,
+        read_only: bool,
+    ) -> None:
+        self._session, self._caller, self._channel = session, caller, channel
         self._viewer, self._read_only = viewer, read_only
-        self._ssh_agents = call.sessions.environments.ssh_agents
+        self._ssh_agents = ssh_agents
         self._size: tuple[int, int] | None = None
         self._colours: Colours | None = Colours()
         """None while the last question is unanswered."""
@@ -211,7 +223,7 @@ class Keyboard:
         self._channel.send({"took": len(keys)})
 
     async def _resize(self) -> None:
-        self._session.input.check(self._caller)
+        self._session.input.check_writer(self._caller)
         if self._size and self._size != self._session.size:
             await self._session.resize(*self._size)
 

@@ -31,7 +31,7 @@ _FIELDS = ("kind", "time", "node", "node_id", "uuid", "name", "message", "exit_c
 # A power cut can lose lines that someone has read. So each daemon numbers from a new multiple.
 _NUMBERS_APART = 1_000_000
 # Room that is taken ahead of need, so that a full disk does not stop the log at once.
-_RESERVE_BYTES = 256 * KIB
+_RESERVE_BYTES = 64 * KIB
 _RETRY_SECONDS = 1.0
 _log = logging.getLogger(__name__)
 

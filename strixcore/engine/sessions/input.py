@@ -4,24 +4,51 @@ from __future__ import annotations
 
 import contextlib
 import weakref
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any, Protocol
 
 from strixcore.errors import BadRequest, Forbidden, Unavailable
-from strixcore.formats.keeper_protocol import SHELL_NAMES, Notes, WriteInput
+from strixcore.formats.keeper_protocol import SHELL_NAMES, Notes, OnTerminal, WriteInput, Written
 from strixcore.keys import ENTER, PASTE_END, PASTE_START
 from strixcore.limits import MIB, QUEUED_INPUT_BYTES
 
 from .. import tasks
+from ..caller import Caller
 from ..shells.launch import prepare_owed_line
+from ..terminal.terminal import Terminal
+from .observer import Observer
+from .record import Record
 from .status import Status, Typed
-
-if TYPE_CHECKING:
-    from ..caller import Caller
-    from .session import Session
 
 _ECHO_BYTES = 64 * 1024
 _NOTED_ECHO_BYTES = 4096
 _INTERRUPT = b"\x03"
+
+
+class Session(Protocol):
+    """What input needs of the session that it belongs to."""
+
+    uuid: str
+    folder: Path
+    record: Record
+    observer: Observer
+    changed: tasks.Signal
+    writer: Caller | None
+
+    @property
+    def ended(self) -> bool: ...
+
+    @property
+    def exit_code(self) -> int | None: ...
+
+    @property
+    def terminal(self) -> Terminal: ...
+
+    def grown(self, end: int) -> None: ...
+
+    def shell_in_front(self, foreground: str | None) -> str: ...
+
+    async def ask(self, request: OnTerminal[Written]) -> Written: ...
 
 
 class SessionEnded(BadRequest):
@@ -29,8 +56,8 @@ class SessionEnded(BadRequest):
         how = "is lost" if session.exit_code is None else f"exited with {session.exit_code}"
         super().__init__(
             "session_exited",
-            f"{session.name or session.uuid} {how}, and its output stays readable; "
-            "spawn with keepOpen: true to keep the shell after a command",
+            f"{session.record.name or session.uuid} {how}, and its output stays readable; "
+            "spawn with keepOpen: true (--keep-open) to keep the shell after a command",
         )
 
 
@@ -98,10 +125,13 @@ class Input:
         """Whether there is input that a probe, begun at that count, may not have seen."""
         return self.count != count or self._in_flight > 0
 
-    def check(self, caller: Caller | None) -> None:
+    def check_live(self) -> None:
+        if self._session.ended:
+            raise SessionEnded(self._session)
+
+    def check_writer(self, caller: Caller | None) -> None:
+        """The dispatcher asks this for every operation that writes."""
         session, writer = self._session, self._session.writer
-        if session.ended:
-            raise SessionEnded(session)
         if writer and caller and not (caller.client and caller.client == writer.client):
             raise Forbidden(
                 "not_writer",
@@ -114,7 +144,9 @@ class Input:
 
         `goes_on` makes it part of the last input, as with an Enter that follows its text.
         """
-        self.check(caller)
+        self.check_live()
+        # Someone may have adopted it while this input waited its turn, or during an attach.
+        self.check_writer(caller)
         if len(data) > QUEUED_INPUT_BYTES:
             raise Unavailable(
                 "input_full",
@@ -130,7 +162,7 @@ class Input:
         """Some shells give no marks, and start-up files may `exec` something else."""
         session = self._session
         while (self.starting or self.is_due_at_prompt) and not session.ended:
-            self._go_on_from(session.status)
+            self._go_on_from(session.observer.status)
             with session.observer.watched() if self._held else contextlib.nullcontext():
                 if self.starting or self.is_due_at_prompt:
                     await tasks.wait(session.observer.changed)

@@ -34,7 +34,6 @@ async def type_into(
     paste: bool | None,
 ) -> Sent:
     async with session.turn:
-        session.input.check(caller)
         await session.scanned()
         modes = session.terminal.modes
         if keys:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from strixcore.errors import BadRequest
+from strixcore.errors import BadRequest, Unavailable
 from strixcore.formats.stored import cannot_write
 from strixcore.keys import ENTER
 from strixcore.results.sessions import RunResult
@@ -33,9 +33,8 @@ async def enter_command(
     """Have a waiting shell run `command`, and give the cursor from before it."""
     check_env(env)
     async with session.turn:
-        session.input.check(caller)
         status = await at_prompt(session)
-        session.input.check(caller)
+        session.input.check_live()
         if status.state != "prompt":
             doing = "waiting for input" if status.state == "needs_input" else "running"
             raise BadRequest(
@@ -75,7 +74,7 @@ async def collect(session: Session, since: int | None, timeout_ms: int, most: in
     at_rest = stopped and status.state == "prompt" and since is not None
     refused = at_rest and not (start or end)
     asks = status.state == "needs_input" and not end
-    return RunResult(
+    result = RunResult(
         uuid=session.uuid,
         state=status.state,
         exit_code=end.status if end else session.exit_code,
@@ -87,14 +86,16 @@ async def collect(session: Session, since: int | None, timeout_ms: int, most: in
         event=status.stop.event_name("needs_input") if asks and status.stop else None,
         guessed=status.guessed,
         hint=_NO_END if at_rest and start and not end else None,
-        error=_LOST if session.liveness == "lost" else _NO_START if refused else None,
     )
+    if session.liveness == "lost":
+        return result.with_error(Unavailable("session_lost", _LOST))
+    return result.with_error(Unavailable("not_started", _NO_START)) if refused else result
 
 
-_LOST = 'Unavailable("session_lost: its machine or keeper went down; the output so far is here")'
+_LOST = "its machine or keeper went down; the output so far is here"
 _NO_START = (
-    'Unavailable("not_started: the shell did not take the command, and text has what it said; '
-    'type it with sessions_send_input, or leave uuid out to get a new terminal")'
+    "the shell did not take the command, and text has what it said; type it with "
+    "sessions_send_input, or leave uuid out to get a new terminal"
 )
 _NO_END = (
     "no exit code: the command has started another shell, where sessions_run works too; or, in a "

@@ -10,7 +10,7 @@ from pathlib import Path
 from strixcore.errors import BadRequest
 
 from .. import tasks
-from ..caller import Caller, Door
+from ..caller import Caller
 from ..shells.environment import Additions, Environment
 from ..shells.launch import Launch, prepare_command, prepare_prefill, prepare_shell
 from ..shells.variables import is_valid, user_shell
@@ -143,7 +143,7 @@ def _shell(wanted: str | None) -> str:
 
 
 def _additions(caller: Caller, env: dict[str, str] | None) -> Additions:
-    return Additions(env or {}, caller.variables, lasting=caller.door is Door.MCP)
+    return Additions(env or {}, caller.variables, lasting=caller.front_end.long_lived)
 
 
 def _with_attributes(launch: Launch, start: Environment) -> Launch:

@@ -11,7 +11,7 @@ import uuid as uuids
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from strixcore.errors import BadRequest, StrixError, Unavailable
+from strixcore.errors import BadRequest, NotFound, StrixError, Unavailable
 from strixcore.formats import stored
 from strixcore.formats.keeper_protocol import Kill, ListTerminals, News, Spawn
 from strixcore.formats.settings import load_settings
@@ -19,7 +19,6 @@ from strixcore.limits import LIVE_SESSIONS
 from strixcore.ring import Extent, NoDescriptor
 
 from .. import tasks
-from ..dispatch.locating import ambiguous_session, no_such_session
 from ..shells.environment import Environments
 from ..shells.launch import Launch, forget_line
 from .archive import Archive, remove_folder
@@ -287,3 +286,17 @@ def _conclude(session: Session, final: Extent) -> None:
 
 def _named(name: str, sessions: Iterable[Session]) -> Session | None:
     return next((session for session in sessions if session.record.name == name), None)
+
+
+def no_such_session(reference: str) -> NotFound:
+    return NotFound(
+        "session_not_found",
+        f"no session is called {reference[:80]!r}; list the sessions, and give the node with a "
+        "name that another hub gave",
+    )
+
+
+def ambiguous_session(reference: str, uuids: list[str]) -> BadRequest:
+    return BadRequest(
+        "ambiguous_session", f"{reference!r} fits {', '.join(uuids[:5])}; give its uuid or its node"
+    )

@@ -10,11 +10,11 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from strixcore.formats.shapes import arg
 from strixcore.results.sessions import ENDED, NOTHING_SEEN, Reason, Waited
 from strixcore.ring import resolve_cursor
 
 from .. import tasks
-from ..dispatch.definition import arg
 from ..terminal.expressions import compile_pattern, find
 from ..terminal.patterns import PatternWatch
 from ..terminal.scanner import Mark

@@ -2,9 +2,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from strixcore.engine import tasks
-from strixcore.engine.caller import Caller, Door
-from strixcore.engine.dispatch.definition import OnHub
+from strix_frontends.mcp_http.tools import MCP
+from strixcore.engine import ops, tasks
+from strixcore.engine.caller import Caller
+from strixcore.engine.dispatch import OnHub
 from strixcore.engine.dispatch.directory import Directory
 from strixcore.engine.dispatch.dispatcher import Dispatcher
 from strixcore.errors import Unavailable
@@ -20,13 +21,15 @@ def ask_a_silent_node(tmp_path):
         await tasks.wait()
 
     node = SimpleNamespace(node_id="id", name="web", online=True, call=never)
-    dispatcher = Dispatcher((), OnHub, Directory(tmp_path / "sessions", lambda uuid: False))
+    dispatcher = Dispatcher(
+        (), ops.served_with(OnHub), Directory(tmp_path / "sessions", lambda uuid: False)
+    )
     dispatcher.fleet = SimpleNamespace(load=lambda: None, nodes=lambda: [node])
 
     async def ask(tool, **arguments):
         operation = dispatcher.parse(tool, {"nodeId": "web", "uuid": "job", **arguments})
         try:
-            return await dispatcher.answer(operation, Caller("agent", Door.MCP))
+            return await dispatcher.answer(operation, Caller("agent", MCP))
         finally:
             assert tasks.now() * 1000 <= MCP_WAIT_MS
 

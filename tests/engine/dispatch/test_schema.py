@@ -8,7 +8,7 @@ import pytest
 from docs import make_tools
 from strix_frontends.mcp_http.tools import is_tool
 from strixcore.engine import ops
-from strixcore.engine.dispatch.definition import Access, arg
+from strixcore.engine.dispatch import Access, arg
 from strixcore.engine.dispatch.schema import describe_tool, type_schema
 from strixcore.formats import jsontext
 

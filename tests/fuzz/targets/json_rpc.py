@@ -3,9 +3,10 @@
 import json
 
 from strix_frontends.mcp_http import rpc
+from strix_frontends.mcp_http.tools import MCP
 from strix_frontends.runtime.loop import Loop
 from strixcore.engine import ops
-from strixcore.engine.caller import Caller, Door
+from strixcore.engine.caller import Caller
 from strixcore.formats import jsontext
 from strixcore.formats.shapes import members
 from tests.support.mcp import META, MODERN, request, tool_call
@@ -49,7 +50,7 @@ def _refuse(constant):
 
 
 def check(data):
-    header, caller = _HEADERS[sum(data[:1]) % len(_HEADERS)], Caller("fuzz", Door.MCP)
+    header, caller = _HEADERS[sum(data[:1]) % len(_HEADERS)], Caller("fuzz", MCP)
     status, body = _loop.run(rpc.respond(_Forwarder(), data[1:], caller, header))
     assert status in ((200, 400, 404) if body else (202,))
     assert b"\n" not in body

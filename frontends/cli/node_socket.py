@@ -8,6 +8,7 @@ import os
 from strixcore.client.connection import (
     Connection,
     connect_if_running,
+    start_daemon,
     stop_if_running,
 )
 from strixcore.errors import HubUnavailable
@@ -34,22 +35,7 @@ def not_running() -> HubUnavailable:
     )
 
 
-def start_node() -> Connection:
-    """Connect to strixd, and start it in the background first if need be."""
-    if connection := connect_if_running(socket_path()):
-        return connection
-    from ..setup.service import Service
-
-    service = Service()
-    if (program := service.program) and program.exists():
-        service.start(program)
-        return connect_node()
-    return start_detached()
-
-
 def start_detached() -> Connection:
-    from strixcore.client.launch import start_daemon
-
     return start_daemon("node", socket_path())
 
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .client.events import EventsMissed as EventsMissed
     from .client.hub import Hub as Hub
     from .client.hub import connect as connect
+    from .client.live_fleet import LiveFleet as LiveFleet
     from .client.session import Session as Session
     from .client.transfer import Tunnel as Tunnel
     from .errors import BadRequest as BadRequest
@@ -35,6 +36,7 @@ else:
         "client.commands": "CommandFailed Unfinished",
         "client.events": "EventsMissed",
         "client.hub": "Hub connect",
+        "client.live_fleet": "LiveFleet",
         "client.session": "Session",
         "client.transfer": "Tunnel",
         "errors": "BadRequest Forbidden HubUnavailable Internal NotFound StrixError Unavailable",

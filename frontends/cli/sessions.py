@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from strixcore.client.paging import every_view
+from strixcore.client.paging import every_machine, every_view, rank
 
 from . import display
 from .invocation import Invocation
@@ -19,7 +19,7 @@ _COLOURS = {
     **dict.fromkeys(("failed", "lost"), display.RED),
     "running": display.GREEN,
 }
-_COMMAND_WIDTH = 48
+_CELL_WIDTH = 48
 
 
 def define(parser: Parser) -> None:
@@ -104,10 +104,8 @@ def list_sessions(cli: Invocation) -> None:
         if not (cli.json or cli.args.node) and os.isatty(2) and cli.call("nodes_list")["nodes"]:
             cli.say("--all-nodes lists those on nodes too.")
         return
-    fleet = cli.call("sessions_list_all_nodes")
+    fleet = every_machine(cli.call, cli.args.all)
     for node in fleet["nodes"]:
-        if node["next"] or (cli.args.all and node["nodeOnline"]):
-            node.update(sessions=every_session(cli, node["nodeId"], cli.args.all), next=None)
         if not (node["nodeOnline"] or cli.json):
             cli.say(f"{display.printable(node['name'])} did not answer; see `strix nodes list`")
     names = {node["nodeId"]: node["name"] for node in fleet["nodes"]}
@@ -115,27 +113,37 @@ def list_sessions(cli: Invocation) -> None:
 
 
 def table(views: list[Any], node_names: dict[str | None, str] | None = None) -> str:
-    """Those that want someone come first, and those that have ended last."""
-    headings = ["SESSION", "NAME", "STATE", "PROGRAM", "ACTIVE", "COMMAND"]
-    rows = []
-    for view in sorted(views, key=lambda view: (not view.get("attention"), view["exited"])):
-        command = " ".join((view["execCmd"] or "").split())
-        rows.append(
-            [
-                *([node_names[view["nodeId"]]] if node_names else []),
-                view["uuid"][:8],
-                view["name"],
-                _state(view),
-                view["foreground"],
-                display.ago(view["endedAt"] or view["lastOutputAt"] or view["createdAt"]),
-                command if len(command) <= _COMMAND_WIDTH else command[: _COMMAND_WIDTH - 1] + "…",
-            ]
-        )
+    """BRANCH and MESSAGE are there only if a session has one."""
+    views = sorted(views, key=lambda v: rank(v.get("attention"), v["liveness"], v["createdAt"]))
+    columns = {
+        "NODE": [node_names and node_names[view["nodeId"]] for view in views],
+        "SESSION": [view["uuid"][:8] for view in views],
+        "NAME": [view["name"] for view in views],
+        "STATE": [_state(view) for view in views],
+        "PROGRAM": [view["foreground"] for view in views],
+        "BRANCH": [_short(view.get("branch")) for view in views],
+        "ACTIVE": [display.ago(v["endedAt"] or v["lastOutputAt"] or v["createdAt"]) for v in views],
+        "COMMAND": [_short(view["execCmd"]) for view in views],
+        "MESSAGE": [_short(_message(view)) for view in views],
+    }
+    for optional in ("NODE", "BRANCH", "MESSAGE"):
+        if not any(columns[optional]):
+            del columns[optional]
+    rows = list(zip(*columns.values(), strict=True))
     colours = {
         **_COLOURS,
         **{_state(v): _COLOURS[v["attention"]] for v in views if v.get("attention")},
     }
-    return display.table(["NODE"] * bool(node_names) + headings, rows, colours) if rows else ""
+    return display.table(list(columns), rows, colours) if rows else ""
+
+
+def _message(view: Any) -> Any:
+    return view.get("question") or (view.get("status") or {}).get("message")
+
+
+def _short(text: str | None) -> str:
+    line = " ".join((text or "").split())
+    return line if len(line) <= _CELL_WIDTH else line[: _CELL_WIDTH - 1] + "…"
 
 
 def _state(view: Any) -> str:

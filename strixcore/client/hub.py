@@ -11,6 +11,7 @@ from ..results.sessions import Encoded
 from ..results.watching import PageLink
 from .access import AccessCalls, AccountCalls
 from .events import EventCalls
+from .live_fleet import WatchCalls
 from .nodes import NodeCalls
 from .terminals import TerminalCalls
 from .transfer import TransferCalls
@@ -19,6 +20,7 @@ from .transfer import TransferCalls
 class Hub(
     TerminalCalls,
     EventCalls,
+    WatchCalls,
     NodeCalls,
     AccountCalls,
     TransferCalls,

@@ -20,7 +20,7 @@ from ..results.sessions import (
 from .calls import Calls, milliseconds
 from .commands import checked, run_to_end
 from .following import wait_through_restarts
-from .paging import every_view
+from .paging import every_machine, every_view
 from .session import Session
 
 Folder = str | os.PathLike[str] | None
@@ -99,9 +99,9 @@ class TerminalCalls(Calls):
         """A machine's live sessions, and those that ended last or `all` that are kept."""
         return [from_json(SessionView, view) for view in every_view(self.call, node, all)]
 
-    def sessions_everywhere(self) -> list[NodeSessions]:
-        """The first page of every machine's sessions."""
-        return self.typed(FleetSessions, "sessions_list_all_nodes").nodes
+    def sessions_everywhere(self, *, all: bool = False) -> list[NodeSessions]:
+        """As `sessions`, for every machine."""
+        return from_json(FleetSessions, every_machine(self.call, all)).nodes
 
     def wait(
         self,

@@ -33,6 +33,11 @@ class NodeList:
 
 
 @dataclass(frozen=True, kw_only=True)
+class MachineNames:
+    names: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Invitation:
     name: str
     code: str

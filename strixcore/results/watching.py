@@ -1,6 +1,6 @@
 """What a live viewer is sent."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from .sessions import SessionView
@@ -18,6 +18,30 @@ class SessionChanges:
     sessions: list[SessionView]
     """Those that are new or have changed. The first message has them all."""
     gone: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Machine:
+    node_id: str | None
+    """Null for the hub's own."""
+    name: str
+    online: bool
+    last_error: str | None = None
+    """Why it is offline, or gives no list. While this is set, its sessions are as last known."""
+    last_seen: str | None = None
+    """Set while it is offline."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FleetChanges:
+    """Either all the machines, as the first message has, or changes to one machine's sessions."""
+
+    machines: list[Machine] | None = None
+    node_id: str | None = None
+    whole: bool = False
+    """These sessions replace all that the machine had."""
+    sessions: list[SessionView] = field(default_factory=list)
+    gone: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)

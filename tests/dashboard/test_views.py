@@ -2,6 +2,7 @@
 
 import functools
 import http.server
+import itertools
 import re
 import socket
 import threading
@@ -71,22 +72,59 @@ def test_a_hidden_tab_is_sent_no_output_but_hears_of_a_question(sandbox, open_ta
     tab.set_hidden(True)
 
     def since_background():
-        """What has come since the hub began the background list, with that first message."""
+        """What has come since the hub began the background list, with the machines and their sessions."""
         opened = [each["id"] for each in tab.sent if each.get("args", {}).get("background")]
         ids = [each.get("id") for each in tab.received]
         return tab.received[ids.index(opened[0]) :] if opened and opened[0] in ids else []
 
-    tab.until(since_background)
+    tab.until(lambda: len(since_background()) >= 2)
     sent, end = len(tab.sent), sandbox.call("sessions_get", uuid="busy")["endCursor"]
     tab.until(lambda: sandbox.call("sessions_get", uuid="busy")["endCursor"] > end + 1200)
-    assert (len(since_background()), len(tab.sent)) == (1, sent)
+    assert len(tab.sent) == sent
+    # Another program may have come to the front, but more output is no news.
+    views = [
+        {**view, "endCursor": 0, "lastOutputAt": None}
+        for each in since_background()
+        for view in each["message"]["result"]["sessions"]
+    ]
+    assert views and all(one != next for one, next in itertools.pairwise(views))
 
     (sandbox.home / "go").touch()
     expect(page).to_have_title("(1) Strix")
-    assert page.evaluate("raised") == [["busy · This machine", "Needs input"]]
+    [(title, _)] = tab.until(lambda: page.evaluate("raised"))
+    assert title == "busy · This machine"
     tab.set_hidden(False)
     last_line = [line for line in sandbox.call("sessions_screen", uuid="busy")["lines"] if line][-1]
     expect(tab.tile("busy")).to_contain_text(last_line)
+
+
+def test_failures_stay_in_view_until_opened_or_dismissed(sandbox, open_tab):
+    tab = open_tab(sandbox)
+    page = tab.page
+    page.evaluate(RECORD_NOTIFICATIONS)
+    tab.click("Notifications off")
+    (sandbox.home / "work/.git").mkdir(parents=True)
+    (sandbox.home / "work/.git/HEAD").write_text("ref: refs/heads/topic\n")
+    tab.set_hidden(True)
+    spawn(sandbox, "ended", "echo broke; exit 3")
+    spawn(sandbox, "kept", "sh -c 'exit 7'", keepOpen=True)
+    spawn(sandbox, "asker", "cd work; read -p 'Go on? ' answer")
+    expect(page).to_have_title("(3) Strix")
+    tab.until(lambda: len(page.evaluate("raised")) >= 3)
+    tab.set_hidden(False)
+    expect(tab.tile("ended")).to_contain_text("broke")
+    expect(tab.tile("ended")).to_contain_text("Exited 3")
+    expect(tab.tile("asker").locator(".tile-foot")).to_contain_text("topic · ~/workGo on?")
+    for name in ("asker", "kept"):
+        tab.enter(name)
+        page.go_back()
+    expect(page).to_have_title("(2) Strix")
+    expect(tab.tile("kept")).to_contain_text("At prompt, exit 7")
+    tab.tile("ended").get_by_role("button", name="Dismiss").click()
+    expect(page.get_by_text("1 recently ended")).to_be_visible()
+    expect(page).to_have_title("(1) Strix")
+    told = sorted(title.split()[0] for title, _ in page.evaluate("raised"))
+    assert told == ["asker", "ended", "kept"]
 
 
 def test_the_page_rides_out_a_restart_of_the_hub(sandbox, open_tab):

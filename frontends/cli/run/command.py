@@ -7,7 +7,7 @@ import re
 import sys
 import threading
 
-from strixcore.errors import BadRequest, StrixError
+from strixcore.errors import StrixError
 
 from ..invocation import ERROR, Invocation
 from ..parser import Parser, UsageError
@@ -94,21 +94,8 @@ def _nodes(cli: Invocation) -> list[str | None]:
     named = cli.args.node or [None]
     if len(named) == 1 and not cli.args.all_nodes:
         return named
-    paired = cli.call("nodes_list")["nodes"]
-    if not cli.args.all_nodes:
-        # A machine that is named twice runs the command once.
-        return list(dict.fromkeys(_name_of(node or "local", paired) for node in named))
-    if not paired:
-        raise BadRequest("no_nodes", "no node is paired; `strix nodes add` pairs one")
-    return [node["name"] for node in paired]
-
-
-def _name_of(reference: str, paired: list[dict[str, str]]) -> str:
-    """What fits no node, or several, is for the hub to refuse."""
-    if reference in ("local", *(node["name"] for node in paired)):
-        return reference
-    fitting = [node["name"] for node in paired if node["nodeId"].startswith(reference)]
-    return fitting[0] if len(fitting) == 1 else reference
+    wanted = ["*"] if cli.args.all_nodes else named
+    return list(cli.call("nodes_resolve", nodeIds=wanted)["names"])
 
 
 def _runner(cli: Invocation, several: bool) -> Runner:

@@ -1,29 +1,40 @@
 // Telling someone who is looking elsewhere: the count in the tab's title, and notifications.
 
-import { fleet, linkTo, needsInput, target } from "./fleet.js";
-import { sessionName } from "./words.js";
+import { fleet, linkTo, needsYou, sessionOf } from "./fleet.js";
+import { hub } from "./hub.js";
+import { pause } from "./watch.js";
+import { ATTENTION, sessionName } from "./words.js";
 
 const SETTING = "strix.notify";
-
-/** By session, what was last seen of it. One that is new to this tab raises nothing at first. */
-let seen = new Map();
-const listed = new WeakSet();
+const WAIT_MS = 86_400_000;
+const RETRY_MS = 1000;
 
 export function watchAttention() {
   fleet.addEventListener("change", () => {
-    const sessions = fleet.sessions.filter((session) => !session.exited);
-    const waiting = sessions.filter(needsInput).length;
+    const waiting = fleet.sessions.filter(needsYou).length;
     const title = waiting ? `(${waiting}) Strix` : "Strix";
     if (document.title !== title) document.title = title;
-
-    const before = seen;
-    seen = new Map(sessions.map((session) => [linkTo(target(session)), session]));
-    for (const [link, session] of seen) {
-      const news = listed.has(session.machine) && newsOf(session, before.get(link));
-      if (news) notify(session, link, news);
-    }
-    for (const machine of fleet.machines.values()) if (machine.loaded) listed.add(machine);
   });
+  followEvents();
+}
+
+/** Each event comes once, also across a restart of the hub. */
+async function followEvents() {
+  const kinds = Object.keys(ATTENTION);
+  let after = null;
+  for (;;) {
+    while (!hub.online) {
+      await new Promise((resolve) => hub.addEventListener("change", resolve, { once: true }));
+    }
+    try {
+      const timeoutMs = after === null ? 0 : WAIT_MS;
+      const { events, next } = await hub.call("events_read", { after, kinds, timeoutMs });
+      after = next;
+      events.forEach(notify);
+    } catch {
+      await pause(RETRY_MS);
+    }
+  }
 }
 
 export function isNotifying() {
@@ -42,14 +53,10 @@ export async function toggleNotifying() {
   localStorage.setItem(SETTING, wanted ? "on" : "off");
 }
 
-function newsOf(session, before) {
-  if (session.notice !== null && session.notice !== before?.notice) return session.notice || "Bell";
-  return session.state === "needs_input" && before?.state !== "needs_input" && "Needs input";
-}
-
-function notify(session, link, body) {
+function notify(event) {
   if (!isNotifying() || (document.hasFocus() && !document.hidden)) return;
-  const title = `${sessionName(session)} · ${session.machine.name}`;
+  const title = `${sessionName(sessionOf(event) ?? event)} · ${fleet.nameOf(event.nodeId)}`;
+  const [link, body] = [linkTo(event), event.message || ATTENTION[event.kind]];
   const notification = new Notification(title, { body, tag: link, icon: "/page/owl.svg" });
   notification.onclick = () => {
     location.hash = link;

@@ -1,28 +1,21 @@
 // Every machine and its sessions, as the hub last told of them.
 
 import { hub } from "./hub.js";
-import { Watch, poll } from "./watch.js";
+import { Watch } from "./watch.js";
 
 export const LOCAL = "local";
-const NODES_MS = 2000;
-const ABSENT_NODES_MS = 30000;
 
 class Machine {
   /** By uuid. They stay while the machine is away, as what was last known. */
   sessions = new Map();
-  /** Its entry in nodes_list, or null for the hub's own machine. */
+  /** What the hub says of it, or null for the hub's own machine. */
   node = null;
   loaded = false;
+  /** Why it gives no list of sessions. */
   error = null;
-  #streaming = false;
-  #watches;
 
   constructor(id) {
     this.id = id;
-    this.#watches = [false, true].map((background) => {
-      const args = { nodeId: id, background };
-      return new Watch("sessions_watch_list", args, this.#take, this.#fail);
-    });
   }
 
   get name() {
@@ -34,54 +27,35 @@ class Machine {
   }
 
   get reachable() {
-    return this.online && this.#streaming;
+    return this.online && this.loaded && !this.error;
   }
-
-  follow(wanted = this.online) {
-    this.#watches[0].want(wanted && !document.hidden);
-    this.#watches[1].want(wanted && document.hidden);
-    this.#streaming &&= wanted;
-  }
-
-  #take = ({ sessions, gone }, _, isFirst) => {
-    if (isFirst) this.sessions.clear();
-    // Whatever a node claims, its sessions are on that node.
-    for (const view of sessions.filter(({ uuid }) => isUuid(uuid))) {
-      this.sessions.set(view.uuid, { notice: null, ...view, machine: this });
-    }
-    for (const uuid of gone) this.sessions.delete(uuid);
-    this.loaded = this.#streaming = true;
-    this.error = null;
-    fleet.changed();
-  };
-
-  #fail = (error) => {
-    this.#streaming = false;
-    this.error = error.isOutage ? null : error;
-    fleet.changed();
-    fleet.listNodes();
-  };
 }
 
 /** Sends "change". */
 class Fleet extends EventTarget {
   machines = new Map([[LOCAL, new Machine(LOCAL)]]);
-  /** The pair codes that are open. */
-  pending = [];
   loaded = false;
-  /** Why the nodes could not be listed. */
-  error = null;
 
   start() {
-    hub.addEventListener("change", () => {
-      if (hub.online && document.hidden) this.listNodes();
-      this.#follow();
-    });
-    document.addEventListener("visibilitychange", () => this.#follow());
-    poll(new AbortController().signal, NODES_MS, () => this.listNodes());
-    setInterval(() => {
-      if (document.hidden && this.nodes.some((node) => !node.online)) this.listNodes();
-    }, ABSENT_NODES_MS);
+    const take = (changes) => {
+      if (changes.machines) this.#takeMachines(changes.machines);
+      else this.#takeSessions(changes);
+      this.changed();
+    };
+    const fail = (error) => {
+      for (const machine of this.machines.values()) machine.error = error.isOutage ? null : error;
+      this.changed();
+    };
+    const [seen, hidden] = [false, true].map(
+      (background) => new Watch("fleet_watch", { background }, take, fail),
+    );
+    const follow = () => {
+      seen.want(hub.online && !document.hidden);
+      hidden.want(hub.online && document.hidden);
+      this.changed();
+    };
+    hub.addEventListener("change", follow);
+    document.addEventListener("visibilitychange", follow);
   }
 
   get nodes() {
@@ -94,26 +68,6 @@ class Fleet extends EventTarget {
 
   nameOf(nodeId) {
     return this.machines.get(nodeId ?? LOCAL)?.name ?? nodeId.slice(0, 8);
-  }
-
-  async listNodes() {
-    try {
-      const { nodes, pending } = await hub.call("nodes_list");
-      this.pending = pending;
-      const before = this.machines;
-      this.machines = new Map([[LOCAL, before.get(LOCAL)]]);
-      for (const node of nodes.sort((a, b) => a.name.localeCompare(b.name))) {
-        const machine = before.get(node.nodeId) ?? new Machine(node.nodeId);
-        this.machines.set(node.nodeId, Object.assign(machine, { node }));
-      }
-      for (const [id, machine] of before) if (!this.machines.has(id)) machine.follow(false);
-      this.error = null;
-    } catch (error) {
-      if (!hub.online) return;
-      this.error = error;
-    }
-    this.loaded = true;
-    this.#follow();
   }
 
   changed() {
@@ -135,16 +89,32 @@ class Fleet extends EventTarget {
     draw();
   }
 
-  #follow() {
-    for (const machine of this.machines.values()) machine.follow();
-    this.changed();
+  #takeMachines(listed) {
+    const before = this.machines;
+    this.machines = new Map();
+    for (const about of listed) {
+      const id = about.nodeId ?? LOCAL;
+      const machine = before.get(id) ?? new Machine(id);
+      machine.node = about.nodeId ? about : null;
+      machine.error = about.lastError ? { message: about.lastError } : null;
+      this.machines.set(id, machine);
+    }
+    this.loaded = true;
+  }
+
+  #takeSessions({ nodeId, whole, sessions, gone }) {
+    const machine = this.machines.get(nodeId ?? LOCAL);
+    if (whole) machine.sessions.clear();
+    for (const view of sessions) machine.sessions.set(view.uuid, { ...view, machine });
+    for (const uuid of gone) machine.sessions.delete(uuid);
+    machine.loaded = true;
   }
 }
 
 export const fleet = new Fleet();
 
-export function needsInput(session) {
-  return session.state === "needs_input" && session.machine.reachable;
+export function needsYou(session) {
+  return Boolean(session.attention) && session.machine.reachable;
 }
 
 /** The arguments that name a session. */

@@ -3,7 +3,7 @@
 import { isNotifying, toggleNotifying } from "./attention.js";
 import { button, command } from "./controls.js";
 import { h, refresh } from "./dom.js";
-import { fleet, needsInput } from "./fleet.js";
+import { fleet, needsYou } from "./fleet.js";
 import { hub } from "./hub.js";
 import { icon } from "./icons.js";
 import { badge, sentence } from "./words.js";
@@ -61,7 +61,7 @@ export function frame(main) {
     ),
   );
   fleet.watch(new AbortController().signal, () => {
-    const count = fleet.sessions.filter(needsInput).length;
+    const count = fleet.sessions.filter(needsYou).length;
     refresh(waiting, count > 0 && badge("waiting", `${count}`));
     offline.hidden = hub.state !== "offline";
   });

@@ -1,8 +1,8 @@
-// The first view: every session by machine, after those that need input.
+// The first view: every session by machine, after those that need you.
 
 import { button, command, empty, heading, problem } from "./controls.js";
 import { arrange, h, refresh } from "./dom.js";
-import { fleet, linkTo, needsInput, target } from "./fleet.js";
+import { fleet, linkTo, needsYou, target } from "./fleet.js";
 import { spawnDialog } from "./spawn.js";
 import { Tile } from "./tile.js";
 import { ago, badge, count, sentence, sessionName, stateBadge } from "./words.js";
@@ -47,19 +47,19 @@ export function gridView(signal) {
     const words = (left.filter = filter.value).toLowerCase().split(" ");
     const everything = fleet.sessions;
     const found = everything.filter((session) => matches(session, words)).sort(oldestFirst);
-    const live = found.filter((session) => !session.exited);
+    const tiled = found.filter((session) => !session.exited || needsYou(session));
     const focused = document.activeElement;
-    tiles.show(live);
+    tiles.show(tiled);
 
-    const asking = live.filter(needsInput);
+    const asking = tiled.filter(needsYou);
     waiting.show([h("h2", "Needs you"), badge("waiting", `${asking.length}`)], tiles.of(asking));
     const shown = asking.length ? [waiting.element] : [];
     for (const machine of fleet.machines.values()) {
       const own = found.filter((session) => session.machine === machine);
       if (filter.value && !own.length) continue;
       if (!sections.has(machine)) sections.set(machine, new Section());
-      const rest = own.filter((session) => !session.exited && !needsInput(session));
-      const ended = own.filter((session) => session.exited);
+      const rest = own.filter((session) => !session.exited && !needsYou(session));
+      const ended = own.filter((session) => session.exited && !needsYou(session));
       sections
         .get(machine)
         .show(machineHead(machine, own), tiles.of(rest), ended, note(machine, own));
@@ -92,7 +92,7 @@ export function gridView(signal) {
   return h(".view.wide", heading("Sessions", summary, filter, spawn()), body);
 }
 
-/** The tiles of live sessions. One stays the same as it moves between sections. */
+/** A tile stays the same as it moves between sections. */
 class Tiles {
   #byLink = new Map();
   #byElement = new WeakMap();
@@ -186,8 +186,9 @@ function endedLine(session) {
   return h("a", { href: linkTo(target(session)) }, content);
 }
 
-function matches({ name, execCmd, cwd, foreground, uuid, machine }, words) {
-  const text = [name, execCmd, cwd, foreground, machine.name].join(" ").toLowerCase();
+function matches({ name, execCmd, cwd, currentDir, branch, foreground, uuid, machine }, words) {
+  const facts = [name, execCmd, cwd, currentDir, branch, foreground, machine.name];
+  const text = facts.join(" ").toLowerCase();
   return words.every((word) => text.includes(word) || uuid.startsWith(word));
 }
 

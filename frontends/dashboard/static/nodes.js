@@ -6,7 +6,10 @@ import { fleet } from "./fleet.js";
 import { hub } from "./hub.js";
 import { pairingDialog } from "./pairing.js";
 import { table } from "./table.js";
+import { poll } from "./watch.js";
 import { ago, badge, sentence } from "./words.js";
+
+const DETAILS_MS = 2000;
 
 export function nodesView(signal) {
   const add = () => button("Add a node", pairingDialog, { kind: ".primary", symbol: "plus" });
@@ -17,15 +20,28 @@ export function nodesView(signal) {
   const nothing = empty("nodes", "No worker nodes yet", explained);
   const columns = ["Name", "State", "Link", "Sessions", "System", ""];
   const list = table(columns, (node) => node.nodeId, cells);
-  const codes = table(["Open pair code", "Made by", ""], (code) => code.name, codeCells);
+  const codeRow = (code) => codeCells(code, load);
+  const codes = table(["Open pair code", "Made by", ""], (code) => code.name, codeRow);
   const [trouble, body] = [h(""), h(".stack")];
+  // Round trips and open codes are not in the fleet's stream.
+  let details = { nodes: [], pending: [] };
+  async function load() {
+    try {
+      details = await hub.call("nodes_list");
+    } catch (error) {
+      if (hub.online) details = { ...details, error };
+    }
+    fleet.changed();
+  }
+  poll(signal, DETAILS_MS, load);
   fleet.watch(signal, () => {
-    list.show(fleet.nodes);
-    refresh(trouble, problem(fleet.error));
-    codes.show(fleet.pending);
+    const detailed = (node) => details.nodes.find(({ nodeId }) => nodeId === node.nodeId);
+    list.show(fleet.nodes.map((node) => ({ ...detailed(node), ...node })));
+    refresh(trouble, problem(details.error));
+    codes.show(details.pending);
     arrange(body, [
-      ...(fleet.nodes.length ? [list.element] : fleet.loaded && !fleet.error ? [nothing] : []),
-      ...(fleet.pending.length ? [codes.element] : []),
+      ...(fleet.nodes.length ? [list.element] : fleet.loaded && !details.error ? [nothing] : []),
+      ...(details.pending.length ? [codes.element] : []),
     ]);
   });
   return h(
@@ -43,7 +59,7 @@ function cells(node) {
   return [
     [h("strong", name), h("p.subtle.mono", nodeId.slice(0, 12))],
     online ? badge("good", "Online") : [badge("bad", "Offline"), absence],
-    [via === "ssh" ? "ssh" : "Relay", rttMs !== null && h("p.subtle", `${rttMs} ms`)],
+    [{ ssh: "ssh", relay: "Relay" }[via], Number.isFinite(rttMs) && h("p.subtle", `${rttMs} ms`)],
     online ? `${sessions.filter((session) => !session.exited).length}` : "Unknown",
     [os, version && h("p.subtle", `strixd ${version}`)],
     button("Remove", () => askToRemove(node), {
@@ -53,10 +69,10 @@ function cells(node) {
   ];
 }
 
-function codeCells({ name, caller }) {
+function codeCells({ name, caller }, reload) {
   const withdraw = async () => {
     await hub.call("nodes_withdraw", { name });
-    await fleet.listNodes();
+    await reload();
   };
   return [
     h("strong", name),
@@ -67,8 +83,5 @@ function codeCells({ name, caller }) {
 
 function askToRemove({ nodeId, name }) {
   const explained = "Its link and tunnels close. Its sessions go on there.";
-  confirm(`Remove ${name}?`, explained, "Remove", async () => {
-    await hub.call("nodes_remove", { nodeId });
-    await fleet.listNodes();
-  });
+  confirm(`Remove ${name}?`, explained, "Remove", () => hub.call("nodes_remove", { nodeId }));
 }

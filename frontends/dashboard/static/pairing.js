@@ -2,7 +2,6 @@
 
 import { button, command, dialog, field, form, problem } from "./controls.js";
 import { fill, h } from "./dom.js";
-import { fleet } from "./fleet.js";
 import { hub } from "./hub.js";
 import { spawnDialog } from "./spawn.js";
 
@@ -64,7 +63,6 @@ async function showCode(box, invitation, paired) {
   );
   try {
     const node = await paired;
-    await fleet.listNodes();
     showPaired(box, node);
   } catch (error) {
     box.show(form([problem(error)], "Generate a new code", () => invite(box, name), box.cancel()));

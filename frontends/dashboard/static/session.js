@@ -52,11 +52,16 @@ export function sessionView(signal, nodeId, uuid, option) {
     kind: ".danger",
     symbol: "stop",
   });
-  const actions = h(".actions", fit, holding, kill);
+  const dismiss = button(
+    "Dismiss",
+    thenType(() => hub.call("sessions_dismiss", target)),
+  );
+  const actions = h(".actions", dismiss, fit, holding, kill);
   const foot = h("footer", status, keyboard.bar);
   const view = h(".session", h("header", back, title, actions), banner, screen.element, foot);
   let session = null;
   let lookedUp = false;
+  let opened = false;
 
   function draw() {
     const machine = fleet.machines.get(nodeId);
@@ -68,13 +73,19 @@ export function sessionView(signal, nodeId, uuid, option) {
       actions.hidden = true;
       return refresh(banner, machine?.node?.online === false && offlineNote(machine.node));
     }
+    if (!opened && machine.reachable && !document.hidden) {
+      opened = true;
+      // If this fails, Dismiss is still shown, and says why.
+      const seen = { ...target, onlyResult: true };
+      if (session.attention) hub.call("sessions_dismiss", seen).catch(() => {});
+    }
     const { exited, writer, cols, rows } = session;
     const taken = writer && writer !== hub.about.caller;
-    const where = [machine.name, folder(session), screen.picture?.title].filter(Boolean);
+    const where = [machine.name, session.branch, folder(session), screen.picture?.title];
     refresh(
       title,
       h("", h("h1", sessionName(session)), stateBadge(session)),
-      h("p.subtle", where.join(" · ")),
+      h("p.subtle", where.filter(Boolean).join(" · ")),
     );
     refresh(banner, explanation(session, screen));
     refresh(
@@ -87,7 +98,10 @@ export function sessionView(signal, nodeId, uuid, option) {
     fit.ariaPressed = fitting.on;
     fit.disabled = !machine.reachable || Boolean(taken);
     holding.disabled = kill.disabled = !machine.reachable;
-    actions.hidden = keyboard.bar.hidden = keyboard.input.readOnly = exited;
+    dismiss.hidden = !session.attention;
+    actions.hidden = exited && dismiss.hidden;
+    fit.hidden = holding.hidden = kill.hidden = exited;
+    keyboard.bar.hidden = keyboard.input.readOnly = exited;
     view.classList.toggle("still", exited || !machine.reachable);
     fitting.allowed = !exited && !fit.disabled;
   }

@@ -1,7 +1,9 @@
 // One session in the grid. Its preview is live only while it is on the screen.
 
+import { button } from "./controls.js";
 import { h, refresh } from "./dom.js";
-import { linkTo, needsInput, target } from "./fleet.js";
+import { linkTo, needsYou, target } from "./fleet.js";
+import { hub } from "./hub.js";
 import { icon } from "./icons.js";
 import { drawChanges } from "./rows.js";
 import { Watch } from "./watch.js";
@@ -29,27 +31,39 @@ export class Tile {
   }
 
   show(session) {
-    const { machine, notice, writer, foreground } = (this.#session = session);
+    const { machine, notice, writer, foreground, branch } = (this.#session = session);
     const age = ago(session.lastOutputAt ?? session.createdAt);
     const facts = [session, age, machine.reachable, machine.name];
     if (facts.every((fact, at) => fact === this.#shown[at])) return;
     this.#shown = facts;
-    this.element.classList.toggle("waiting", needsInput(session));
+    this.element.classList.toggle("waiting", needsYou(session));
     this.element.classList.toggle("away", !machine.reachable);
     refresh(
       this.#head,
       h("strong", sessionName(session)),
-      needsInput(session) && h("span.subtle", machine.name),
+      needsYou(session) && h("span.subtle", machine.name),
       stateBadge(session),
+      needsYou(session) && this.#dismiss(),
     );
-    const where = [session.state !== "prompt" && foreground, folder(session)].filter(Boolean);
+    const where = [session.state !== "prompt" && foreground, branch, folder(session)];
+    const message = session.question || session.status?.message;
     refresh(
       this.#foot,
-      notice === null ? h("span", where.join(" · ")) : h("span.notice", icon("bell"), notice),
+      h("span", where.filter(Boolean).join(" · ")),
+      message && h("span.notice", { title: message }, message),
+      !message && notice !== null && h("span.notice", icon("bell"), notice),
       writer && h("span.adopted", icon("lock"), writerName(session)),
       h("time", age),
     );
     this.follow();
+  }
+
+  #dismiss() {
+    const dismiss = (event) => {
+      event.preventDefault();
+      return hub.call("sessions_dismiss", target(this.#session));
+    };
+    return button("Dismiss", dismiss, { kind: ".plain" });
   }
 
   follow() {

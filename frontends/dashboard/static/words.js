@@ -3,7 +3,21 @@
 import { h } from "./dom.js";
 import { hub } from "./hub.js";
 
-const STATES = { needs_input: "Needs input", running: "Running", prompt: "At prompt" };
+export const ATTENTION = {
+  blocked: "Blocked",
+  question: "Needs input",
+  done: "Done",
+  failed: "Failed",
+  notice: "Notice",
+};
+const REPORTS = {
+  idle: "Idle",
+  working: "Working",
+  blocked: "Blocked",
+  done: "Done",
+  error: "Error",
+};
+const STATES = { needs_input: "Waiting", running: "Running", prompt: "At prompt" };
 const SPANS = [
   ["d", 86400],
   ["h", 3600],
@@ -20,8 +34,12 @@ export function stateBadge(session) {
   if (session.exited)
     return badge(session.exitCode ? "bad" : "quiet", `Exited ${session.exitCode}`);
   if (!session.machine.reachable) return badge("quiet", "Unreachable");
-  const tone = { needs_input: "waiting", running: "good" }[session.state] ?? "quiet";
-  return badge(tone, STATES[session.state]);
+  const { attention, status, state, lastExitCode } = session;
+  const code = state === "prompt" && lastExitCode;
+  const text = ATTENTION[attention] ?? REPORTS[status?.state] ?? STATES[state];
+  if (code) return badge("bad", `${text}, exit ${code}`);
+  if (attention) return badge(attention === "failed" ? "bad" : "waiting", text);
+  return badge(state === "running" ? "good" : "quiet", text);
 }
 
 export function badge(tone, text) {
@@ -32,7 +50,8 @@ export function writerName({ writer }) {
   return writer === hub.about.caller ? "you" : writer;
 }
 
-export function folder({ cwd, machine }) {
+export function folder({ currentDir, cwd: first, machine }) {
+  const cwd = currentDir ?? first;
   const { home } = hub.about;
   return !machine.node && `${cwd}/`.startsWith(`${home}/`) ? `~${cwd.slice(home.length)}` : cwd;
 }

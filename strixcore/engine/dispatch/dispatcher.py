@@ -203,11 +203,17 @@ class Call:
             reply = await self._ask(node, operation)
         except NodeOffline as error:
             return cast(R, operation.unreachable(node, error))
+        return cast(R, self.received(node, operation, reply))
+
+    def received(self, node: Node | None, operation: Routed[R], reply: object) -> R:
+        """A reply, or a message of a stream, checked and fit to pass on."""
+        if node is None:
+            return from_json(operation.result_shape(), reply)
         try:
             result = from_json(operation.result_shape(), reply)
         except ShapeError as error:
             raise Unavailable("bad_reply", f"from node {node.name}: {error}; update it") from None
-        return cast(R, operation.received(result, self.origin(node)))
+        return operation.received(result, self.origin(node))
 
     async def open(self, operation: Operation[Any]) -> Channel:
         """Start a streaming operation wherever it belongs. The caller closes the channel."""

@@ -37,6 +37,10 @@ class Node(Protocol):
     def changed(self) -> tasks.Signal:
         """Fires when the node comes online, goes offline or is removed."""
 
+    @property
+    def failed(self) -> tasks.Signal:
+        """Fires when a try at the link fails."""
+
     def ask_for(self) -> None:
         """Someone wants this very node, which is worth another login after ssh was refused."""
 

@@ -4,10 +4,18 @@ from __future__ import annotations
 
 from typing import Protocol
 
-from strixcore.errors import BadRequest
+from strixcore.errors import BadRequest, StrixError
 from strixcore.formats.shapes import to_json
 from strixcore.limits import NODE_NAME_CHARS
-from strixcore.results.nodes import HubIdentity, Invitation, NodeList, NodeView, Removed, SshRoute
+from strixcore.results.nodes import (
+    HubIdentity,
+    Invitation,
+    MachineNames,
+    NodeList,
+    NodeView,
+    Removed,
+    SshRoute,
+)
 
 from .. import tasks
 from ..caller import Caller
@@ -48,6 +56,37 @@ class List(OnHub[NodeList]):
             nodes=[node for node in everything.nodes if grant.reaches(node.node_id)],
             pending=everything.pending if grant.machines is None else [],
         )
+
+
+@operation("nodes_resolve", access=Access.READ, tool=False)
+class Resolve(OnHub[MachineNames]):
+    """The machines that these mean, each once. What fits none stays, to fail when it is used."""
+
+    node_ids: list[str] = arg('Node ids, id prefixes or names. "*" is every node.')
+
+    async def run(self, call: Call) -> MachineNames:
+        names = []
+        for reference in expand_nodes(call, self.node_ids):
+            try:
+                node = call.machine(reference)
+            except StrixError:
+                names.append(reference)
+            else:
+                names.append(node.name if node else LOCAL)
+        return MachineNames(names=list(dict.fromkeys(names)))
+
+
+def expand_nodes(call: Call, references: list[str]) -> list[str]:
+    """With every node in the caller's reach in place of the first `*`."""
+    if "*" not in references:
+        return references
+    if call.dispatcher.fleet:
+        call.dispatcher.fleet.load()
+    every = [node.node_id for node in call.nodes() if call.caller.grant.reaches(node.node_id)]
+    at, named = references.index("*"), [each for each in references if each != "*"]
+    if not (every or named):
+        raise BadRequest("no_nodes", "no node is paired; `strix nodes add` pairs one")
+    return [*named[:at], *every, *named[at:]]
 
 
 @operation("nodes_add", access=Access.ADMIN)

@@ -20,6 +20,7 @@ from ..dispatch.retry import retry_while_offline
 from ..sessions.running import collect, enter_command
 from ..sessions.session import Session
 from ..sessions.starting import COLS, ROWS, Wanted, start_command
+from .nodes import expand_nodes
 from .sessions import Get
 
 _QUICK_MS = 250
@@ -140,14 +141,8 @@ class Run(OnHub[RunResults]):
         if [] in (self.node_ids, self.uuids) and not (lists or self.node_id):
             raise BadRequest("no_targets", "the list is empty; leave it out to run here")
         targets = self.uuids or self.node_ids or [self.uuid or self.node_id or ""]
-        if "*" in (self.node_ids or ()):
-            reaches = call.caller.grant.reaches
-            every = [node.node_id for node in call.nodes() if reaches(node.node_id)]
-            targets = [
-                each for target in targets for each in (every if target == "*" else [target])
-            ]
-        if not targets:
-            raise BadRequest("no_nodes", "no node is paired; `strix nodes add` pairs one")
+        if self.node_ids:
+            targets = expand_nodes(call, targets)
         if len(targets) > LIVE_SESSIONS:
             raise BadRequest("bad_argument", f"a run takes at most {LIVE_SESSIONS} targets")
         return targets

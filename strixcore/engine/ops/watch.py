@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 from typing import NoReturn, Protocol
 
 from strixcore.formats.shapes import to_json
@@ -10,7 +11,7 @@ from strixcore.limits import TERMINAL_ROWS
 from strixcore.results.watching import PageLink, Picture, SessionChanges
 
 from .. import tasks
-from ..dispatch import Access, Call, OnHub, OnMachine, OnSession, arg, operation
+from ..dispatch import Access, Call, OnHub, OnMachine, OnSession, Origin, arg, operation
 from ..sessions.screen_updates import ScreenUpdates
 from ..sessions.session import Session
 from ..sessions.view import LiveList
@@ -45,6 +46,10 @@ class WatchList(OnMachine[SessionChanges]):
                 changes = await listed.changes()
                 if changes.sessions or changes.gone:
                     channel.send_result(to_json(changes))
+
+    def received(self, result: SessionChanges, origin: Origin) -> SessionChanges:
+        own = [origin.vouch(view) for view in result.sessions if origin.owns(view.uuid)]
+        return dataclasses.replace(result, sessions=own)
 
 
 @operation("sessions_watch_screen", access=Access.READ, streams=True)

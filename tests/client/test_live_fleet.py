@@ -12,39 +12,39 @@ def until(live, condition):
 
 
 def test_it_follows_sessions_and_nodes_through_outages(tmp_path):
-    with Fleet(tmp_path) as fleet, fleet.hub.library() as hub:
-        with hub.watch(background=True) as live:
+    with Fleet(tmp_path) as fleet, fleet.hub.library() as hub, hub.watch(background=True) as live:
 
-            def shown():
-                return [(each.name, each.attention, each.liveness) for each in live.sessions]
+        def shown():
+            return [(each.name, each.attention, each.liveness) for each in live.sessions]
 
-            until(live, lambda: live.loaded)
-            assert not live.update()
-            web = fleet.add_node("web")
-            fleet.hub.call(
-                "sessions_spawn", nodeId="web", cwd="/", name="far", execCmd="read -p 'Go on? ' x"
-            )
-            fleet.hub.call("sessions_spawn", cwd="/", name="near", execCmd="sleep 600")
-            both = [("far", "question", "live"), ("near", None, "live")]
-            until(live, lambda: shown() == both)
-            assert [each.node_id for each in live.sessions] == [web.node_id, None]
-            _, first, second = fleet.hub.strix(
-                "sessions", "list", "--all-nodes"
-            ).stdout.splitlines()
-            assert "far" in first and first.endswith("Go on?") and "near" in second
+        until(live, lambda: live.loaded)
+        assert not live.update()
+        web = fleet.add_node("web")
+        fleet.hub.call(
+            "sessions_spawn", nodeId="web", cwd="/", name="far", execCmd="read -p 'Go on? ' x"
+        )
+        fleet.hub.call("sessions_spawn", cwd="/", name="near", execCmd="sleep 600")
+        both = [("far", "question", "live"), ("near", None, "live")]
+        until(live, lambda: shown() == both)
+        assert [each.node_id for each in live.sessions] == [web.node_id, None]
+        _, first, second = fleet.hub.strix("sessions", "list", "--all-nodes").stdout.splitlines()
+        assert "far" in first
+        assert first.endswith("Go on?")
+        assert "near" in second
 
-            with web.unreachable():
-                until(live, lambda: "is unreachable" in (live.machines[1].last_error or ""))
-                assert live.machines[1].last_seen and not live.machines[1].online
-                assert shown() == [both[1], ("far", "question", "unreachable")]
-            until(live, lambda: shown() == both)
+        with web.unreachable():
+            until(live, lambda: "is unreachable" in (live.machines[1].last_error or ""))
+            assert live.machines[1].last_seen
+            assert not live.machines[1].online
+            assert shown() == [both[1], ("far", "question", "unreachable")]
+        until(live, lambda: shown() == both)
 
-            fleet.hub.kill()
-            fleet.hub.strix("sessions", "spawn", "--name", "new", "--cmd", "sleep 600")
-            until(live, lambda: shown() == [both[0], ("new", None, "live"), both[1]])
-            hub.remove_node("web")
-            until(live, lambda: len(live.machines) == 1)
-            assert [each.name for each in live.sessions] == ["new", "near"]
+        fleet.hub.kill()
+        fleet.hub.strix("sessions", "spawn", "--name", "new", "--cmd", "sleep 600")
+        until(live, lambda: shown() == [both[0], ("new", None, "live"), both[1]])
+        hub.remove_node("web")
+        until(live, lambda: len(live.machines) == 1)
+        assert [each.name for each in live.sessions] == ["new", "near"]
 
 
 def test_an_old_node_is_listed_with_attention(old_node):

@@ -8,6 +8,7 @@ import pytest
 from strixcore.formats import frames
 from strixcore.trust.identity import Identity
 from tests.support import lying_node
+from tests.support.conditions import eventually
 from tests.support.fleet import Fleet
 from tests.support.relay import refused
 
@@ -113,3 +114,16 @@ def test_a_node_cannot_page_its_list_for_ever(liar):
     liar.says({"sessions": [again], "next": again["uuid"]})
     done = liar.hub.strix("sessions", "list", "--node", "liar", status=1, timeout=30)
     assert "bad_reply" in done.stderr
+
+
+def test_the_live_list_believes_a_node_only_about_its_own(liar):
+    real = liar.hub.call("sessions_spawn", cwd="/", name="watched")["uuid"]
+    own = view(nodeId=None)
+    liar.says({"sessions": [view(uuid=real), own], "gone": [real]})
+    with liar.hub.library() as hub, hub.watch() as live:
+
+        def places(uuid):
+            return [each.node_id for each in live.sessions if each.uuid == uuid]
+
+        eventually(lambda: live.update() and places(own["uuid"]) and places(real))
+        assert (places(own["uuid"]), places(real)) == ([liar.node_id], [None])

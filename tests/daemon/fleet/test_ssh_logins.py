@@ -37,7 +37,7 @@ def failed_logins(node):
 def look_at_the_fleet(fleet, seconds):
     """Long enough for several of the usual retries."""
     end = time.monotonic() + seconds
-    with PageSocket.enter(fleet.hub) as page:
+    with PageSocket.enter(fleet.hub) as page, fleet.hub.library() as hub, hub.watch():
         while time.monotonic() < end:
             fleet.hub.call("sessions_list_all_nodes")
             fleet.hub.call("nodes_list")

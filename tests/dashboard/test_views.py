@@ -72,7 +72,7 @@ def test_a_hidden_tab_is_sent_no_output_but_hears_of_a_question(sandbox, open_ta
     tab.set_hidden(True)
 
     def since_background():
-        """What has come since the hub began the background list, with the machines and their sessions."""
+        """What has come since the hub began the background list."""
         opened = [each["id"] for each in tab.sent if each.get("args", {}).get("background")]
         ids = [each.get("id") for each in tab.received]
         return tab.received[ids.index(opened[0]) :] if opened and opened[0] in ids else []
@@ -87,7 +87,8 @@ def test_a_hidden_tab_is_sent_no_output_but_hears_of_a_question(sandbox, open_ta
         for each in since_background()
         for view in each["message"]["result"]["sessions"]
     ]
-    assert views and all(one != next for one, next in itertools.pairwise(views))
+    assert views
+    assert all(one != next for one, next in itertools.pairwise(views))
 
     (sandbox.home / "go").touch()
     expect(page).to_have_title("(1) Strix")

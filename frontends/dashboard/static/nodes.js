@@ -38,10 +38,11 @@ export function nodesView(signal) {
     const detailed = (node) => details.nodes.find(({ nodeId }) => nodeId === node.nodeId);
     list.show(fleet.nodes.map((node) => ({ ...detailed(node), ...node })));
     refresh(trouble, problem(details.error));
-    codes.show(details.pending);
+    const open = details.pending.filter((code) => !fleet.nodes.some((n) => n.name === code.name));
+    codes.show(open);
     arrange(body, [
       ...(fleet.nodes.length ? [list.element] : fleet.loaded && !details.error ? [nothing] : []),
-      ...(details.pending.length ? [codes.element] : []),
+      ...(open.length ? [codes.element] : []),
     ]);
   });
   return h(

@@ -69,6 +69,18 @@ class Checker:
             return self.fail(where, f"output ends at byte {at} of {len(printed)}")
         return None
 
+    def events(self, where, live, late, times, full):
+        """Each reader's events of a session that sent the notices n1, n2... at these times."""
+        sent = [f"n{number}" for number in range(1, len(times) + 1)]
+        # One that a full disk kept out of the ring was never there to be heard.
+        due = [n for n, when in zip(sent, times, strict=True) if n in live or not _near(when, full)]
+        self.count("events", len(live))
+        self.count("excused: events in counted gaps", len(sent) - len(due))
+        if live != ["started", *due, "done", "exited"]:
+            self.fail(where, f"{len(sent)} notices were sent, and the events were {' '.join(live)}")
+        elif late != live:
+            self.fail(where, f"a second client's events were {' '.join(late)}")
+
     def changes(self, where, kind, told, arrived):
         """`told` has the answer for each number from 0: "done" or an error's code."""
         times = Counter(arrived)

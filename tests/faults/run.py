@@ -6,7 +6,7 @@ import traceback
 from collections import defaultdict
 
 from tests.faults.schedule import measured
-from tests.faults.terminals import Commands, Input, Output
+from tests.faults.terminals import Commands, Input, Notices, Output
 from tests.faults.transfers import Copies, Tunnels
 
 _FINISH_SECONDS = 90
@@ -19,7 +19,7 @@ class Run:
         self._works = [("tunnels", Tunnels(stage, checker, seed))]
         self._works += [("copies", Copies(stage, checker, 2 * seed + each)) for each in (0, 1)]
         for machine in (stage.home, *stage.nodes):
-            for kind in (Output, Input, Commands):
+            for kind in (Output, Notices, Input, Commands):
                 name = f"{machine.name}'s {kind.__name__.lower()}"
                 self._works.append((name, kind(stage.hub, machine, checker)))
 

@@ -1,4 +1,4 @@
-"""Work in one machine's terminals: numbered output, counted input and counted commands.
+"""Work in one machine's terminals: numbered output, events, input and commands.
 
 Each kind of work has `begin`, for a calm moment, and `carry`, which goes on until `over` is set.
 """
@@ -46,6 +46,33 @@ class Output(Work):
         self.checker.output(self.machine.name, chunks, batches, self.machine.full_spells)
         if (status := self._session.wait(cursor=-1, max_chars=0).exit_code) != counter.STATUS:
             self.checker.fail(self.machine.name, f"the counter's exit code came as {status}")
+
+
+class Notices(Work):
+    """A program sends numbered notifications, and two clients read them as events."""
+
+    def begin(self):
+        self._sent, self._stop = self.fresh_notes("notices"), self.machine.notes / "enough"
+        self._stop.unlink(missing_ok=True)
+        self._after = self.hub.events().next
+        sent, stop = shlex.quote(str(self._sent)), shlex.quote(str(self._stop))
+        step = rf"printf '\033]9;n%d\007' $((n += 1)); date +%s >> {sent}; sleep 1"
+        loop = shlex.quote(f"until [ -e {stop} ]; do {step}; done")
+        self._session = self.spawn(f"exec env -u LD_PRELOAD sh -c {loop}")
+
+    def carry(self, over):
+        threading.Thread(target=lambda: over.wait() and self._stop.touch(), daemon=True).start()
+        # One follows through the faults, and the other reads the stored log afterwards.
+        live, late = self._read(), self._read()
+        times = list(map(float, self._sent.read_text().split()))
+        self.checker.events(self.machine.name, live, late, times, self.machine.full_spells)
+
+    def _read(self):
+        heard = []
+        for event in self.hub.events(after=self._after, sessions=[self._session.uuid]):
+            heard.append(event.message or event.kind)
+            if event.kind in ("exited", "lost"):
+                return heard
 
 
 class Changes(Work):

@@ -116,3 +116,21 @@ def test_a_seed_fixes_the_faults_and_leaves_some_processes_to_measure():
     killed = [{fault.machine for fault in each if fault.kind == "kill"} for each in rounds]
     assert set.union(*killed[: ROUNDS // 2]) == {"hub", "relay", *nodes}
     assert set.union(*killed[ROUNDS // 2 :]).isdisjoint(measured(nodes))
+
+
+@pytest.mark.parametrize(
+    ("live", "late", "full", "passes"),
+    [
+        ("n1 n2", "n1 n2", [], True),
+        ("n1", "n1", [(199, 201)], True),
+        ("n1", "n1", [], False),
+        ("n1 n1 n2", "n1 n1 n2", [], False),
+        ("n2 n1", "n2 n1", [], False),
+        ("n1 n2", "n1", [], False),
+    ],
+)
+def test_each_event_must_come_once_to_each_client(live, late, full, passes):
+    checker = Checker()
+    heard = [["started", *each.split(), "done", "exited"] for each in (live, late)]
+    checker.events("web", *heard, [100, 200], full)
+    assert (not checker.problems) == passes

@@ -2,6 +2,8 @@
 
 Each line of the file has a writer's events and that writer's note of how far it has got. The two
 are stored in one write, so a daemon that is killed neither loses an event nor tells it again.
+A line with no writer has events from before the file was last rewritten, or the number that a new
+daemon began at.
 """
 
 from __future__ import annotations
@@ -52,8 +54,10 @@ class EventLog:
         self._retry_at = 0.0
         self.is_new = not self._load()
         """There was no log before this one, so no writer has a note."""
-        self.last += -self.last % _NUMBERS_APART or _NUMBERS_APART * (not self.is_new)
-        self._rewrite(sync=not self.is_new)
+        if self.is_new:
+            self._rewrite()
+        else:
+            self._go_on()
 
     def note(self, writer: str) -> JsonObject | None:
         """What that writer last stored."""
@@ -100,6 +104,17 @@ class EventLog:
             os.close(self._fd)
             self._fd = None
 
+    def _go_on(self) -> None:
+        """In place, since a full disk may have no room but the file's own."""
+        self.last += _NUMBERS_APART - self.last % _NUMBERS_APART
+        self._rewrite_at = 2 * sum(map(len, (*self._events, *self._notes.values()))) + MIB
+        with contextlib.suppress(OSError):
+            self._fd = os.open(self._path, os.O_WRONLY)
+        self._store(_line("", b"%d" % self.last, []))
+        if self._fd is not None:
+            with contextlib.suppress(OSError):
+                os.fsync(self._fd)
+
     def _past(self, after: int) -> Iterator[tuple[int, bytes]]:
         for at in range(bisect.bisect_right(self._numbers, after), len(self._numbers)):
             yield self._numbers[at], self._events[at]
@@ -119,10 +134,11 @@ class EventLog:
 
     def _load(self) -> bool:
         try:
-            head, *lines = self._path.read_bytes().rstrip(b"\0").split(b"\n")
+            data = self._path.read_bytes()
+            head, *lines = data.split(b"\n")
             about = jsontext.parse(head)
-            if about["version"] != _VERSION:
-                raise ValueError("another version's")
+            if about["version"] != _VERSION or not lines:
+                raise ValueError("it is not a log of this version")
             self.last, self._dropped = int(about["last"]), int(about["dropped"])
         except FileNotFoundError:
             return False
@@ -131,12 +147,15 @@ class EventLog:
             with contextlib.suppress(OSError):
                 self._path.replace(f"{self._path}.damaged")
             return False
-        # The last piece is empty, or a line that was cut short and that nobody was told of.
+        # The last piece is the reserve, perhaps after a cut line that nobody was told of.
+        self._size, self._reserved = data.rfind(b"\n") + 1, len(data)
         for line in lines[:-1]:
             try:
                 writer, note, events = jsontext.parse(line)
                 if writer:
                     self._notes[str(writer)] = jsontext.dump(dict(note))
+                elif note is not None:
+                    self.last = max(self.last, int(note))
                 for fields in events:
                     self._add(fields)
             except (ValueError, LookupError, TypeError):
@@ -161,14 +180,14 @@ class EventLog:
         else:
             self._reserve(self._fd)
 
-    def _rewrite(self, *, sync: bool = False) -> bool:
+    def _rewrite(self) -> bool:
         """Replace the file with what is kept."""
         head = jsontext.dump({"version": _VERSION, "last": self.last, "dropped": self._dropped})
         notes = (_line(writer, note, []) for writer, note in self._notes.items())
         events = (_line("", b"null", [event]) for event in self._events)
         data = b"".join([head + b"\n", *notes, *events])
         try:
-            stored.write_file(self._path, data, sync=sync)
+            stored.write_file(self._path, data, sync=False)
             self.close()
             self._fd = os.open(self._path, os.O_WRONLY)
         except (StrixError, OSError):

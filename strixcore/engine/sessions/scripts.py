@@ -10,6 +10,7 @@ from strixcore.formats import stored
 from strixcore.keys import bracket_paste
 from strixcore.limits import KIB
 
+from .. import tasks
 from .session import Session
 
 _PIECE_BYTES = 4 * KIB
@@ -30,12 +31,22 @@ def write_script(session: Session, script: bytes) -> Path:
 
 
 def remove_scripts(session: Session) -> None:
-    if session.record.has_scripts:
+    if not session.record.has_scripts:
+        return
+    folder, pattern = _folder(session), f"{session.uuid[:13]}-*.sh"
+
+    def unlink_all() -> None:
         with contextlib.suppress(OSError):
-            for path in _folder(session).glob(f"{session.uuid[:13]}-*.sh"):
+            for path in folder.glob(pattern):
                 path.unlink()
+
+    async def remove() -> None:
+        # The folder is the user's, and may be on a mount that hangs.
+        await tasks.offload(unlink_all)
         session.record.has_scripts = False
         session.save_record()
+
+    tasks.Task(remove())
 
 
 def in_pasted_pieces(script: bytes) -> bytes:

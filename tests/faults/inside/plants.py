@@ -27,6 +27,16 @@ def lose():
     Input.send = unless_just_linked
 
 
+def repeated_event():
+    """A daemon forgets how much of a session's output the last one had told of."""
+    from strixcore.engine.sessions.observer import Observer
+
+    def forget(self, *_):
+        self.status = self.status._replace(told=0)
+
+    _before(Observer, "start", forget)
+
+
 def hidden_gap():
     """The keeper forgets output that a full disk refused, and counts no gap."""
     from strixcore.ring import RingWriter
@@ -87,5 +97,14 @@ def _before(owner, name, action):
 
 PLANTS = {
     plant.__name__.replace("_", "-"): plant
-    for plant in (repeat, lose, hidden_gap, clean_cut, torn_copy, descriptor_leak, memory_leak)
+    for plant in (
+        repeat,
+        lose,
+        repeated_event,
+        hidden_gap,
+        clean_cut,
+        torn_copy,
+        descriptor_leak,
+        memory_leak,
+    )
 }

@@ -62,7 +62,7 @@ async def call(
         result = await dispatcher.answer(operation, caller)
     except StrixError as error:
         return {"content": [{"type": "text", "text": _bounded(error)}], "isError": True}
-    if shape.spec.omit_nulls:
+    if operation.omits_nulls:
         result = _without_nulls(result)
     text = jsontext.dump(result).decode()
     if len(text) >= MCP_RESULT_CHARS and not asks_for_a_size(operation):

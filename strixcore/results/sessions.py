@@ -111,6 +111,41 @@ class FleetSessions:
 
 
 @dataclass(frozen=True, kw_only=True)
+class BriefView:
+    uuid: str
+    name: str | None = None
+    state: str | None = None
+    """As in `SessionView`, or `lost`."""
+    attention: Attention | None = None
+    program: str | None = None
+    """What is in front, or the start of the command that has ended."""
+    message: str | None = None
+    """The start of its question, report or notice."""
+    exit_code: int | None = None
+    branch: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class BriefList:
+    sessions: list[BriefView]
+    next: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class BriefNode:
+    node_id: str | None
+    node: str
+    node_online: bool
+    sessions: list[BriefView]
+    next: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class BriefFleet:
+    nodes: list[BriefNode]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Frame:
     cursor: int
     data_base64: str
@@ -194,6 +229,8 @@ class Pruned:
 @dataclass(frozen=True, kw_only=True)
 class RunResult:
     node_id: str | None = None
+    node: str | None = None
+    """The machine's name."""
     uuid: str | None = None
     state: State | None = None
     guessed: bool = False

@@ -72,7 +72,8 @@ class Notices(Work):
         for event in self.hub.events(after=self._after, sessions=[self._session.uuid]):
             heard.append(event.message or event.kind)
             if event.kind in ("exited", "lost"):
-                return heard
+                break
+        return heard
 
 
 class Changes(Work):

@@ -100,6 +100,10 @@ class Operation(Generic[R]):
             if (value := getattr(self, member.name)) != member.field.default
         }
 
+    @property
+    def omits_nulls(self) -> bool:
+        return self.spec.omit_nulls
+
     def result_shape(self) -> type[R]:
         return typing.cast(type[R], returned_by(typing.cast(Any, type(self))))
 

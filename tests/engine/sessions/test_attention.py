@@ -268,3 +268,20 @@ def test_over_mcp_an_event_leaves_out_what_is_null(local):
     session = local.spawn("true")
     page = McpClient(local.hub).call("events_read", after=0, uuids=[session.uuid], kinds="started")
     assert set(page["events"][0]) == {"kind", "time", "node", "uuid"}
+
+
+def test_a_brief_listing_has_the_live_and_the_wanted_in_a_line_each(machine):
+    asker, failed = machine.spawn(f"read -p '{'Sure ' * 40}?' x"), machine.spawn("exit 3")
+    seen = machine.run("true")
+    asker.wait(timeout=60)
+    failed.wait(timeout=60)
+    mcp = McpClient(machine.hub)
+    listed = mcp.call("sessions_list", nodeId=machine.node, brief=True)["sessions"]
+    views = {view["uuid"]: view for view in listed}
+    assert seen["uuid"] not in views
+    assert views[asker.uuid]["attention"] == "question"
+    assert (views[failed.uuid]["attention"], views[failed.uuid]["exitCode"]) == ("failed", 3)
+    assert len(json.dumps(views[asker.uuid])) < 220
+    fleet = mcp.call("sessions_list_all_nodes", brief=True)["nodes"]
+    assert (fleet[-1]["node"], fleet[-1]["sessions"]) == (seen["node"], listed)
+    assert seen["node"] == ("web" if machine.node else "local")

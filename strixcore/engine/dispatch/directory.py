@@ -26,6 +26,7 @@ EVENTS_SINCE = "0.2.0"
 _VERSION = 1
 _MOST_PER_NODE = 2 * (LIVE_SESSIONS + ENDED_SESSIONS)
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_TIME_CHARS = 40
 _TIMES = ("time", "created_at", "last_output_at", "ended_at")
 _log = logging.getLogger(__name__)
 
@@ -131,7 +132,10 @@ class Origin:
 
 def _is_time(text: str | None) -> bool:
     try:
-        return text is None or datetime.fromisoformat(text).tzinfo is not None
+        if text is None:
+            return True
+        time = datetime.fromisoformat(text)
+        return time.tzinfo is not None and len(text) <= _TIME_CHARS and 1900 < time.year < 9000
     except ValueError:
         return False
 

@@ -49,14 +49,20 @@ class Read(OnHub[Events]):
     async def run(self, call: Call) -> Events:
         log, deadline = call.sessions.log, call.deadline(self.timeout_ms)
         after = log.last if self.after is None else self.after
-        machines, uuids = await self._scope(call)
+        machines, sessions = await self._scope(call)
         kinds = {GAP, *(self.kinds or ())}
+
+        def is_named(event: Event) -> bool:
+            return (event.node_id, event.uuid) in sessions or (
+                event.node_id,
+                event.name,
+            ) in sessions
 
         def wanted(event: Event) -> bool:
             return (
                 (machines is None or event.node_id in machines)
                 and (not self.kinds or event.kind in kinds)
-                and (not uuids or event.uuid in uuids or event.kind == GAP)
+                and (not sessions or event.kind == GAP or is_named(event))
             )
 
         size = _PAGE_BYTES if self.limit <= _PAGE else MIB
@@ -66,22 +72,28 @@ class Read(OnHub[Events]):
                 return dataclasses.replace(page, events=_with_names(call, page.events))
             after = page.next
 
-    async def _scope(self, call: Call) -> tuple[frozenset[str | None] | None, set[str]]:
-        """The machines, if not all, and the sessions, if not all."""
+    async def _scope(
+        self, call: Call
+    ) -> tuple[frozenset[str | None] | None, set[tuple[str | None, str]]]:
+        """The machines, if not all; and uuids and names, each with its machine, if not all.
+
+        A name stands for every session of that name there, the next one too.
+        """
         places: list[Node | None] = [call.machine(self.node_id)] if self.node_id else []
-        finder, uuids = SessionFinder(call), set()
+        finder, sessions = SessionFinder(call), set()
         for reference in (self.uuids or ())[:LIVE_SESSIONS]:
             node, uuid = await finder.find_even_if_pruned(reference, self.node_id)
             call.caller.check_machine(node.node_id if node else None)
             places.append(node)
-            uuids.add(uuid)
+            node_id = node.node_id if node else None
+            sessions.update([(node_id, uuid), (node_id, reference)])
         only_of_nodes = self.kinds and set(self.kinds) <= set(_NODE_KINDS)
         for node in filter(None, places):
             if predates(node, EVENTS_SINCE) and not only_of_nodes:
                 raise too_old(node, self.spec.name)
         if self.node_id:
-            return frozenset([places[0].node_id if places[0] else None]), uuids
-        return call.caller.grant.machines, uuids
+            return frozenset([places[0].node_id if places[0] else None]), sessions
+        return call.caller.grant.machines, sessions
 
 
 def _with_names(call: Call, events: list[Event]) -> list[Event]:

@@ -15,7 +15,7 @@ from strixcore.results.sessions import RunResult, RunResults
 from .. import tasks
 from ..dispatch import Access, Call, OnHub, OnMachine, OnSession, Origin, arg, operation
 from ..dispatch.locating import SessionFinder
-from ..dispatch.nodes import Node, find_node
+from ..dispatch.nodes import LOCAL, Node, find_node
 from ..dispatch.retry import retry_while_offline
 from ..sessions.running import collect, enter_command
 from ..sessions.session import Session
@@ -168,7 +168,7 @@ class Run(OnHub[RunResults]):
     def _failure(self, call: Call, target: str, error: StrixError) -> RunResult:
         if self._in_shells:
             return RunResult(uuid=target).with_error(error)
-        return RunResult(node_id=_node_id(call, target)).with_error(error)
+        return _named(call, RunResult(node_id=_node_id(call, target)).with_error(error))
 
     async def _on(self, call: Call, target: str, deadline: float, most: int) -> RunResult:
         began = tasks.now()
@@ -184,7 +184,7 @@ class Run(OnHub[RunResults]):
         result = await call.carry_out(node, begin)
         if result.state == "running" and tasks.now() < deadline:
             result = await _collected(call, node, result, deadline, most)
-        return _with_hint(result, began)
+        return _named(call, _with_hint(result, began))
 
 
 @operation("sessions_finish", access=Access.READ, tool=False)
@@ -201,7 +201,8 @@ class Finish(OnHub[RunResult]):
         assert deadline is not None
         node, _ = await call.route(Get(uuid=self.uuid))
         begun = RunResult(uuid=self.uuid, node_id=node.node_id if node else None, since=self.since)
-        return _with_hint(await _collected(call, node, begun, deadline, self.max_chars), began)
+        result = await _collected(call, node, begun, deadline, self.max_chars)
+        return _named(call, _with_hint(result, began))
 
 
 def _node_id(call: Call, reference: str) -> str | None:
@@ -222,6 +223,13 @@ async def _collected(
     if isinstance(outcome, RunResult):
         return outcome
     return dataclasses.replace(begun, state=None, event="unreachable").with_error(outcome)
+
+
+def _named(call: Call, result: RunResult) -> RunResult:
+    names = (node.name for node in call.nodes() if node.node_id == result.node_id)
+    reaches = call.caller.grant.reaches(result.node_id)
+    name = next(names, None) if result.node_id else LOCAL
+    return dataclasses.replace(result, node=name if reaches else None)
 
 
 def _with_hint(result: RunResult, began: float) -> RunResult:

@@ -23,6 +23,7 @@ from .sessions import Get
 # In `cursors`, the key UUID/EVENT says that this event of that session has been heard of.
 _SEEN = "/"
 _EVENT_CHARS = 80
+_WAITS_A_TURN = 16
 
 
 @operation("sessions_await", access=Access.READ, tool=False)
@@ -84,7 +85,8 @@ class Wait(OnHub[Waited]):
         if len(targets) == 1:
             first = await self._on(call, targets[0], deadline)
         else:
-            await tasks.gather(_settle_cursor(call, target) for target in targets)
+            unplaced = (target for target in targets if target.cursor is None)
+            await tasks.gather(_settle_cursor(call, target) for target in unplaced)
             first = await self._first(call, targets, deadline)
         for target in targets:
             if target.uuid == first.uuid and first.reason != "unreachable":
@@ -142,14 +144,19 @@ class Wait(OnHub[Waited]):
 
     async def _first(self, call: Call, targets: list[_Target], deadline: float) -> Waited:
         """The first news. With none, a timeout; or an old end, once all have ended."""
-        waits = [tasks.Task(self._on(call, each, deadline), watched=True) for each in targets]
+        waits: list[tasks.Task[Waited]] = []
         ended: list[int] = []
         one_ended = tasks.Signal()
-        for index, wait in enumerate(waits):
-            wait.done.listen(functools.partial(heapq.heappush, ended, index))
-            wait.done.listen(one_ended.fire)
         try:
-            for _ in waits:
+            for _ in targets:
+                while not ended and len(waits) < len(targets):
+                    # A few at a time, so that others get their turn, and the first may be enough.
+                    for target in targets[len(waits) : len(waits) + _WAITS_A_TURN]:
+                        wait = tasks.Task(self._on(call, target, deadline), watched=True)
+                        wait.done.listen(functools.partial(heapq.heappush, ended, len(waits)))
+                        wait.done.listen(one_ended.fire)
+                        waits.append(wait)
+                    await tasks.sleep(0)
                 while not ended:
                     await tasks.wait(one_ended)
                 index = heapq.heappop(ended)
@@ -170,8 +177,6 @@ def _is_news(result: Waited, target: _Target) -> bool:
 
 async def _settle_cursor(call: Call, target: _Target) -> None:
     """Find where a session's wait starts, so that `cursors` has it even if another wins."""
-    if target.cursor is not None:
-        return
     if target.node is None:
         target.cursor = call.sessions.find(target.uuid).input.cursor
         return

@@ -18,7 +18,7 @@ from ..shells.launch import prepare_owed_line
 from ..terminal.terminal import Terminal
 from .observer import Observer
 from .record import Record
-from .status import Status, Typed
+from .status import Status, Typed, Typing
 
 _ECHO_BYTES = 64 * 1024
 _NOTED_ECHO_BYTES = 4096
@@ -230,6 +230,7 @@ class Input:
             # The release may come before the keeper's reply.
             self._held, self.unsubmitted = True, unsubmitted
         self._in_flight += 1
+        self._session.observer.observe_quietly(Typing(not unsubmitted))
         cursor, hidden = await self._ask(data, not goes_on, submits, hold=hold, notes=notes)
         self.echo, self.unsubmitted = b"" if hidden else echo, unsubmitted
         self._tell_observer()
@@ -245,6 +246,8 @@ class Input:
         held, self._held = self._held, False
         submits = held and not self.unsubmitted
         notes = {"starting": False, "owed": self.owes_command}
+        if held:
+            self._session.observer.observe_quietly(Typing(submits))
         with contextlib.suppress(SessionEnded):
             await self._ask(b"", held, submits, notes=notes)
             if held:

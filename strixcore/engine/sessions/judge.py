@@ -47,6 +47,7 @@ from .status import (
     Status,
     Stop,
     Typed,
+    Typing,
 )
 
 # Long enough for a mark that is on its way to arrive.
@@ -193,6 +194,10 @@ def _stirred(status: Status) -> Status:
 # What people and their programs do
 
 
+def _typing(status: Status, typing: Typing, now: float) -> Judgement:
+    return status._replace(input_at=now, unsubmitted=not typing.submits), []
+
+
 def _typed(status: Status, typed: Typed, now: float) -> Judgement:
     status = _stirred(status)._replace(
         inputs=typed.inputs,
@@ -300,7 +305,11 @@ def _probed(status: Status, probed: Probed, now: float) -> Judgement:
         foreground=probe.foreground,
         current_dir=probe.cwd or status.current_dir,
     )
-    state, guessed = ("running", False) if probed.asked_us else _by_kernel(status, now)
+    state, guessed = _by_kernel(status, now)
+    if probed.asked_us:
+        state, guessed = "running", False
+    if _script_asks(status, probed, state, guessed):
+        status, state = _sender_gone(status), "needs_input"
     if state == "prompt":
         return _at_prompt(status, probed, guessed)
     if status.reporting and (reported := _by_report(status, now)):
@@ -320,6 +329,19 @@ def _probed(status: Status, probed: Probed, now: float) -> Judgement:
     elif by_itself:
         return status, []
     return status._replace(state="running", guessed=guessed, stop=None), []
+
+
+def _script_asks(status: Status, probed: Probed, state: State, guessed: bool) -> bool:
+    """A shell's `read` can pass for its prompt, or follow the report of a tool that has gone."""
+    if status.foreground not in SHELL_NAMES or status.unprobed:
+        return False
+    after_report = status.reporting not in (None, "blocked") and status.end > status.report_end
+    if not ((state == "prompt" and guessed) or (state == "needs_input" and after_report)):
+        return False
+    lines = probed.lines()
+    if status.unsubmitted and not lines.new_line:
+        return status.question is not None
+    return bool(_QUESTION_END.search(lines.last)) and not _PROMPT_END.search(lines.last)
 
 
 def _at_prompt(status: Status, probed: Probed, guessed: bool) -> Judgement:
@@ -427,8 +449,8 @@ def _unmarked_shell(status: Status) -> State | None:
 # Whether a program that needs input is asking something
 
 _REPL_PROMPT = re.compile(r"(>>>|\.\.\.|[\w.()-]+>|\(\w+\)|In \[\d+\]:) ?")
-_ANY_PROMPT = re.compile(r"[^?]*?[>$#%\u03bb\u276f\u203a\u279c] |:$|\(END\)|--More--")
-_QUESTION_END = re.compile(r"^\s*\? |\?|[\w\])'\"]: ?$|[\[(]y(es)?/no?[\])]", re.IGNORECASE)
+_PROMPT_END = re.compile(r"[>$#%\u03bb\u276f\u203a\u279c] ?$|^(>>>|>|\u279c) |^:$|^--More--")
+_QUESTION_END = re.compile(r"^\s*\? |(\?|[\w\])'\"]:|[\[(]y(es)?/no?[\])]:?) ?$", re.IGNORECASE)
 _MENU_POINTER = re.compile(r"\s*(\u2502\s*)?[>\u276f\u203a\u25cf\u25c9\u25b8] ")
 
 
@@ -443,14 +465,16 @@ def _stopped(status: Status, read_lines: Callable[[], LastLines]) -> Judgement:
     elif not (stop and by_itself and stop.end == status.end):
         stop = Stop(status.end, status.inputs)
     status = status._replace(stop=stop)
+    is_typing = status.unsubmitted and not (lines.new_line or lines.cursor_hidden)
+    if is_typing and (status.question is not None or status.probe.line_editor):
+        return status, []  # What was there before the typing began still holds.
     if not _is_question(status, lines):
         return _answered(status), []
     question = _wording(lines)
     if status.question is not None and _is_same(status.question, question, lines, by_itself):
         return status, []
-    return status._replace(request="question", question=question), [
-        Change("question", question or None)
-    ]
+    asked = Change("question", question or None)
+    return status._replace(request="question", question=question), [asked]
 
 
 def _is_full_screen(status: Status, lines: LastLines) -> bool:
@@ -463,17 +487,17 @@ def _is_question(status: Status, lines: LastLines) -> bool:
         is_open_line = status.mark is not None and status.mark.letter == "D" and probe.line_editor
         return not (is_open_line and probe.shell == "own")
     if probe.canonical:
-        return not _REPL_PROMPT.match(line) or "?" in line
+        return not _REPL_PROMPT.fullmatch(line)
     if lines.takes_screen:
         return False
-    if not lines.cursor_hidden and (_REPL_PROMPT.match(line) or _ANY_PROMPT.match(line)):
-        return not probe.line_editor and "?" in line
+    if not lines.cursor_hidden and (_REPL_PROMPT.fullmatch(line) or _PROMPT_END.search(line)):
+        return False
     if _QUESTION_END.search(line) and not (lines.painted and lines.cursor_hidden):
         return True
     if lines.painted or probe.networked:
         return False
     is_menu = lines.cursor_hidden or any(map(_MENU_POINTER.match, lines.lines))
-    return is_menu or (probe.waiting == "read" and not (probe.line_editor and line))
+    return is_menu or probe.waiting == "read" or bool(line.strip())
 
 
 def _wording(lines: LastLines) -> str:
@@ -485,11 +509,12 @@ def _wording(lines: LastLines) -> str:
 
 
 def _is_same(old: str, new: str, lines: LastLines, by_itself: bool) -> bool:
-    """Typing, a countdown, a move in a menu and another job's lines make no new question."""
-    old, new = (re.sub(r"\d+", "", text) for text in (old, new))
-    if by_itself and not lines.last.strip():
-        return True
-    return new.startswith(old) or (lines.cursor_hidden and "?" not in new)
+    """A countdown, a move in a menu and another job's lines make no new question."""
+    if lines.cursor_hidden:
+        return new == old or "?" not in new
+    if not by_itself:
+        return not lines.new_line
+    return not lines.last.strip() or re.sub(r"\d+", "", new) == re.sub(r"\d+", "", old)
 
 
 # When to probe
@@ -536,6 +561,7 @@ _RULES: dict[type, Callable[[Status, Any, float], Judgement]] = {
     Notice: _noticed,
     Title: _titled,
     Report: _reported,
+    Typing: _typing,
     Typed: _typed,
     Probed: _probed,
     Located: _located,

@@ -24,7 +24,7 @@ from .branches import Branches
 from .events import EventLog
 from .judge import judge, next_probe
 from .record import Record
-from .status import Change, Located, Observation, Probed, Status, Typed
+from .status import Change, Located, Observation, Printed, Probed, Status, Typed, Typing
 
 Prober = Callable[[], tasks.Work[Probed | None]]
 """Asks the keeper. None once the session has ended."""
@@ -66,7 +66,7 @@ class Observer:
     def __init__(self, uuid: str, record: Record, shared: Shared) -> None:
         self.status = Status(record.interactive, record.marked, current_dir=record.cwd or None)
         self.changed = tasks.Signal()
-        """Fires at each observation but more output."""
+        """Fires at each observation but those of `observe_quietly`."""
         self.end_number = 0
         """The number of its last event, once it has ended. Unlike a time, that never goes back."""
         self._uuid, self._record, self._shared = uuid, record, shared
@@ -128,9 +128,9 @@ class Observer:
         self._schedule()
         self.changed.fire()
 
-    def observe_output(self, printed: Observation) -> None:
-        """As `observe`, for the one that comes hundreds of times a second and wakes nobody."""
-        self.status, changes = judge(self.status, printed, tasks.now())
+    def observe_quietly(self, observation: Printed | Typing) -> None:
+        """As `observe`, for those that come hundreds of times a second and wake nobody."""
+        self.status, changes = judge(self.status, observation, tasks.now())
         if changes:
             self._store(changes)
         self._schedule()

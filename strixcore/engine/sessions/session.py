@@ -235,7 +235,7 @@ class Session:
         if findings:
             self.observer.observe(Printed(scanned), *findings)
         elif scanned > self.status.end:
-            self.observer.observe_output(Printed(scanned))
+            self.observer.observe_quietly(Printed(scanned))
 
     async def _observe_end(self) -> None:
         """Its last bells and reports come before its end."""
@@ -267,11 +267,10 @@ class Session:
 
     def _last_lines(self) -> LastLines:
         """Those of the program in front: what came before the shell's last mark is another's."""
-        mark, terminal = self.status.mark, self.terminal
+        status, terminal = self.status, self.terminal
+        span = status.mark.end if status.mark else 0, status.input_cursor, self.end
         try:
-            return read_last_lines(
-                self.ring, mark.end if mark else 0, self.end, terminal.modes, terminal.cursor_hidden
-            )
+            return read_last_lines(self.ring, span, terminal.modes, terminal.cursor_hidden)
         except StrixError:
             return LastLines()
 

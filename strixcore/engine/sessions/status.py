@@ -19,6 +19,12 @@ class Printed(NamedTuple):
     end: int
 
 
+class Typing(NamedTuple):
+    """Input is on its way. The answer may be scanned before `Typed` says where it went."""
+
+    submits: bool
+
+
 class Typed(NamedTuple):
     inputs: int
     cursor: int
@@ -58,7 +64,7 @@ class Ended(NamedTuple):
     """None if it is lost."""
 
 
-Observation = Printed | Finding | Typed | Probed | Located | Dismissed | Killed | Ended
+Observation = Printed | Finding | Typing | Typed | Probed | Located | Dismissed | Killed | Ended
 
 
 class Change(NamedTuple):

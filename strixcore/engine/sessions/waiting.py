@@ -118,7 +118,8 @@ class Wait:
         session, observer = self._session, self._session.observer
         signals = [observer.changed, *([session.changed] if self._is_particular else ())]
         await observer.refresh()
-        await session.scanned()
+        if not observer.end_number:
+            await session.scanned()
         standing, searches = None, 0
         while True:
             status, now = session.status, tasks.now()

@@ -32,7 +32,9 @@ class LastLines(NamedTuple):
     painted: bool = False
     """It puts the cursor at places on the screen, as `top` does."""
     takes_screen: bool = False
-    """It has the alternate screen, or follows the window's focus as an agent's interface does."""
+    """It has set the terminal up as editors, pagers and agents' interfaces do."""
+    new_line: bool = False
+    """A line has ended since the last input."""
 
     @property
     def last(self) -> str:
@@ -41,10 +43,13 @@ class LastLines(NamedTuple):
 
 
 def read_last_lines(
-    ring: Ring, start: int, end: int, modes: Modes, cursor_hidden: bool
+    ring: Ring, span: tuple[int, int, int], modes: Modes, cursor_hidden: bool
 ) -> LastLines:
+    """`span` is where the program's output starts, where its last input was sent, and its end."""
+    start, typed_at, end = span
     start = max(start, end - _READ_BYTES)
     data = ring.read(start, end - start).data if end > start else b""
+    new_line = data.find(b"\n", max(0, typed_at - start)) >= 0
     painted = b"\x1b" in data and bool(_PLACES_CURSOR.search(data))
     data = data[-_TEXT_BYTES:]
     data = data[: whole_length(data)]
@@ -55,7 +60,10 @@ def read_last_lines(
         tuple(_as_shown(row) for row in rows),
         cursor_hidden=cursor_hidden,
         painted=painted,
-        takes_screen=modes.alt_screen or _FOCUS_REPORTS in modes.changed,
+        takes_screen=modes.alt_screen
+        or modes.application_cursor
+        or _FOCUS_REPORTS in modes.changed,
+        new_line=new_line,
     )
 
 

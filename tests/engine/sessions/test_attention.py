@@ -62,7 +62,7 @@ def test_a_run_dismisses_its_own_result(machine):
     [
         ("python3 -q", None),
         ("vim --clean", None),
-        ("seq 99 | less -X", None),
+        ("seq 99 > long; true | less -X long", None),
         ("python3 -c 'import getpass; getpass.getpass()'", "question"),
         ("read -n1 -p 'Sure? '", "question"),
     ],
@@ -285,3 +285,11 @@ def test_a_brief_listing_has_the_live_and_the_wanted_in_a_line_each(machine):
     fleet = mcp.call("sessions_list_all_nodes", brief=True)["nodes"]
     assert (fleet[-1]["node"], fleet[-1]["sessions"]) == (seen["node"], listed)
     assert seen["node"] == ("web" if machine.node else "local")
+
+
+def test_a_name_in_a_filter_takes_in_the_next_session_of_that_name(local):
+    hub, name = local.library, local.folder.name
+    hub.run("true", name=name)
+    events = hub.events(sessions=[name], kinds=["exited"], timeout=60)
+    hub.run("exit 2", name=name)
+    assert next(events).exit_code == 2

@@ -14,6 +14,7 @@ from strixcore.engine.sessions.status import (
     Probed,
     Status,
     Typed,
+    Typing,
 )
 from strixcore.engine.terminal.last_lines import LastLines
 from strixcore.engine.terminal.reports import Report
@@ -110,6 +111,10 @@ def test_nothing_needs_input_while_the_terminal_is_unsettled(unsettled):
         (POLLS, "Colour\n\u276f red\n  blue\n", {}, "blue"),
         (POLLS, "? Project name ", {}, "? Project name"),
         (POLLS._replace(networked=True), "Password: ", {}, "Password:"),
+        (POLLS, "package name: (np) ", {}, "package name: (np)"),
+        (POLLS, "Press Enter to go on", {}, "Press Enter to go on"),
+        (POLLS, "95% full. Copy a -> b? ", {}, "95% full. Copy a -> b?"),
+        (Probe("python3", waiting="read"), "(optional) Name: ", {}, "(optional) Name:"),
         (Probe("python3", waiting="read"), ">>> ", {}, None),
         (Probe("python3", waiting="read"), "(Pdb) ", {}, None),
         (Probe("python3", waiting="read", **RAW), ">>> if x:", {}, None),
@@ -140,6 +145,34 @@ def test_a_question_lasts_through_typing_and_ends_with_its_answer():
     assert (story.seen, story.kinds) == (("needs_input", "question"), ["question"])
     assert story.types().seen == ("running", None)
     assert story.prints("Name? ").shows(READ).kinds == ["question"]
+
+
+def test_the_question_after_a_one_key_answer_is_a_new_one():
+    one_key = READ._replace(canonical=False)
+    story = Story().prints("Delete? ").shows(one_key).observe(Dismissed())
+    story.types(submits=False).prints("y\nDelete? ", new_line=True).shows(one_key)
+    assert (story.status.attention, story.kinds) == ("question", ["question"] * 2)
+
+
+def test_what_is_typed_at_a_repl_is_no_question():
+    story = Story().prints("db=> ").after(1).shows(POLLS)
+    assert story.types(submits=False).prints("db=> a ?").after(1).shows(POLLS).kinds == []
+
+
+def test_a_read_with_line_editing_is_a_question_and_no_prompt():
+    story = shell().types().marks("C").prints("Overwrite? ").after(1).shows(PROMPT)
+    assert story.seen == ("needs_input", "question")
+
+
+@pytest.mark.parametrize("left", ["idle", "working", "done"])
+def test_a_tools_report_does_not_hide_the_scripts_next_question(left):
+    story = Story().reports(left).prints("Deploy? ").shows(READ._replace(canonical=False))
+    assert story.seen == ("needs_input", "question")
+
+
+def test_a_quick_command_is_quick_though_its_marks_overtake_the_news_of_its_input():
+    story = shell().after(60).observe(Typing(True)).marks("C").marks("D", 1)
+    assert story.kinds == ["prompt"]
 
 
 def test_a_dismissed_question_stays_dismissed_and_one_that_times_out_ends():

@@ -197,6 +197,11 @@ class Session:
         """Say that whatever it wanted attention for has been seen."""
         return self.hub.typed(SessionView, "sessions_dismiss", uuid=self.uuid)
 
+    def rename(self, name: str) -> SessionView:
+        view = self.hub.typed(SessionView, "sessions_rename", uuid=self.uuid, name=name)
+        self.name = view.name
+        return view
+
     def resize(self, cols: int, rows: int) -> SessionView:
         return self.hub.typed(SessionView, "sessions_resize", uuid=self.uuid, cols=cols, rows=rows)
 

@@ -36,7 +36,7 @@ class Binding:
     uuid: str
     node_id: str
     name: str | None = None
-    """Set only for a session that this hub started, so that a node cannot claim a name."""
+    """Set only for a session that this hub named, so that a node cannot claim a name."""
     end_number: int | None = None
     """The number of its end among the hub's events, or 0 while it is known to be live."""
 
@@ -61,6 +61,9 @@ class Directory:
         self._store(Binding(uuid, node_id, name, known.end_number if known else None))
         return True
 
+    def rename(self, uuid: str, name: str) -> None:
+        self._store(dataclasses.replace(self.bindings[uuid], name=name))
+
     def note_end(self, uuid: str, end_number: int) -> None:
         if known := self.bindings.get(uuid):
             binding = dataclasses.replace(known, end_number=end_number)
@@ -80,6 +83,9 @@ class Directory:
 
     def _add(self, binding: Binding) -> None:
         self._counts[binding.node_id] += binding.uuid not in self.bindings
+        if (known := self.bindings.get(binding.uuid)) and known.name != binding.name:
+            # Of a node's namesakes, the last to get the name is the one that it means.
+            del self.bindings[binding.uuid]
         self.bindings[binding.uuid] = binding
 
     def _forget_older_half(self, node_id: str) -> None:

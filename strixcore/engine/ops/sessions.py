@@ -105,6 +105,22 @@ class Dismiss(OnSession[SessionView]):
         return describe(session)
 
 
+@operation("sessions_rename", access=Access.WRITE, despite_adoption=True, tool=False, since="0.2.0")
+class Rename(OnSession[SessionView]):
+    """Give a session another name."""
+
+    name: str = arg("No other live session on its machine may have it.")
+
+    async def run(self, call: Call, session: Session) -> SessionView:
+        call.sessions.rename(session, self.name)
+        return describe(session)
+
+    def received(self, result: SessionView, origin: Origin) -> SessionView:
+        result = origin.vouch(result)
+        origin.directory.rename(result.uuid, self.name)
+        return result
+
+
 @operation("sessions_kill", access=Access.WRITE, despite_adoption=True)
 class Kill(OnSession[Killed]):
     """End a session and all its processes. Its output stays readable."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import logging
 import math
 import os
@@ -29,6 +30,7 @@ from .record import RECORD_FILE, Record
 from .session import Session, extent_or_empty
 from .status import Dismissed, Killed
 
+_LONGEST_NAME = 100
 _RETRY_SECONDS = 0.2
 _log = logging.getLogger(__name__)
 
@@ -39,7 +41,7 @@ class SessionTable:
         self.archive = Archive()
         self.environments = environments
         self.changed = tasks.Signal()
-        """Fires when a session starts or ends."""
+        """Fires when a session starts, ends or is renamed."""
         self.log = EventLog(folder.parent / EVENTS_FILE)
         self._shared = Shared(self.log)
         self._home = home
@@ -102,13 +104,8 @@ class SessionTable:
         self, record: Record, prepare: Callable[[Path], Launch], *, attended: bool = False
     ) -> Session:
         """Start what `prepare` gives for its folder. `attended`: a person is about to attach."""
-        everyone = [*self.live.values(), *self._starting.values()] if record.name else []
-        if record.name and (other := _named(record.name, everyone)):
-            raise BadRequest(
-                "name_taken",
-                f"the live session {other.uuid} is called {record.name!r}; kill it, use it, or "
-                "pick another name",
-            )
+        if record.name:
+            self._check_name(record.name)
         if len(self.live) + len(self._starting) >= LIVE_SESSIONS:
             raise Unavailable(
                 "too_many_sessions", f"{LIVE_SESSIONS} sessions are live here; kill some first"
@@ -118,6 +115,15 @@ class SessionTable:
             session.terminal.expect_person()
         self._starting[session.uuid] = session
         return await tasks.shield(self._spawn(session, prepare))
+
+    def rename(self, session: Session, name: str) -> None:
+        if name == session.name:
+            return
+        self._check_name(name)
+        dataclasses.replace(session.record, name=name).save(session.folder)
+        session.record.name = name
+        session.changed.fire()
+        self.changed.fire()
 
     async def kill(self, session: Session) -> None:
         """End its processes, also those that outlived its shell."""
@@ -138,6 +144,16 @@ class SessionTable:
                 "not_killed",
                 f"{outcome.left} of its processes survived SIGKILL: they are another user's, "
                 "or stuck on a disk; end them with sudo, or wait",
+            )
+
+    def _check_name(self, name: str) -> None:
+        if not (name.isprintable() and 0 < len(name) <= _LONGEST_NAME):
+            raise BadRequest("invalid_name", f"a name is 1 to {_LONGEST_NAME} printable characters")
+        if other := _named(name, [*self.live.values(), *self._starting.values()]):
+            raise BadRequest(
+                "name_taken",
+                f"the live session {other.uuid} is called {name!r}; kill it, use it, or "
+                "pick another name",
             )
 
     async def _spawn(self, session: Session, prepare: Callable[[Path], Launch]) -> Session:

@@ -7,7 +7,7 @@ import os
 
 from strixcore import __version__
 from strixcore.client.connection import stop_if_running
-from strixcore.home import HUB_SOCKET, locate
+from strixcore.home import HUB_SOCKET, locate, require_hub
 
 from . import display
 from .invocation import Invocation
@@ -53,6 +53,7 @@ def version(cli: Invocation) -> None:
 def start(cli: Invocation) -> None:
     if not cli.args.foreground:
         return status(cli)
+    require_hub("`strix hub`")
     from ..daemon.hub import run_hub
     from ..runtime.process import Process
 
@@ -62,6 +63,7 @@ def start(cli: Invocation) -> None:
 
 
 def stop(cli: Invocation) -> None:
+    require_hub("`strix hub`")
     if cli.args.kill_sessions:
         live = [view["uuid"] for view in every_session(cli) if not view["exited"]]
         _kill_all(live)
@@ -70,6 +72,7 @@ def stop(cli: Invocation) -> None:
 
 
 def restart(cli: Invocation) -> None:
+    require_hub("`strix hub`")
     _stop_hub()
     status(cli)
 
@@ -80,6 +83,7 @@ def rotate_token(cli: Invocation) -> None:
 
 
 def logs(cli: Invocation) -> None:
+    require_hub("`strix hub`")
     lines: list[str] = []
     for name in ("hub.log.1", "hub.log"):
         path = os.path.join(locate(), name)

@@ -5,25 +5,26 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import math
-import os
 from typing import Any
 
 from strixcore.client.connection import ConnectionLost, connect_hub, own_environment
 from strixcore.engine import ops, tasks
 from strixcore.engine.caller import Caller
-from strixcore.engine.dispatch import OnHub
+from strixcore.engine.dispatch import OnHub, OnStrixd
 from strixcore.engine.dispatch.definition import Operation
 from strixcore.engine.link.channel import Channel
 from strixcore.errors import HubUnavailable
 from strixcore.formats import frames
 from strixcore.formats.shapes import JsonObject
-from strixcore.home import HUB_SOCKET
+from strixcore.home import is_in_node, own_socket
 from strixcore.limits import MCP_WAIT_MS
 
 from ..runtime.sockets import connect_unix
 
 # After the hub's own limit, and before clients give up.
-_GIVE_UP_SECONDS = MCP_WAIT_MS / 1000 + 5
+_GRACE_SECONDS = 5
+_REPLY_MS = 2_000
+_WAITS = ("timeout_ms", "wait_ms")
 _TRIES = 5
 
 
@@ -31,7 +32,7 @@ class HubProxy:
     """Each call has its own connection, so calls overlap and cancelling one just closes it."""
 
     def __init__(self, home: str) -> None:
-        self.operations = ops.served_with(OnHub)
+        self.operations = ops.served_with(OnStrixd if is_in_node(home) else OnHub)
         self._home = home
         self._starting = tasks.Lock()
         self._start_ended = -math.inf
@@ -40,8 +41,11 @@ class HubProxy:
         return self._start_ended >= moment
 
     async def answer(self, operation: Operation[Any], caller: Caller) -> JsonObject:
+        most_ms = _longest_wait(operation, caller)
+        front_end = dataclasses.replace(caller.front_end, longest_wait_ms=most_ms)
+        caller = dataclasses.replace(caller, front_end=front_end)
         try:
-            with tasks.timeout(_GIVE_UP_SECONDS):
+            with tasks.timeout(most_ms / 1000 + _GRACE_SECONDS):
                 return await self._ride_out_restarts(operation, caller)
         except TimeoutError:
             raise HubUnavailable(
@@ -49,12 +53,13 @@ class HubProxy:
             ) from None
 
     async def _ride_out_restarts(self, operation: Operation[Any], caller: Caller) -> JsonObject:
-        began = tasks.now()
+        began, most_ms = tasks.now(), _longest_wait(operation, caller)
         for _ in range(_TRIES):
             channel = await self._connect()
             with contextlib.closing(channel.stream):
                 try:
-                    channel.send(_request(_less_time(operation, tasks.now() - began), caller))
+                    shorter = _less_time(operation, tasks.now() - began, most_ms)
+                    channel.send(_request(shorter, caller))
                     result: JsonObject = (await channel.receive())["result"]
                     return result
                 except (ConnectionError, frames.FrameError):
@@ -77,9 +82,7 @@ class HubProxy:
 
     async def _connect_if_running(self) -> Channel | None:
         try:
-            channel = Channel(
-                await connect_unix(os.path.join(self._home, HUB_SOCKET)), replies=True
-            )
+            channel = Channel(await connect_unix(own_socket(self._home)), replies=True)
         except OSError:
             return None
         try:
@@ -95,13 +98,22 @@ class HubProxy:
         connect_hub(self._home, "mcp").close()
 
 
-def _less_time(operation: Operation[Any], spent: float) -> Operation[Any]:
+def _longest_wait(operation: Operation[Any], caller: Caller) -> int:
+    """A call that asks for no long wait is not left for an hour with a daemon that has frozen."""
+    most = caller.front_end.longest_wait_ms or MCP_WAIT_MS
+    waits = [getattr(operation, name, 0) for name in _WAITS]
+    return min(most, max(MCP_WAIT_MS, *(most if ms is None else ms + _REPLY_MS for ms in waits)))
+
+
+def _less_time(
+    operation: Operation[Any], spent: float, most_ms: int = MCP_WAIT_MS
+) -> Operation[Any]:
     """The same call, ending when it would have if the hub had been up all along."""
     if spent < 0.1:
         return operation
     shorter = {
-        name: max(1, min(asked, MCP_WAIT_MS - 500) - round(spent * 1000))
-        for name in ("timeout_ms", "wait_ms")
+        name: max(1, min(asked, most_ms - 500) - round(spent * 1000))
+        for name in _WAITS
         if (asked := getattr(operation, name, None))
     }
     return dataclasses.replace(operation, **shorter)
@@ -114,5 +126,6 @@ def _request(operation: Operation[Any], caller: Caller) -> JsonObject:
         "args": operation.arguments(),
         "caller": caller.name,
         "door": caller.front_end.name,
+        "longestWaitMs": caller.front_end.longest_wait_ms,
         **own_environment(operation.spec.name),
     }

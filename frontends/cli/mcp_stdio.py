@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import argparse
 import contextlib
+import dataclasses
 import json
 import os
 import select
 import stat
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 from strixcore.client.connection import connect_hub
 from strixcore.engine import tasks
 from strixcore.engine.caller import Caller
 from strixcore.formats import jsontext
-from strixcore.home import locate
-from strixcore.limits import KIB, MCP_STDIO_CALLS, MESSAGE_BYTES, MIB
+from strixcore.home import is_in_node, locate, needs_hub
+from strixcore.limits import KIB, MCP_STDIO_CALLS, MCP_WAIT_MS, MESSAGE_BYTES, MIB, UNLIMITED
 
 from ..mcp_http import rpc
 from ..mcp_http.tools import MCP
@@ -25,8 +28,9 @@ from .hub_proxy import HubProxy
 from .invocation import Invocation
 from .parser import Parser
 from .register.agents import WITHHELD
+from .register.entries import SHORTEST_WAIT_SECONDS
+from .steering import seconds
 
-_CALLER = Caller("mcp", MCP)
 _TOO_LONG = {
     "code": rpc.INVALID_REQUEST,
     "message": f"a message holds at most {MESSAGE_BYTES // MIB} MiB; send less at a time",
@@ -37,10 +41,19 @@ _INPUT_CLOSED = {
 }
 # Enough for a quick call that was piped in, and less than clients wait before they kill.
 _LAST_ANSWER_SECONDS = 1
+_PROGRESS_SECONDS = 5
 
 
 def define(parser: Parser) -> None:
     parser.add_argument("--home", metavar="DIR", help="the hub's home, in place of $STRIX_HOME")
+    parser.add_argument(
+        "--max-wait",
+        type=_wait_limit,
+        default=MCP_WAIT_MS,
+        metavar="SECONDS",
+        help=f"the longest that a call waits (default {MCP_WAIT_MS // 1000}); "
+        "keep it under the client's own timeout",
+    )
     parser.add_argument(
         "--print-headers",
         action="store_true",
@@ -50,9 +63,17 @@ def define(parser: Parser) -> None:
     parser.runs(serve)
 
 
+def _wait_limit(text: str) -> int:
+    if (milliseconds := seconds(text)) < SHORTEST_WAIT_SECONDS * 1000:
+        raise argparse.ArgumentTypeError(f"give {SHORTEST_WAIT_SECONDS} seconds or more")
+    return min(milliseconds, UNLIMITED)
+
+
 def serve(cli: Invocation) -> None:
     home = locate(cli.args.home)
     if cli.args.print_headers:
+        if is_in_node(home):
+            raise needs_hub("MCP over HTTP")
         # With no hub up, the agent would send the token to whoever else holds the port.
         connect_hub(home).close()
         token = Path(home, "mcp.token").read_text().strip()
@@ -64,14 +85,15 @@ def serve(cli: Invocation) -> None:
             del os.environ[name]
     if sys.stdin.isatty():
         cli.say("This is for agents to run, and waits for MCP on stdin. See `strix register`.")
-    loop.run(_Bridge(HubProxy(home)).serve())
+    caller = Caller("mcp", dataclasses.replace(MCP, longest_wait_ms=cli.args.max_wait))
+    loop.run(_Bridge(HubProxy(home), caller).serve())
 
 
 class _Bridge:
     """Stdin and stdout go through threads: they may be files, or shared with another process."""
 
-    def __init__(self, hub: HubProxy) -> None:
-        self._hub = hub
+    def __init__(self, hub: HubProxy, caller: Caller) -> None:
+        self._hub, self._caller = hub, caller
         self._calls: dict[tasks.Task[None], str | None] = {}
         """Each message that is being answered, and its id."""
         self._call_ended = tasks.Signal()
@@ -115,7 +137,7 @@ class _Bridge:
                 return
 
     def _take(self, line: bytes) -> None:
-        own_id, cancelled_id = _ids_in(line)
+        own_id, cancelled_id, progress_token = _ids_in(line)
         for task, running_id in self._calls.items():
             if cancelled_id is not None and running_id == cancelled_id:
                 task.cancel()
@@ -124,13 +146,29 @@ class _Bridge:
             del self._calls[call]
             self._call_ended.fire()
 
-        call = tasks.Task(self._answer(line))
+        call = tasks.Task(self._answer(line, progress_token))
         self._calls[call] = own_id
         call.done.listen(finish)
 
-    async def _answer(self, line: bytes) -> None:
-        if body := (await rpc.respond(self._hub, line, _CALLER)).body:
-            await tasks.shield(self._write(body))
+    async def _answer(self, line: bytes, progress_token: str | int | None) -> None:
+        progress = None if progress_token is None else tasks.Task(self._report(progress_token))
+        try:
+            reply = await rpc.respond(self._hub, line, self._caller)
+        finally:
+            if progress:
+                progress.cancel()
+        if reply.body:
+            await tasks.shield(self._write(reply.body))
+
+    async def _report(self, token: str | int) -> None:
+        """Some clients give up on a call that is silent, however long their timeout is."""
+        began = tasks.now()
+        while True:
+            await tasks.sleep(_PROGRESS_SECONDS)
+            waited = round(tasks.now() - began)
+            params = {"progressToken": token, "progress": waited, "message": f"waited {waited} s"}
+            note = {"jsonrpc": "2.0", "method": "notifications/progress", "params": params}
+            await tasks.shield(self._write(jsontext.dump(note)))
 
     async def _write(self, message: bytes) -> None:
         self._unwritten += 1
@@ -168,14 +206,24 @@ class _Lines:
         return None if dropped or len(line.rstrip(b"\r\n")) > MESSAGE_BYTES else line
 
 
-def _ids_in(line: bytes) -> tuple[str | None, str | None]:
-    """A message's own id, and the one that it cancels. Here, unlike on HTTP, ids are unique."""
+class _Ids(NamedTuple):
+    """Here, unlike on HTTP, ids are unique."""
+
+    own: str | None = None
+    cancelled: str | None = None
+    progress_token: str | int | None = None
+
+
+def _ids_in(line: bytes) -> _Ids:
+    ids = _Ids()
     with contextlib.suppress(ValueError, TypeError, KeyError):
         message = jsontext.parse(line)
         if message["method"] == "notifications/cancelled":
-            return None, json.dumps(message["params"]["requestId"])
-        return json.dumps(message["id"]), None
-    return None, None
+            return _Ids(cancelled=json.dumps(message["params"]["requestId"]))
+        ids = _Ids(json.dumps(message["id"]))
+        if type(token := message["params"]["_meta"]["progressToken"]) in (str, int):
+            return ids._replace(progress_token=token)
+    return ids
 
 
 def _await_hang_up() -> bool:

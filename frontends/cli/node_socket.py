@@ -8,10 +8,10 @@ import os
 from strixcore.client.connection import (
     Connection,
     connect_if_running,
+    node_not_running,
     start_daemon,
     stop_if_running,
 )
-from strixcore.errors import HubUnavailable
 from strixcore.home import NODE_SOCKET, locate
 
 TYPE_CHECKING = False
@@ -26,13 +26,7 @@ def socket_path() -> str:
 def connect_node() -> Connection:
     if connection := connect_if_running(socket_path()):
         return connection
-    raise not_running()
-
-
-def not_running() -> HubUnavailable:
-    return HubUnavailable(
-        "not_running", "strixd is not running; start it: `strixd service install`, or `strixd run`"
-    )
+    raise node_not_running()
 
 
 def start_detached() -> Connection:

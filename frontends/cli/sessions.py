@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from strixcore.client.paging import every_machine, every_view, rank
+from strixcore.home import is_in_node, locate
 
 from . import display
 from .invocation import Invocation
@@ -101,7 +102,8 @@ def list_sessions(cli: Invocation) -> None:
         cli.show({"sessions": views, "next": None}, "" if cli.json else table(views))
         if not (views or cli.json):
             cli.say("No sessions here. `strix sessions spawn` starts one.")
-        if not (cli.json or cli.args.node) and os.isatty(2) and cli.call("nodes_list")["nodes"]:
+        may_hint = not (cli.json or cli.args.node) and os.isatty(2) and not is_in_node(locate())
+        if may_hint and cli.call("nodes_list")["nodes"]:
             cli.say("--all-nodes lists those on nodes too.")
         return
     fleet = every_machine(cli.call, cli.args.all)
@@ -152,7 +154,9 @@ def _state(view: Any) -> str:
         state = f"exited {view['signal'] or view['exitCode']}"
     elif view["liveness"] != "live":
         state = view["liveness"]
-    return ", ".join(filter(None, [state, view.get("attention"), view["writer"] and "adopted"]))
+    if attention := view.get("attention"):
+        state += f" ({attention})"
+    return f"{state}, adopted" if view["writer"] else state
 
 
 def define_spawn(parser: Parser) -> None:

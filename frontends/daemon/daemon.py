@@ -10,11 +10,12 @@ from typing import Any
 from strixcore.client.launch import KEEP_ENVIRONMENT
 from strixcore.engine import ops, tasks
 from strixcore.engine.caller import SOCKET, Caller
-from strixcore.engine.dispatch import OnDaemon, OnHub
+from strixcore.engine.dispatch import OnDaemon, OnHub, OnStrixd
 from strixcore.engine.dispatch.definition import Operation
 from strixcore.engine.dispatch.directory import Directory
 from strixcore.engine.dispatch.dispatcher import Dispatcher
 from strixcore.engine.dispatch.serving import serve_requests
+from strixcore.engine.files.job import Copies
 from strixcore.engine.ops.pipe import Pipes
 from strixcore.engine.ops.tunnels import Dialler
 from strixcore.engine.sessions.table import SessionTable
@@ -72,12 +73,14 @@ async def start_daemon(
     dispatcher = Dispatcher(sessions, ops.served_with(own), directory, log_place)
 
     def follow_ssh_agents(caller: Caller, operation: Operation[Any], outcome: object) -> None:
-        if outcome is None and caller.ssh_agent:
+        # A hub's ssh runs `strixd` with that hub's agent, which is not for other hubs' sessions.
+        if outcome is None and caller.ssh_agent and not isinstance(operation, OnStrixd):
             environments.ssh_agents.show(caller.ssh_agent)
         if outcome is None and operation.spec.changes:
             environments.ssh_agents.refresh()
 
     dispatcher.listeners.append(follow_ssh_agents)
+    dispatcher.services[Copies] = Copies()
     dispatcher.services[Pipes] = ChildPipes()
     dispatcher.services[Dialler] = SocketDialler()
     return Daemon(home, folder, process, dispatcher)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import logging
 import os
+import shlex
 import sys
 from pathlib import Path
 
@@ -13,10 +15,12 @@ from strixcore.engine.link import timing
 from strixcore.engine.link.stream import ByteStream
 from strixcore.engine.ops.strixd import NodeProcess
 from strixcore.errors import StrixError
+from strixcore.formats import stored
 from strixcore.results.account import AccountStatus
 from strixcore.results.nodes import StrixdStatus
 from strixcore.trust.identity import Identity
 
+from ..mcp_http.tools import MCP
 from ..runtime.process import Process, run_detached
 from .daemon import Daemon, forget_launcher, start_daemon
 from .fleet.link_server import LinkServer
@@ -25,6 +29,7 @@ from .relaying.account import Account
 from .relaying.presence import Presence
 
 PROCESS_NAME = "daemon"
+_log = logging.getLogger(__name__)
 
 
 class Strixd:
@@ -64,13 +69,28 @@ class Strixd:
     def stop(self) -> None:
         self._daemon.process.stopping.fire()
 
-    async def serve_link(self, stream: ByteStream) -> None:
-        await self._links.serve(stream)
+    async def serve_link(self, stream: ByteStream, ssh_agent: str | None) -> None:
+        await self._links.serve(stream, ssh_agent)
+
+
+def _write_strix(folder: Path) -> str | None:
+    """A folder with our `strix` and nothing else. Where pip put its own, we cannot know."""
+    code = "import sys; del sys.argv[0]; from strix_frontends.cli.strix import main; exit(main())"
+    script = f'#!/bin/sh\nexec {shlex.join([sys.executable, "-P", "-c", code])} "$0" "$@"\n'
+    try:
+        folder.mkdir(mode=0o700, exist_ok=True)
+        stored.write_file(folder / "strix", os.fsencode(script), mode=0o700, sync=False)
+    except (OSError, StrixError) as error:
+        _log.warning("sessions may not find strix: %s", error)
+        return None
+    return str(folder)
 
 
 async def run_node(process: Process, home: str) -> None:
     identity = Identity(Path(home, "strixd.key"))
     daemon = await start_daemon(process, Path(home), "node", OnStrixd)
+    daemon.dispatcher.sessions.environments.offer_strix(home, _write_strix(daemon.folder / "bin"))
+    daemon.dispatcher.front_ends[MCP.name] = MCP
     strixd = daemon.dispatcher.services[NodeProcess] = Strixd(daemon, identity)
     presence = tasks.Task(strixd.presence.run())
     try:

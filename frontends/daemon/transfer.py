@@ -1,8 +1,7 @@
-"""The hub part for tunnels and copies."""
+"""The hub part for tunnels."""
 
 from __future__ import annotations
 
-from strixcore.engine.files.job import Copies
 from strixcore.engine.ops.tunnels import Tunnels
 
 from .daemon import Daemon
@@ -12,7 +11,7 @@ from .tunnels.table import TunnelTable
 async def start(daemon: Daemon) -> None:
     dispatcher = daemon.dispatcher
     tunnels = TunnelTable(daemon.folder / "tunnels.json", dispatcher)
-    dispatcher.services.update({Tunnels: tunnels, Copies: Copies()})
+    dispatcher.services[Tunnels] = tunnels
     dispatcher.listeners.append(tunnels.follow_nodes)
     daemon.process.stopping.listen(tunnels.stop)
     tunnels.start()

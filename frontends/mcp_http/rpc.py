@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from strixcore import __version__
-from strixcore.engine import tasks
+from strixcore.engine import ops, tasks
 from strixcore.engine.caller import Caller
 from strixcore.errors import did_you_mean
 from strixcore.formats import jsontext
@@ -38,7 +38,6 @@ _CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
 _VERSION_HEADER = "mcp-protocol-version"
 
 _SERVER = {"name": "strix", "version": __version__}
-_OFFER = {"capabilities": {"tools": {}}, "instructions": tools.INSTRUCTIONS}
 _COMPLETE = {"resultType": "complete", "_meta": {"io.modelcontextprotocol/serverInfo": _SERVER}}
 # Private, because the list of tools depends on the token.
 _CACHEABLE = {"ttlMs": 300_000, "cacheScope": "private"}
@@ -126,7 +125,7 @@ class _Exchange:
         if method == "initialize":
             asked = _object_at(request, "params").get("protocolVersion")
             version = asked if asked in HANDSHAKE_VERSIONS else HANDSHAKE_VERSIONS[-1]
-            return {"protocolVersion": version, "serverInfo": _SERVER, **_OFFER}
+            return {"protocolVersion": version, "serverInfo": _SERVER, **self._offer()}
         raise _no_such_method(method)
 
     async def _modern(self, request: JsonObject) -> JsonObject:
@@ -145,15 +144,24 @@ class _Exchange:
             listing = tools.listing(self._dispatcher, self._caller)
             return {"tools": listing, **_CACHEABLE, **_COMPLETE}
         if method == "server/discover":
-            return {"supportedVersions": MODERN_VERSIONS, **_OFFER, **_CACHEABLE, **_COMPLETE}
+            return {
+                "supportedVersions": MODERN_VERSIONS,
+                **self._offer(),
+                **_CACHEABLE,
+                **_COMPLETE,
+            }
         raise _no_such_method(method)
+
+    def _offer(self) -> JsonObject:
+        return {"capabilities": {"tools": {}}, "instructions": tools.instructions(self._caller)}
 
     async def _call_tool(self, request: JsonObject) -> JsonObject:
         params = _object_at(request, "params")
         name, arguments = params.get("name"), params.get("arguments")
         if not isinstance(name, str) or not isinstance(arguments, dict | None):
             raise _Fault(INVALID_PARAMS, "params needs a name, and arguments must be an object")
-        shape = self._dispatcher.operations.get(name)
+        # A node lists no tool that needs a hub, but says where to call one.
+        shape = self._dispatcher.operations.get(name) or ops.table().get(name)
         if shape is None or not tools.is_tool(shape):
             known = [tool["name"] for tool in tools.listing(self._dispatcher, self._caller)]
             hint = did_you_mean(name, known) or "; tools/list has them all"

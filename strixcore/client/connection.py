@@ -13,7 +13,7 @@ from contextvars import ContextVar
 
 from ..errors import HubUnavailable
 from ..formats import frames
-from ..home import HUB_SOCKET, at_socket_path, locate
+from ..home import NODE_SOCKET, at_socket_path, locate, own_socket
 from ..limits import UNLIMITED
 
 TYPE_CHECKING = False
@@ -24,6 +24,7 @@ _GREETING_SECONDS = 15
 # Past a call's deadline, a daemon that is still at work on a long answer greets within this.
 _LATE_GREETING_SECONDS = 2.5
 _LATE_SECONDS = 0.5
+_NODE_RESTART_SECONDS = 5
 _NEVER = float("inf")
 # Only these are sent the caller's variables.
 _STARTS_SESSIONS = frozenset({"sessions_begin", "sessions_pipe", "sessions_run", "sessions_spawn"})
@@ -206,11 +207,29 @@ def stop_if_running(path: str, operation: str, arguments: object = None) -> bool
 
 
 def connect_hub(home: str | None = None, caller: str = "cli") -> Connection:
-    """Connect to the hub, and start it first if need be."""
-    home = locate(home)
-    if connection := connect_if_running(os.path.join(home, HUB_SOCKET), caller):
+    """Connect to the hub, and start it first if need be. In a node's session, to that node."""
+    path = own_socket(locate(home))
+    if connection := connect_if_running(path, caller):
         return connection
-    return start_daemon("hub", os.path.join(home, HUB_SOCKET), caller)
+    if os.path.basename(path) == NODE_SOCKET:
+        return _await_node(path, caller)
+    return start_daemon("hub", path, caller)
+
+
+def _await_node(path: str, caller: str) -> Connection:
+    """It may be restarting. Starting one that its owner has stopped would let hubs in again."""
+    deadline = time.monotonic() + _NODE_RESTART_SECONDS
+    while time.monotonic() < deadline:
+        time.sleep(0.1)
+        if connection := connect_if_running(path, caller):
+            return connection
+    raise node_not_running()
+
+
+def node_not_running() -> HubUnavailable:
+    return HubUnavailable(
+        "not_running", "strixd is not running; start it: `strixd service install`, or `strixd run`"
+    )
 
 
 def start_daemon(kind: Literal["hub", "node"], path: str, caller: str = "cli") -> Connection:

@@ -64,6 +64,8 @@ class Caller:
     grant: Grant = Grant()
     client: str = ""
     """A random id that tells an adopter's own input from everyone else's."""
+    hub_id: str | None = None
+    """On a node, the hub whose link the call came by."""
     ssh_agent: str | None = None
     variables: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
     """The environment of a caller on this machine. It may hold secrets, so nothing stores it."""

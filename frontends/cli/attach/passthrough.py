@@ -13,7 +13,7 @@ from typing import Any
 from strixcore.client.connection import Connection, ConnectionLost, connect_hub
 from strixcore.errors import BadRequest, HubUnavailable, Unavailable
 from strixcore.formats import frames
-from strixcore.home import HUB_SOCKET, locate
+from strixcore.home import HUB_SOCKET, is_in_node, locate
 
 from .. import display
 from ..invocation import Invocation
@@ -120,7 +120,7 @@ class _Passthrough:
 
     def _hub_was_stopped(self) -> bool:
         """Only a hub that died leaves its socket behind."""
-        is_hub = self._cli.connect is connect_hub
+        is_hub = self._cli.connect is connect_hub and not is_in_node(locate())
         return is_hub and not os.path.exists(os.path.join(locate(), HUB_SOCKET))
 
     def _request(self, connection: Connection, where: dict[str, object]) -> None:

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from strixcore.home import NODE_HOME
+
 Entry = dict[str, Any]
 
 SERVER = "strix"
@@ -23,7 +25,7 @@ WITHHELD = (
 )
 # Codex withholds these as well.
 _NEEDED = (
-    *(*WITHHELD, "NO_PROXY", "no_proxy", "STRIX_MCP_PORT"),
+    *(*WITHHELD, "NO_PROXY", "no_proxy", "STRIX_MCP_PORT", NODE_HOME),
     *("DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR"),
     *("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"),
 )
@@ -49,6 +51,17 @@ class Place:
 
 
 @dataclass(frozen=True)
+class Timeout:
+    """The key by which an entry says how long its agent waits for a call."""
+
+    key: str
+    units_a_second: int
+
+
+_MILLISECONDS = Timeout("timeout", 1000)
+
+
+@dataclass(frozen=True)
 class Agent:
     name: str
     title: str
@@ -62,6 +75,7 @@ class Agent:
     http: Callable[[Endpoint], Entry]
     project_http: Callable[[str], Entry] | None
     """The form that reads the token from the environment, if the agent has one."""
+    timeout: Timeout | None = None
 
     def is_installed(self) -> bool:
         return any(map(shutil.which, self.programs)) or any(map(os.path.exists, self.traces))
@@ -98,6 +112,7 @@ def _claude() -> Agent:
             "headersHelper": shlex.join(hub.header_command),
         },
         project_http=lambda url: {"type": "http", "url": url, **_bearer(f"${{{TOKEN_VARIABLE}}}")},
+        timeout=_MILLISECONDS,
     )
 
 
@@ -114,6 +129,7 @@ def _codex() -> Agent:
         stdio=lambda command: {**_command_and_args(command), "env_vars": list(_NEEDED)},
         http=lambda hub: {"url": hub.url, "http_headers_helper": shlex.join(hub.header_command)},
         project_http=lambda url: {"url": url, "bearer_token_env_var": TOKEN_VARIABLE},
+        timeout=Timeout("tool_timeout_sec", 1),
     )
 
 
@@ -133,6 +149,7 @@ def _opencode() -> Agent:
         stdio=lambda command: {"type": "local", "command": command, "enabled": True},
         http=lambda hub: remote(hub.url, _file_reference(hub)),
         project_http=lambda url: remote(url, f"{{env:{TOKEN_VARIABLE}}}"),
+        timeout=_MILLISECONDS,
     )
 
 
@@ -153,6 +170,7 @@ def _gemini() -> Agent:
         },
         http=lambda hub: {"type": "http", "url": hub.url, **_bearer(hub.token)},
         project_http=lambda url: {"type": "http", "url": url, **_bearer(f"${{{TOKEN_VARIABLE}}}")},
+        timeout=_MILLISECONDS,
     )
 
 

@@ -72,7 +72,9 @@ class Registrar:
                 f'{config.path} has another server called "{SERVER}"; rename or remove that entry',
             )
         in_project = self._project is not None
-        wanted = entries.wanted_entry(agent, self._home, in_project=in_project, http=http)
+        wanted = entries.wanted_entry(
+            agent, self._home, found or {}, in_project=in_project, http=http
+        )
         entry = entries.merged(found or {}, wanted)
         exposed = entries.holds_token(wanted) and config.existed and others_can_read(config.path)
         note = None

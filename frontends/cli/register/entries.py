@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import re
 import sys
@@ -10,6 +11,11 @@ import sysconfig
 from pathlib import Path
 
 from .agents import Agent, Endpoint, Entry
+
+SHORTEST_WAIT_SECONDS = 2
+_WAIT_SECONDS = 3600
+# `strix mcp` may answer 5 s after its limit, if the hub has frozen.
+_MARGIN_SECONDS = 10
 
 # How the server is reached is ours to set. Any other key is a choice that the user made.
 _TRANSPORT_KEYS = frozenset(
@@ -44,13 +50,27 @@ def read_endpoint(home: str) -> Endpoint:
     )
 
 
-def wanted_entry(agent: Agent, home: str, *, in_project: bool, http: bool) -> Entry:
+def wanted_entry(agent: Agent, home: str, found: Entry, *, in_project: bool, http: bool) -> Entry:
     """A project's file is shared, so it names no token and no path of this machine."""
-    if not in_project:
-        return agent.http(read_endpoint(home)) if http else agent.stdio(bridge_command(home))
+    if http and not in_project:
+        return agent.http(read_endpoint(home))
     if http and agent.project_http:
         return agent.project_http(read_endpoint(home).url)
-    return agent.stdio(["strix", "mcp"])
+    command = ["strix", "mcp"] if in_project else bridge_command(home)
+    if not agent.timeout:
+        return agent.stdio(command)
+    timeout = {agent.timeout.key: (_WAIT_SECONDS + _MARGIN_SECONDS) * agent.timeout.units_a_second}
+    wait = longest_wait(agent, timeout | found)
+    return agent.stdio([*command, "--max-wait", str(wait)] if wait else command) | timeout
+
+
+def longest_wait(agent: Agent, entry: Entry) -> int | None:
+    """The seconds that a call may wait, by the entry's timeout, which may be the user's own."""
+    timeout = entry.get(agent.timeout.key) if agent.timeout else None
+    if not (agent.timeout and isinstance(timeout, int | float) and 0 < timeout < math.inf):
+        return None
+    seconds = int(timeout // agent.timeout.units_a_second)
+    return max(seconds - _MARGIN_SECONDS, seconds // 2, SHORTEST_WAIT_SECONDS)
 
 
 def merged(found: Entry, wanted: Entry) -> Entry:

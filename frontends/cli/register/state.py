@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import itertools
 import json
 import shlex
 import shutil
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from strixcore.errors import StrixError
+from strixcore.limits import MCP_WAIT_MS
 
 from . import entries
 from .agents import SERVER, Agent, Entry, known_agents
@@ -49,7 +51,11 @@ def _look_at(agent: Agent, home: str) -> Registration:
         if not entries.is_ours(entry):
             detail = f'{config.path} has another server called "{SERVER}"; rename that entry'
             return Registration(agent, State.BLOCKED, detail)
-        fault = _server_fault(entry, config.path, home) or _skill_fault(agent)
+        fault = (
+            _server_fault(entry, config.path, home)
+            or _wait_fault(agent, entry)
+            or _skill_fault(agent)
+        )
     except StrixError as error:
         return Registration(agent, State.BLOCKED, error.message)
     except OSError as error:
@@ -65,10 +71,9 @@ def _server_fault(entry: Entry, config: Path, home: str) -> str | None:
     command = entries.command_of(entry) or _words(str(helper))
     if command and not shutil.which(command[0]):
         return f"its entry runs {command[0]}, which is not there"
-    if "mcp" in command:
-        arguments = [word for word in command[command.index("mcp") :] if word != "--print-headers"]
-        if arguments != entries.bridge_command(home)[1:]:
-            return "its entry is for a hub in another home"
+    own_home = _option(entries.bridge_command(home), "--home")
+    if "mcp" in command and _option(command, "--home") != own_home:
+        return "its entry is for a hub in another home"
     text = json.dumps(entry, default=str).replace("//localhost:", "//127.0.0.1:")
     if "http://127.0.0.1:" not in text:
         return None
@@ -83,6 +88,23 @@ def _server_fault(entry: Entry, config: Path, home: str) -> str | None:
     if entries.holds_token(entry) and others_can_read(config):
         return f"other users can read the token in {config}"
     return None
+
+
+def _wait_fault(agent: Agent, entry: Entry) -> str | None:
+    if not (agent.timeout and (asked := _option(entries.command_of(entry), "--max-wait"))):
+        return None
+    if asked.isdecimal() and int(asked) > (
+        entries.longest_wait(agent, entry) or MCP_WAIT_MS / 1000
+    ):
+        return f"its {agent.timeout.key} is too short for --max-wait {asked}"
+    return None
+
+
+def _option(command: list[str], name: str) -> str | None:
+    words = [
+        part for word in command for part in (word.split("=", 1) if word[:2] == "--" else [word])
+    ]
+    return next((value for word, value in itertools.pairwise(words) if word == name), None)
 
 
 def _words(line: str) -> list[str]:

@@ -11,7 +11,7 @@ import sys
 from strixcore.client.connection import connect_if_running
 from strixcore.errors import StrixError
 from strixcore.formats.shapes import JsonObject
-from strixcore.home import HUB_SOCKET, NODE_SOCKET, locate
+from strixcore.home import HUB_SOCKET, NODE_SOCKET, is_in_node, locate
 
 from .. import display
 from ..invocation import Invocation
@@ -116,13 +116,13 @@ def _candidates(parser: Parser, before: list[str], word: str) -> Candidates:
 
 
 def _values(parser: Parser, action: argparse.Action) -> Candidates:
-    on_node = parser.prog.startswith("strixd ")
+    on_node = parser.prog.startswith("strixd ") or is_in_node(locate())
     if action.choices:
         return dict.fromkeys(map(str, action.choices), "")
     if action.dest in ("uuid", "uuids"):
         views = _listed("sessions_list", "sessions", NODE_SOCKET if on_node else HUB_SOCKET)
         return {view["name"] or view["uuid"]: view["execCmd"] or view["cwd"] for view in views}
-    if action.dest in ("node", "nodes"):
+    if action.dest in ("node", "nodes") and not on_node:
         nodes = _listed("nodes_list", "nodes", HUB_SOCKET)
         return {node["name"]: "online" if node["online"] else "offline" for node in nodes}
     return {}

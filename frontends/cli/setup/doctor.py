@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from strixcore.errors import StrixError
 from strixcore.formats.shapes import to_json
+from strixcore.home import is_in_node, locate
 
 from .. import display
 from ..invocation import ERROR, OK, Invocation
@@ -33,8 +34,10 @@ def doctor(cli: Invocation) -> int:
 
 def _examine() -> Iterator[Finding]:
     """One part's failure does not hide the others, except those that need the hub."""
-    hub_is_up = False
+    hub_is_up, on_node = False, is_in_node(locate())
     for name, check, needs_hub in checks.ALL:
+        if on_node and (needs_hub or name == "hub"):
+            continue
         if needs_hub and not hub_is_up:
             yield Finding(name, "warn", "not checked", "mend the hub first")
             continue

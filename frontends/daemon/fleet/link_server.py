@@ -40,12 +40,14 @@ class LinkServer:
         self._ledgers: dict[str, Ledgers] = {}
         self._unauthenticated = Unauthenticated()
 
-    async def serve(self, pipe: ByteStream) -> None:
-        """Carry one link until it drops."""
+    async def serve(self, pipe: ByteStream, ssh_agent: str | None = None) -> None:
+        """Carry one link until it drops. `ssh_agent` is the one that its ssh has forwarded."""
         try:
             hub_id, channel, hub_boot = await self._handshake(pipe)
             # It may have been removed during the handshake.
             if self._admits(hub_id):
+                if ssh_agent:
+                    self._dispatcher.sessions.environments.ssh_agents.bring(hub_id, ssh_agent)
                 await self._carry(hub_id, channel, hub_boot)
         except (StrixError, OSError) as error:
             _log.info("a link was not made: %r", str(error)[:200] or type(error).__name__)
@@ -80,7 +82,7 @@ class LinkServer:
         if older := self.links.get(hub_id):
             older.close("the hub made a new link")
         ledger = self._ledgers.setdefault(hub_id, Ledgers()).for_boot(hub_boot)
-        hub = Caller(f"hub {hub_id[:8]}", LINK)
+        hub = Caller(f"hub {hub_id[:8]}", LINK, hub_id=hub_id)
 
         def accept(stream: LinkStream) -> None:
             tasks.Task(self._serve_stream(hub, ledger, link, stream))

@@ -44,6 +44,8 @@ class Spec:
     """The first version whose nodes know it."""
     despite_adoption: bool
     """It changes a session without typing into it, so it works while another has adopted that."""
+    hub_only: bool
+    """It concerns what only a hub has, so a node says where to run it."""
 
 
 DEFINED: dict[str, type[Operation[Any]]] = {}
@@ -60,6 +62,7 @@ def operation(
     omit_nulls: bool = False,
     since: str | None = None,
     despite_adoption: bool = False,
+    hub_only: bool = False,
 ) -> Callable[[type[Defined]], type[Defined]]:
     """Make a class an operation. Its docstring is what agents and the manual are told."""
 
@@ -67,7 +70,7 @@ def operation(
         changing = access is not Access.READ if changes is None else changes
         offered = tool and not streams
         shape.spec = Spec(
-            name, access, offered, streams, changing, omit_nulls, since, despite_adoption
+            name, access, offered, streams, changing, omit_nulls, since, despite_adoption, hub_only
         )
         DEFINED[name] = dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)(
             shape

@@ -20,6 +20,7 @@ from strixcore.errors import (
 )
 from strixcore.formats import frames
 from strixcore.formats.shapes import JsonObject, ShapeError, arg, from_json, members, to_json
+from strixcore.home import needs_hub
 from strixcore.results.sessions import SessionView
 
 from .. import tasks
@@ -28,7 +29,7 @@ from ..link.channel import Channel
 from ..link.stream import MemoryStream, splice
 from ..sessions.session import Session
 from ..sessions.table import SessionTable
-from .definition import Operation, Routed
+from .definition import DEFINED, Operation, Routed
 from .directory import EVENTS_SINCE, Directory, Origin
 from .locating import SessionFinder
 from .nodes import LOCAL, Fleet, Node, NodeOffline, find_node, no_answer, predates, too_old
@@ -72,6 +73,8 @@ class Dispatcher:
     def parse(self, name: object, arguments: object) -> Operation[Any]:
         shape = self.operations.get(name) if isinstance(name, str) else None
         if shape is None:
+            if (elsewhere := DEFINED.get(str(name))) and elsewhere.spec.hub_only:
+                raise needs_hub(elsewhere.spec.name)
             hint = did_you_mean(str(name), list(self.operations))
             raise BadRequest(
                 "unknown_operation",
@@ -161,7 +164,9 @@ class Call:
 
     def machine(self, reference: str | None) -> Node | None:
         """The node that the caller names and may reach, or None for this machine."""
-        if reference and reference != LOCAL and self.dispatcher.fleet:
+        if reference and reference != LOCAL:
+            if not self.dispatcher.fleet:
+                raise needs_hub("naming a machine")
             self.dispatcher.fleet.load()
         try:
             node = find_node(self.nodes(), reference)
@@ -315,7 +320,7 @@ class OnDaemon(Operation[R]):
 
 
 class OnHub(OnDaemon[R]):
-    """Only the hub serves it."""
+    """The hub serves it. So does strixd, to its own sessions, unless it is `hub_only`."""
 
 
 class OnStrixd(OnDaemon[R]):

@@ -8,6 +8,7 @@ from typing import Any
 from strixcore.errors import BadRequest, StrixError
 from strixcore.formats import frames
 from strixcore.formats.shapes import JsonObject
+from strixcore.limits import UNLIMITED
 
 from .. import tasks
 from ..caller import Caller
@@ -36,6 +37,9 @@ def parse_request(
         if not (isinstance(door, str) and door in dispatcher.front_ends):
             raise BadRequest("unknown_front_end", "this daemon does not serve that; update it")
         front_end = dispatcher.front_ends[door]
+        # It alone knows how long its client waits.
+        if type(longest := request.get("longestWaitMs")) is int and 0 < longest <= UNLIMITED:
+            front_end = dataclasses.replace(front_end, longest_wait_ms=longest)
     described = dataclasses.replace(
         caller,
         front_end=front_end,

@@ -7,7 +7,7 @@ import pkgutil
 from functools import cache
 from typing import Any
 
-from ..dispatch import OnDaemon
+from ..dispatch import OnDaemon, OnHub
 from ..dispatch.definition import DEFINED, Operation, Routed
 
 
@@ -20,5 +20,9 @@ def table() -> dict[str, type[Operation[Any]]]:
 
 
 def served_with(own: type[OnDaemon[Any]]) -> dict[str, type[Operation[Any]]]:
-    """What a daemon serves: its own kind of operation, and those that run on any machine."""
-    return {name: shape for name, shape in table().items() if issubclass(shape, (own, Routed))}
+    """What a daemon serves. strixd stands in for a hub, as far as one machine goes."""
+    return {
+        name: shape
+        for name, shape in table().items()
+        if issubclass(shape, (own, OnHub, Routed)) and (own is OnHub or not shape.spec.hub_only)
+    }

@@ -34,7 +34,7 @@ class AuditTrail(Protocol):
     async def read(self, after: int | None, limit: int) -> AuditPage: ...
 
 
-@operation("tokens_list", access=Access.OWNER, tool=False, changes=False)
+@operation("tokens_list", access=Access.OWNER, tool=False, changes=False, hub_only=True)
 class ListTokens(OnHub[TokenList]):
     """The named tokens and what each may do."""
 
@@ -42,7 +42,7 @@ class ListTokens(OnHub[TokenList]):
         return TokenList(call.service(NamedTokens).views())
 
 
-@operation("tokens_add", access=Access.OWNER, tool=False)
+@operation("tokens_add", access=Access.OWNER, tool=False, hub_only=True)
 class AddToken(OnHub[NewToken]):
     """Make a named MCP token. It is shown this once."""
 
@@ -64,7 +64,7 @@ class AddToken(OnHub[NewToken]):
         return sorted({node.node_id if node else LOCAL for node in map(call.machine, self.nodes)})
 
 
-@operation("tokens_remove", access=Access.OWNER, tool=False)
+@operation("tokens_remove", access=Access.OWNER, tool=False, hub_only=True)
 class RemoveToken(OnHub[Removed]):
     """Revoke a named token. Calls that wait under it end at once."""
 
@@ -75,7 +75,7 @@ class RemoveToken(OnHub[Removed]):
         return Removed()
 
 
-@operation("audit_read", access=Access.ADMIN, tool=False, changes=False)
+@operation("audit_read", access=Access.ADMIN, tool=False, changes=False, hub_only=True)
 class ReadAudit(OnHub[AuditPage]):
     """Who changed what, and who was refused."""
 

@@ -33,7 +33,7 @@ def _account(call: Call) -> Account:
     return call.service(AccountSource)()
 
 
-@operation("account_status", access=Access.READ)
+@operation("account_status", access=Access.READ, hub_only=True)
 class Status(OnHub[AccountStatus]):
     """Whether the hub is signed in to a relay, its plan and its devices."""
 
@@ -41,7 +41,7 @@ class Status(OnHub[AccountStatus]):
         return await _account(call).status()
 
 
-@operation("account_login", access=Access.ADMIN)
+@operation("account_login", access=Access.ADMIN, hub_only=True)
 class Login(OnHub[CodeSent | AccountStatus]):
     """Sign in to a relay: `request` sends a code, then `verify` takes it."""
 
@@ -59,7 +59,7 @@ class Login(OnHub[CodeSent | AccountStatus]):
         return await tasks.shield(_account(call).verify(self.email, self.code, self.relay))
 
 
-@operation("account_logout", access=Access.ADMIN)
+@operation("account_logout", access=Access.ADMIN, hub_only=True)
 class Logout(OnHub[SignedOut]):
     """Sign out and revoke the hub's token. Nodes behind the relay go offline."""
 
@@ -67,7 +67,7 @@ class Logout(OnHub[SignedOut]):
         return await _account(call).logout()
 
 
-@operation("account_devices", access=Access.ADMIN, tool=False, changes=False)
+@operation("account_devices", access=Access.ADMIN, tool=False, changes=False, hub_only=True)
 class Devices(OnHub[DeviceList]):
     """The devices that are signed in to the account."""
 
@@ -75,7 +75,7 @@ class Devices(OnHub[DeviceList]):
         return await _account(call).devices()
 
 
-@operation("account_remove_device", access=Access.ADMIN, tool=False)
+@operation("account_remove_device", access=Access.ADMIN, tool=False, hub_only=True)
 class RemoveDevice(OnHub[DeviceRemoved]):
     """Revoke a device's token, which frees its place."""
 

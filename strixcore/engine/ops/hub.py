@@ -27,7 +27,7 @@ class HubProcess(Protocol):
     def stop(self) -> None: ...
 
 
-@operation("hub_status", access=Access.READ)
+@operation("hub_status", access=Access.READ, hub_only=True)
 class Status(OnHub[HubStatus]):
     """The hub's version, pid, port, uptime and number of live sessions."""
 
@@ -43,7 +43,7 @@ class Status(OnHub[HubStatus]):
         )
 
 
-@operation("hub_stop", access=Access.ADMIN)
+@operation("hub_stop", access=Access.ADMIN, hub_only=True)
 class Stop(OnHub[Stopping]):
     """Stop the hub. Sessions live on, and the next hub has them."""
 
@@ -56,7 +56,7 @@ class Stop(OnHub[Stopping]):
         return Stopping()
 
 
-@operation("hub_rotate_token", access=Access.OWNER, tool=False)
+@operation("hub_rotate_token", access=Access.OWNER, tool=False, hub_only=True)
 class RotateToken(OnHub[Rotated]):
     """Replace the token in mcp.token. The old one stops working at once."""
 

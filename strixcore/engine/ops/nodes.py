@@ -46,7 +46,7 @@ class Membership(Protocol):
     def remove(self, reference: str) -> None: ...
 
 
-@operation("nodes_list", access=Access.READ)
+@operation("nodes_list", access=Access.READ, hub_only=True)
 class List(OnHub[NodeList]):
     """Paired machines, whether each is online and if not why, and pair codes still open."""
 
@@ -58,7 +58,7 @@ class List(OnHub[NodeList]):
         )
 
 
-@operation("nodes_resolve", access=Access.READ, tool=False)
+@operation("nodes_resolve", access=Access.READ, tool=False, hub_only=True)
 class Resolve(OnHub[MachineNames]):
     """The machines that these mean, each once. What fits none stays, to fail when it is used."""
 
@@ -89,7 +89,7 @@ def expand_nodes(call: Call, references: list[str]) -> list[str]:
     return [*named[:at], *every, *named[at:]]
 
 
-@operation("nodes_add", access=Access.ADMIN)
+@operation("nodes_add", access=Access.ADMIN, hub_only=True)
 class Add(OnHub[Invitation]):
     """Get a 60 s pair code. Run `command` on the new machine; it then shows in nodes_list."""
 
@@ -99,7 +99,7 @@ class Add(OnHub[Invitation]):
         return await call.service(Membership).invite(_checked(self.name), call.caller)
 
 
-@operation("nodes_invite", access=Access.ADMIN, streams=True)
+@operation("nodes_invite", access=Access.ADMIN, streams=True, hub_only=True)
 class Invite(OnHub[None]):
     """As nodes_add and then nodes_await, with a code that is withdrawn if its caller leaves.
 
@@ -120,7 +120,7 @@ class Invite(OnHub[None]):
             left.fire()
 
 
-@operation("nodes_withdraw", access=Access.ADMIN, tool=False)
+@operation("nodes_withdraw", access=Access.ADMIN, tool=False, hub_only=True)
 class Withdraw(OnHub[Removed]):
     """End a pair code that is still open. nodes_list has them, as `pending`."""
 
@@ -131,7 +131,7 @@ class Withdraw(OnHub[Removed]):
         return Removed()
 
 
-@operation("nodes_remove", access=Access.ADMIN)
+@operation("nodes_remove", access=Access.ADMIN, hub_only=True)
 class Remove(OnHub[Removed]):
     """Forget a node, and close its link and tunnels. Its sessions go on there."""
 
@@ -142,7 +142,7 @@ class Remove(OnHub[Removed]):
         return Removed()
 
 
-@operation("nodes_await", access=Access.ADMIN, tool=False, changes=False)
+@operation("nodes_await", access=Access.ADMIN, tool=False, changes=False, hub_only=True)
 class Await(OnHub[NodeView]):
     """Wait until the code from nodes_add is redeemed, or is no longer good."""
 
@@ -152,7 +152,7 @@ class Await(OnHub[NodeView]):
         return await call.service(Membership).await_invited(_checked(self.name))
 
 
-@operation("nodes_prepare_ssh", access=Access.OWNER, tool=False, changes=False)
+@operation("nodes_prepare_ssh", access=Access.OWNER, tool=False, changes=False, hub_only=True)
 class PrepareSsh(OnHub[HubIdentity]):
     """Check a new node's name, and give the identity that it must allow."""
 
@@ -165,7 +165,7 @@ class PrepareSsh(OnHub[HubIdentity]):
         return membership.identity()
 
 
-@operation("nodes_add_ssh", access=Access.OWNER, tool=False)
+@operation("nodes_add_ssh", access=Access.OWNER, tool=False, hub_only=True)
 class AddSsh(OnHub[NodeView]):
     """Add a node that already allows this hub, once a link to it over ssh has worked."""
 

@@ -18,7 +18,7 @@ class NodeProcess(Protocol):
 
     def stop(self) -> None: ...
 
-    async def serve_link(self, stream: ByteStream) -> None: ...
+    async def serve_link(self, stream: ByteStream, ssh_agent: str | None) -> None: ...
 
 
 @operation("strixd_status", access=Access.READ, tool=False)
@@ -54,4 +54,4 @@ class CarryLink(OnStrixd[None]):
 
     async def run(self, call: Call) -> None:
         call.channel.send({})
-        await call.service(NodeProcess).serve_link(call.channel.stream)
+        await call.service(NodeProcess).serve_link(call.channel.stream, call.caller.ssh_agent)

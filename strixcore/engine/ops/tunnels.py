@@ -42,7 +42,7 @@ class Dialler(Protocol):
     async def dial(self, endpoint: Address | str) -> ByteStream: ...
 
 
-@operation("tunnels_list", access=Access.READ)
+@operation("tunnels_list", access=Access.READ, hub_only=True)
 class List(OnHub[TunnelList]):
     """Tunnels, with their state, traffic and last error."""
 
@@ -50,7 +50,7 @@ class List(OnHub[TunnelList]):
         return TunnelList(tunnels=_in_reach(call))
 
 
-@operation("tunnels_add", access=Access.WRITE)
+@operation("tunnels_add", access=Access.WRITE, hub_only=True)
 class Add(OnHub[TunnelView]):
     """Listen on this machine, and carry each connection to a port or socket on a node.
     It lasts until removed."""
@@ -125,7 +125,7 @@ class Add(OnHub[TunnelView]):
         return name
 
 
-@operation("tunnels_remove", access=Access.WRITE)
+@operation("tunnels_remove", access=Access.WRITE, hub_only=True)
 class Remove(OnHub[Removed]):
     """Stop a tunnel, reset its connections and forget it."""
 

@@ -21,7 +21,7 @@ class PageLinks(Protocol):
     def link(self) -> PageLink: ...
 
 
-@operation("page_link", access=Access.OWNER, tool=False)
+@operation("page_link", access=Access.OWNER, tool=False, hub_only=True)
 class MakeLink(OnHub[PageLink]):
     """A link that opens the page, once."""
 

@@ -143,7 +143,7 @@ def _shell(wanted: str | None) -> str:
 
 
 def _additions(caller: Caller, env: dict[str, str] | None) -> Additions:
-    return Additions(env or {}, caller.variables, lasting=caller.front_end.long_lived)
+    return Additions(env or {}, caller.variables, caller.front_end.long_lived, caller.hub_id)
 
 
 def _with_attributes(launch: Launch, start: Environment) -> Launch:

@@ -15,6 +15,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from strixcore.home import NODE_HOME
+
 from .. import tasks
 from .attributes import Attributes
 from .dialects import dialect_of, reads_profile
@@ -37,6 +39,8 @@ class Additions:
     """The caller's own variables, if it runs on this machine."""
     lasting: bool = False
     """Whether the caller may have been started days ago, so that the login knows better."""
+    hub_id: str | None = None
+    """On a node, the hub that calls."""
 
 
 class Environment(NamedTuple):
@@ -74,11 +78,20 @@ class Environments:
         self._basics = before_login(os.environ, on_purpose=on_purpose)
         self._attributes = attributes
         self._logins = Logins(self._before_capture)
+        self._own: dict[str, str] = {}
+        self._strix_folder: str | None = None
+
+    def offer_strix(self, home: str, folder: str | None) -> None:
+        """For a node: its sessions find `strix` in `folder`, and that finds this daemon."""
+        self._own, self._strix_folder = {NODE_HOME: home}, folder
+        if "STRIX_HOME" in self._basics:
+            self._basics["STRIX_HOME"] = home
 
     async def for_command(self, shell: str, added: Additions, *, pagers: bool) -> Environment:
         """For `shell -c`, which gets what the start-up files would have given it."""
         login = await self._logins.get(shell)
         forced = _from_caller(added, login) | {_AGENT: self._agent(added, login)}
+        forced |= self._own | self._path_with_strix(login.env | forced)
         forced |= ({} if pagers else PAGERS_OFF) | dict(added.env)
         return Environment(login.env | forced, forced, login.attributes)
 
@@ -97,8 +110,16 @@ class Environments:
         # An rc file that starts an agent has put its keys in that one, not in the capture's.
         if added.callers.get(_AGENT) or (login and "SSH_AGENT_PID" not in login.env):
             forced |= agent
-        forced |= added.env
-        return Environment(start.env | agent | forced, forced, start.attributes)
+        path = self._path_with_strix(start.env | forced)
+        forced |= self._own | (path if "PATH" in forced else {}) | dict(added.env)
+        if self._strix_folder and "PATH" not in forced and dialect_of(shell).name != "other":
+            # Some profiles set PATH anew, so our script adds the folder again after them.
+            path["STRIX_BIN"] = self._strix_folder
+        return Environment(start.env | path | agent | forced, forced, start.attributes)
+
+    def _path_with_strix(self, env: dict[str, str]) -> dict[str, str]:
+        folder, path = self._strix_folder, env.get("PATH", "")
+        return {"PATH": f"{folder}:{path}"} if folder and folder not in path.split(":") else {}
 
     def _before_capture(self, shell: str) -> Login:
         # With an agent in sight, an rc file does not start one more.
@@ -110,6 +131,10 @@ class Environments:
         callers, logins = added.callers.get(_AGENT), login.env.get(_AGENT)
         if logins == self.ssh_agents.path_for():
             logins = None
+        if added.hub_id:
+            return self.ssh_agents.path_for_hub(added.hub_id, logins)
+        if callers and self.ssh_agents.is_a_hubs(callers):
+            return callers
         preferred = (logins, callers) if added.lasting else (callers, logins)
         return self.ssh_agents.path_for(*preferred)
 

@@ -4,7 +4,11 @@ They are symbolic links, so they work while the daemon is down, and the next dae
 
     NAME       what sessions are given. It leads to NAME.own's agent while that lives, or to newest
     NAME.own   the agent that those sessions prefer
+    NAME.hub   on a node, the hub that those sessions belong to
     newest     the living agent that the owner showed last
+
+A hub's sessions take the first of: the agent that it forwards, their own, the one that its ssh
+brought, and newest. A hub's agent never becomes newest, or another session's own.
 """
 
 from __future__ import annotations
@@ -16,7 +20,7 @@ import socket
 from pathlib import Path
 
 _NEWEST = "newest"
-_OWN = ".own"
+_OWN, _HUB = ".own", ".hub"
 _REMEMBERED = 16
 # A socket's path holds 104 bytes on macOS, and a link's name takes 9.
 _LONGEST_FOLDER = 94
@@ -32,25 +36,59 @@ class SshAgents:
             }
         self._shown = [self._links[_NEWEST]] if _NEWEST in self._links else []
         """The owner's agents, newest first."""
-
-    def point(self, group: str, agent: str) -> str:
-        """The path for the sessions of `group`, which from now on leads to the socket `agent`."""
-        name = _digest(group)
-        stored = self._link(name + _OWN, agent) and self._link(name, agent)
-        self.refresh()
-        return str(self._folder / name) if stored else agent
+        self._forwarded: set[str] = set()
+        self._brought: dict[str, str] = {}
+        """By the digest of a hub's id, as `_forwarded` is."""
 
     def path_for(self, *agents: str | None) -> str:
         """The path for a session whose own agent is the first of these that lives."""
-        own = [real for agent in agents if agent and (real := _resolved(agent))]
+        own = [real for agent in agents if agent and (real := self._resolved(agent))]
         if not own:
             return str(self._folder / _NEWEST)
         chosen = next(filter(_is_alive, own), own[0]) if own[1:] else own[0]
-        return self.point(chosen, chosen)
+        name = _digest(chosen)
+        stored = self._link(name + _OWN, chosen) and self._link(name, chosen)
+        self.refresh()
+        return str(self._folder / name) if stored else chosen
+
+    def path_for_hub(self, hub_id: str, agent: str | None) -> str:
+        """The path for a session that this hub starts, and whose login has this agent."""
+        own = agent and self._resolved(agent)
+        name = _digest(f"{hub_id} {own}")
+        if own:
+            self._link(name + _OWN, own)
+        self._link(name + _HUB, _digest(hub_id))
+        self.refresh()
+        return str(self._folder / name)
+
+    def is_a_hubs(self, path: str) -> bool:
+        """Whether `path_for_hub` gave this."""
+        folder, name = os.path.split(path)
+        return folder == str(self._folder) and name + _HUB in self._links
+
+    def bring(self, hub_id: str, agent: str) -> None:
+        """A hub has come by an ssh that forwards this agent."""
+        if os.path.isabs(agent) and "\0" not in agent:
+            self._brought[_digest(hub_id)] = os.path.realpath(agent)
+            self.refresh()
+
+    def free_socket_for(self, hub_id: str) -> str:
+        """Where to listen for the agent that a hub forwards."""
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        (path := self._folder / _digest(hub_id)).unlink(missing_ok=True)
+        return str(path)
+
+    def set_forwarded(self, hub_id: str, listening: bool) -> None:
+        (self._forwarded.add if listening else self._forwarded.discard)(_digest(hub_id))
+        self.refresh()
+
+    def known(self) -> set[str]:
+        """Every agent that the owner or a login has had, of those that we remember."""
+        return {*self._shown, *(to for name, to in self._links.items() if name.endswith(_OWN))}
 
     def show(self, agent: str) -> None:
         """The owner has called with this agent."""
-        if (real := _resolved(agent)) and [real] != self._shown[:1] and _is_alive(real):
+        if (real := self._resolved(agent)) and [real] != self._shown[:1] and _is_alive(real):
             self._shown = [real, *(each for each in self._shown if each != real)][:_REMEMBERED]
             self.refresh()
 
@@ -69,8 +107,10 @@ class SshAgents:
         if newest := next((agent for agent in self._shown if agent in alive), None):
             self._link(_NEWEST, newest)
         self._shown = [agent for agent in self._shown if agent in alive]
-        for name, agent in own.items():
-            self._link(name.removesuffix(_OWN), agent if agent in alive else _NEWEST)
+        paths = {os.path.splitext(name)[0] for name in self._links if name.endswith((_OWN, _HUB))}
+        for name in paths:
+            agent = own.get(name + _OWN)
+            self._link(name, self._target(name, agent if agent in alive else None))
         dead = [name for name, agent in own.items() if agent not in alive]
         for name in dead[:-_REMEMBERED]:
             self._unlink(name)
@@ -80,6 +120,25 @@ class SshAgents:
         for name in [name for name, target in self._links.items() if target == _NEWEST]:
             self._unlink(name)
             self._unlink(name + _OWN)
+            self._unlink(name + _HUB)
+
+    def _target(self, name: str, living_own: str | None) -> str:
+        hub = self._links.get(name + _HUB, "")
+        if hub in self._forwarded:
+            return hub
+        if not living_own and (brought := self._brought.get(hub)):
+            # Trying it would cross the network, and sshd removes it when its login ends.
+            return brought if os.path.exists(brought) else _NEWEST
+        return living_own or _NEWEST
+
+    def _resolved(self, agent: str) -> str | None:
+        """People link a fixed name to `$SSH_AUTH_SOCK`, which followed late could be a circle."""
+        if not os.path.isabs(agent) or "\0" in agent:
+            return None
+        real = os.path.realpath(agent)
+        is_ours = os.path.dirname(real) == os.path.realpath(self._folder)
+        unusable = is_ours or os.path.basename(real) == _NEWEST or real in self._brought.values()
+        return None if unusable else real
 
     def _link(self, name: str, target: str) -> bool:
         if self._links.get(name) != target:
@@ -98,17 +157,6 @@ class SshAgents:
         self._links.pop(name, None)
         with contextlib.suppress(OSError):
             (self._folder / name).unlink()
-
-
-def _resolved(agent: str) -> str | None:
-    """People link a fixed name to `$SSH_AUTH_SOCK`. Followed late, that could lead in a circle."""
-    if not os.path.isabs(agent):
-        return None
-    try:
-        real = os.path.realpath(agent)
-    except ValueError:
-        return None
-    return None if os.path.basename(real) == _NEWEST else real
 
 
 def _is_alive(agent: str) -> bool:

@@ -23,6 +23,7 @@ USER_FILES = {
     "agy": (".gemini/config/mcp_config.json", "mcpServers", ".gemini/config/skills"),
     "cursor": (".cursor/mcp.json", "mcpServers", ".cursor/skills"),
 }
+AN_HOUR = ["--max-wait", "3600"]
 EVERY_AGENT = [f"--agent={name}" for name in USER_FILES]
 JSONC = """\
 // My settings
@@ -96,7 +97,9 @@ def test_every_agent_gets_the_server_and_the_skill_and_uninstalling_leaves_nothi
     for agent, (file, _, skills) in USER_FILES.items():
         found = entry(box, agent)
         command = found["command"] if agent == "opencode" else [found["command"], *found["args"]]
-        assert command == [STRIX, "mcp"]
+        timeout = found.get("timeout", 0) / 1000 or found.get("tool_timeout_sec")
+        assert timeout == (None if agent in ("agy", "cursor") else 3610)
+        assert command == [STRIX, "mcp", *(AN_HOUR if timeout else ())]
         assert stat.S_IMODE((box.home / file).stat().st_mode) == 0o600
         assert "sessions_run" in (box.home / skills / "strix/SKILL.md").read_text()
     assert not (box.strix_home / "hub.sock").exists()
@@ -124,7 +127,7 @@ def test_agents_own_home_variables_and_ours_are_followed(box):
     box.strix("register", *EVERY_AGENT[:4])
     assert {path.name for path in box.home.iterdir()} == set(names)
     codex = read(box.home / "CODEX_HOME/config.toml")["mcp_servers"]["strix"]
-    assert codex["args"] == ["mcp", "--home", box.env["STRIX_HOME"]]
+    assert codex["args"] == ["mcp", "--home", box.env["STRIX_HOME"], *AN_HOUR]
 
 
 @pytest.mark.parametrize("as_on_windows", [False, True])
@@ -180,7 +183,7 @@ def test_a_file_that_cannot_be_edited_is_left_and_holds_up_no_other(box, agent, 
     said = box.strix("register", f"--agent={agent}", "--agent=claude", status=1).stderr
     assert cause in said
     assert str(file) in said
-    assert entry(box, "claude")["args"] == ["mcp"]
+    assert entry(box, "claude")["args"] == ["mcp", *AN_HOUR]
     box.strix("register", "--uninstall", status=None)
     assert file.read_bytes() == before
 
@@ -225,11 +228,22 @@ def test_the_users_own_settings_in_our_entry_stay(box):
     box.strix("register")
     assert entry(box, "codex") == {
         "command": STRIX,
-        "args": ["mcp"],
+        "args": ["mcp", "--max-wait", "80"],
         "env_vars": mock.ANY,
         "tool_timeout_sec": 90,
         "tools": {"sessions_run": {"approval_mode": "approve"}},
     }
+
+
+def test_a_timeout_that_was_shortened_is_noticed_and_the_wait_follows_it(box, monkeypatch):
+    monkeypatch.setattr(sys, "argv", [STRIX])
+    box.strix("register", "--agent=codex")
+    config = box.home / ".codex/config.toml"
+    config.write_text(config.read_text().replace("3610", "300.5"))
+    assert "too short for --max-wait 3600" in states(box)["codex"].detail
+    box.strix("register", "--agent=codex")
+    assert entry(box, "codex")["args"] == ["mcp", "--max-wait", "290"]
+    assert states(box)["codex"].state.value == "registered"
 
 
 def test_each_agents_state_is_reported_with_its_remedy(box, monkeypatch):

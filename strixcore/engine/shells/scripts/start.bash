@@ -240,7 +240,8 @@ __strix_repair
     fi
     {
         ((${#__strix_forced[@]} == 0)) || builtin export "${__strix_forced[@]}" || :
-        builtin unset __strix_forced
+        [[ -z ${STRIX_BIN-} || :$PATH: == *:"$STRIX_BIN":* ]] || PATH=$STRIX_BIN:$PATH
+        builtin unset __strix_forced STRIX_BIN
         # These would save our line before the line can take itself out of the history.
         if [[ ${PS0-} == *'history -a'* || -n ${BLE_VERSION-} ]] || { ! builtin trap -p DEBUG >&- &&
             [[ $(builtin trap -p DEBUG) == *'history -a'* ]]; }; then

@@ -16,6 +16,8 @@ for name in (string split -n ' ' -- "$STRIX_FORCED")
     set -e $copy
 end
 set -e STRIX_FORCED
+set -q STRIX_BIN; and not contains -- $STRIX_BIN $PATH; and set -gx PATH $STRIX_BIN $PATH
+set -e STRIX_BIN
 
 function __strix_mark
     builtin printf '\033]7843;%s;%s\007' $__strix_nonce $argv[1] >/dev/tty

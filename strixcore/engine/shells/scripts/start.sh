@@ -46,6 +46,8 @@ __strix_force() {
         command eval "\\export $__strix_each=\"\$__strix_forced_$__strix_each\"" || :
         unset "__strix_forced_$__strix_each"
     done
+    case :${PATH-}: in *:"${STRIX_BIN-}":*) ;; *) PATH=${STRIX_BIN:+$STRIX_BIN:}${PATH-} ;; esac
+    unset STRIX_BIN
 }
 
 __strix_start() {

@@ -22,6 +22,8 @@ __strix_force() {
     for __strix_each in "${__strix_forced[@]}"; do
         builtin eval '\builtin export "$__strix_each"' 2>/dev/null
     done
+    [[ -z ${STRIX_BIN-} || :$PATH: == *:"$STRIX_BIN":* ]] || PATH=$STRIX_BIN:$PATH
+    builtin unset STRIX_BIN
     __strix_forced=() __strix_each= precmd_functions=(${precmd_functions:#__strix_force})
 }
 (( ! $#__strix_forced )) || precmd_functions=(__strix_force)

@@ -8,6 +8,7 @@ import pytest
 from strixcore.client import connection
 from tests.support.fleet import Fleet
 from tests.support.machine import Machine
+from tests.support.offline import AgentMachine, OfflineFleet
 from tests.support.released import Released
 from tests.support.sandbox import Sandbox
 
@@ -76,6 +77,22 @@ def machine(request, tmp_path):
 def local(shared, tmp_path):
     """As `machine`, for a test that a link would add nothing to."""
     with Machine(shared, tmp_path) as place:
+        yield place
+
+
+@pytest.fixture(scope="session")
+def agent_fleet(tmp_path_factory):
+    """A hub and the node `web`, offline, with the real agents signed in to `agent_fleet.model`."""
+    with OfflineFleet(tmp_path_factory.mktemp("agents")) as fleet:
+        fleet.add_node("web")
+        yield fleet
+
+
+@pytest.fixture(params=["local", "remote"])
+def agent_machine(request, agent_fleet):
+    """As `machine`, for a test with real agents."""
+    node = agent_fleet.nodes["web"] if request.param == "remote" else None
+    with AgentMachine(agent_fleet, node) as place:
         yield place
 
 

@@ -6,13 +6,13 @@ import shlex
 
 import pytest
 
+from tests.support.agent_home import AGENTS
 from tests.support.conditions import eventually
-from tests.support.mock_model import ANSWER_LINES
 from tests.support.node import node_program
 from tests.support.offline import OfflineSandbox
 from tests.support.stdio_client import StdioClient
 
-AGENTS = ["claude", "codex", "opencode", "gemini"]
+ANSWER_LINES = 120
 
 
 @pytest.fixture
@@ -28,7 +28,7 @@ def register(box, agent, *flags):
 def assert_connects(box, agent):
     if agent == "codex":
         # Its `mcp list` only reads the config.
-        prompt = "call hub_status {}"
+        prompt = "CALL hub_status {}"
         done = box.run("codex", "exec", "--skip-git-repo-check", prompt, cwd=box.project)
         assert f'"pid":{box.pid("hub.lock")}' in done.stdout, done
     else:
@@ -58,8 +58,8 @@ def test_an_agent_connects_by_http_after_a_token_rotation(offline, agent):
 def test_a_projects_http_entry_takes_the_token_from_the_environment(offline, agent):
     register(offline, agent, "--project", "--http")
     offline.env["STRIX_MCP_TOKEN"] = (offline.strix_home / "mcp.token").read_text()
-    (offline.home / ".claude").mkdir()
-    (offline.home / ".claude/settings.json").write_text('{"enabledMcpjsonServers": ["strix"]}')
+    path = offline.home / ".claude/settings.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"enabledMcpjsonServers": ["strix"]}))
     assert_connects(offline, agent)
 
 
@@ -79,8 +79,8 @@ def prompt_codex(offline, tools, *flags):
     command = shlex.join([node_program("codex"), *flags])
     tools.call("sessions_spawn", cwd=str(offline.project), execCmd=command, name="codex")
     assert tools.call("sessions_wait", uuid="codex", pattern="mock", screen=True)["match"]
-    heard = r"Heard: first line \| second line\. That is all"
-    type_and_see(tools, heard, text="first line\nsecond line", submit=True)
+    heard = rf"Heard: first line \| POINTS {ANSWER_LINES}\. That is all"
+    type_and_see(tools, heard, text=f"first line\nPOINTS {ANSWER_LINES}", submit=True)
 
 
 def type_and_see(tools, pattern, **typed):

@@ -16,11 +16,12 @@ from strixcore.engine.dispatch.directory import Directory
 from strixcore.engine.dispatch.dispatcher import Dispatcher
 from strixcore.engine.dispatch.serving import serve_requests
 from strixcore.engine.files.job import Copies
-from strixcore.engine.ops.pipe import Pipes
+from strixcore.engine.link.stream import Pipes
 from strixcore.engine.ops.tunnels import Dialler
 from strixcore.engine.sessions.table import SessionTable
 from strixcore.engine.shells import attributes
 from strixcore.engine.shells.environment import Environments
+from strixcore.engine.worktrees.records import Worktrees
 
 from ..runtime import heap
 from ..runtime.process import Process
@@ -83,4 +84,5 @@ async def start_daemon(
     dispatcher.services[Copies] = Copies()
     dispatcher.services[Pipes] = ChildPipes()
     dispatcher.services[Dialler] = SocketDialler()
+    dispatcher.services[Worktrees] = Worktrees(home, folder)
     return Daemon(home, folder, process, dispatcher)

@@ -38,6 +38,30 @@ class ByteStream(Protocol):
         """End at once, so that the peer sees a reset and not a clean end."""
 
 
+class Child(Protocol):
+    """A process on pipes."""
+
+    @property
+    def stdin(self) -> ByteStream: ...
+
+    @property
+    def stdout(self) -> ByteStream: ...
+
+    @property
+    def stderr(self) -> ByteStream: ...
+
+    async def exit_code(self) -> int: ...
+
+    def signal(self, number: int) -> None: ...
+
+    def close(self) -> None:
+        """Hang up on it if it still runs. It gets no EOF but from `stdin.write_eof`."""
+
+
+class Pipes(Protocol):
+    async def start(self, argv: list[str], env: dict[str, str], cwd: str) -> Child: ...
+
+
 async def splice(one: ByteStream, other: ByteStream, *, last_words: bool = False) -> None:
     """Join two streams until both have ended. If either breaks, both are reset.
 

@@ -7,7 +7,6 @@ The caller sends stdin as data frames, never more than the window ahead of `{too
 from __future__ import annotations
 
 from collections import deque
-from typing import Protocol
 
 from strixcore.errors import BadRequest
 from strixcore.formats import frames
@@ -16,32 +15,10 @@ from strixcore.limits import STDIN_WINDOW_BYTES
 from .. import tasks
 from ..dispatch import Access, Call, OnMachine, arg, operation
 from ..link.channel import Channel
-from ..link.stream import ByteStream
+from ..link.stream import ByteStream, Child, Pipes
 from ..sessions.starting import command_environment, existing_folder
 from ..shells.variables import user_shell
 from .sessions import signal_number
-
-
-class Child(Protocol):
-    @property
-    def stdin(self) -> ByteStream: ...
-
-    @property
-    def stdout(self) -> ByteStream: ...
-
-    @property
-    def stderr(self) -> ByteStream: ...
-
-    async def exit_code(self) -> int: ...
-
-    def signal(self, number: int) -> None: ...
-
-    def close(self) -> None:
-        """Hang up on it if it still runs. It gets no EOF but from `stdin.write_eof`."""
-
-
-class Pipes(Protocol):
-    async def start(self, argv: list[str], env: dict[str, str], cwd: str) -> Child: ...
 
 
 @operation("sessions_pipe", access=Access.WRITE, streams=True)

@@ -32,6 +32,13 @@ class Routes(contextlib.ExitStack):
         subprocess.run([need("ssh"), *self._shared, *forward, "jumped"], check=True)
         return "127.0.0.1", local
 
+    def ssh_reverse(self, local_port: int) -> tuple[str, int]:
+        """Where `ssh -R` listens."""
+        remote = free_port()
+        forward = ["-O", "forward", "-R", f"127.0.0.1:{remote}:127.0.0.1:{local_port}"]
+        subprocess.run([need("ssh"), *self._shared, *forward, "jumped"], check=True)
+        return "127.0.0.1", remote
+
     def scp(self, source: Path, target: Path) -> None:
         subprocess.run([need("scp"), *self._config, "-qr", source, f"jumped:{target}"], check=True)
 

@@ -1,4 +1,4 @@
-"""A tunnel through a relay, beside `ssh -L` with ProxyJump."""
+"""Tunnels through a relay, beside `ssh -L` and `ssh -R` with ProxyJump."""
 
 from __future__ import annotations
 
@@ -46,3 +46,15 @@ def tunnel(short: bool) -> Iterator[Row]:
         ours, peer = medians(*works, times=1)
     work = f"{megabytes} MB by a tunnel through a relay, beside `ssh -L` with ProxyJump"
     yield faster(work, ours, peer, "ms", 1.5)
+
+
+@benchmark
+def reverse_tunnel(short: bool) -> Iterator[Row]:
+    megabytes = 8 if short else 256
+    with Routes() as routes, serving(_send_blocks) as port:
+        added = routes.hub.add_tunnel(0, node="web", local=port, reverse=True)
+        both = (added.address, routes.ssh_reverse(port))
+        works = (functools.partial(_download, address, megabytes) for address in both)
+        ours, peer = medians(*works, times=1)
+    work = f"{megabytes} MB by a reverse tunnel through a relay, beside `ssh -R` with ProxyJump"
+    yield faster(work, ours, peer, "ms", 1.25)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import select
 import sys
 import time
@@ -32,6 +33,15 @@ def define(parser: Parser) -> None:
     )
     withdrawal = parser.command("withdraw", "End a pair code that is still open", withdraw)
     withdrawal.add_argument("name", help="as `strix nodes list` shows it")
+    setting = parser.command("set", "Change a machine's settings", set_node)
+    setting.add_argument("node", help="its name, its id or a prefix of that")
+    setting.add_argument(
+        "--forward-agent",
+        action=argparse.BooleanOptionalAction,
+        required=True,
+        help="let this hub's sessions there sign with your ssh agent",
+    )
+    setting.examples("strix nodes set web --forward-agent")
     parser.lazy("update", "Bring nodes to this machine's version", "setup.nodes_update")
     removal = parser.command("remove", "Forget a machine; its sessions go on there", remove)
     removal.add_argument("node", help="its name, its id or a prefix of that")
@@ -74,6 +84,13 @@ def add(cli: Invocation) -> None:
 def withdraw(cli: Invocation) -> None:
     result = cli.call("nodes_withdraw", name=cli.args.name)
     cli.show(result, f"Withdrew the code for {display.printable(cli.args.name)}.")
+
+
+def set_node(cli: Invocation) -> None:
+    node = cli.call("nodes_set", nodeId=cli.args.node, forwardAgent=cli.args.forward_agent)
+    state = "can now" if node["forwardAgent"] else "cannot"
+    when = " once it is online" if node["forwardAgent"] and not node["online"] else ""
+    cli.show(node, f"{display.printable(node['name'])} {state} use your ssh agent{when}.")
 
 
 def remove(cli: Invocation) -> None:
@@ -153,4 +170,6 @@ def _table(nodes: list[dict[str, Any]]) -> str:
     headings = ("NAME", "ID", "STATE", "VIA", "VERSION", "OS", "RTT", "SEEN")
     table = display.table(headings, rows, {"online": display.GREEN, "offline": display.RED})
     causes = [f"{node['name']}: {node['lastError']}" for node in nodes if node["lastError"]]
+    if lent := [node["name"] for node in nodes if node.get("forwardAgent")]:
+        causes.append(f"Your ssh agent is forwarded to {', '.join(lent)}.")
     return "\n".join([table, *map(display.printable, causes)])

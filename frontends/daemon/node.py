@@ -13,6 +13,7 @@ from strixcore.engine import tasks
 from strixcore.engine.dispatch import OnStrixd
 from strixcore.engine.link import timing
 from strixcore.engine.link.stream import ByteStream
+from strixcore.engine.ops.listening import Backlogs
 from strixcore.engine.ops.strixd import NodeProcess
 from strixcore.errors import StrixError
 from strixcore.formats import stored
@@ -27,6 +28,7 @@ from .fleet.link_server import LinkServer
 from .fleet.peers import Peers
 from .relaying.account import Account
 from .relaying.presence import Presence
+from .tunnels.backlogs import SocketBacklogs
 
 PROCESS_NAME = "daemon"
 _log = logging.getLogger(__name__)
@@ -91,6 +93,8 @@ async def run_node(process: Process, home: str) -> None:
     daemon = await start_daemon(process, Path(home), "node", OnStrixd)
     daemon.dispatcher.sessions.environments.offer_strix(home, _write_strix(daemon.folder / "bin"))
     daemon.dispatcher.front_ends[MCP.name] = MCP
+    backlogs = daemon.dispatcher.services[Backlogs] = SocketBacklogs()
+    process.stopping.listen(backlogs.close)
     strixd = daemon.dispatcher.services[NodeProcess] = Strixd(daemon, identity)
     presence = tasks.Task(strixd.presence.run())
     try:

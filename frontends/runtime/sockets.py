@@ -10,6 +10,7 @@ import resource
 import socket
 import struct
 import sys
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -27,6 +28,7 @@ _SPARE_DESCRIPTORS = 16
 # A keeper that is full of sessions must still take its next daemon.
 _ALWAYS_SERVED = 2
 _log = logging.getLogger(__name__)
+_bound: weakref.WeakKeyDictionary[socket.socket, int | str] = weakref.WeakKeyDictionary()
 
 
 class Listener:
@@ -98,7 +100,9 @@ def _require_spare_descriptors(open_socket: socket.socket) -> None:
 
 def bind_tcp(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    return socket.create_server((host, port), family=family, backlog=_BACKLOG)
+    listening = socket.create_server((host, port), family=family, backlog=_BACKLOG)
+    _bound[listening] = listening.getsockname()[1]
+    return listening
 
 
 def bind_unix(path: str) -> socket.socket:
@@ -111,7 +115,13 @@ def bind_unix(path: str) -> socket.socket:
     except OSError:
         listening.close()
         raise
+    _bound[listening] = path
     return listening
+
+
+def own_places() -> set[int | str]:
+    """The ports and paths at which this process listens."""
+    return {place for listening, place in _bound.items() if listening.fileno() >= 0}
 
 
 def is_own_user(connection: socket.socket) -> bool:

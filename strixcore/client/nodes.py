@@ -38,6 +38,10 @@ class NodeCalls(Calls):
         route = ssh.route_to(destination, ssh_command, remote_command)
         return from_json(NodeView, ssh.add_node(self.call, name, route))
 
+    def set_node(self, node: str, *, forward_agent: bool) -> NodeView:
+        """With `forward_agent`, this hub's sessions on the node sign with your ssh agent."""
+        return self.typed(NodeView, "nodes_set", nodeId=node, forwardAgent=forward_agent)
+
     def remove_node(self, node: str) -> Removed:
         """Forget a node, by name, id or id prefix. Its sessions go on there."""
         return self.typed(Removed, "nodes_remove", nodeId=node)

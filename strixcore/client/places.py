@@ -26,6 +26,20 @@ def parse_listener(local: int | str | os.PathLike[str], kind: str | None) -> dic
     return {"kind": kind or "unix", "local": os.path.normpath(_absolute(os.fspath(local)))}
 
 
+def parse_ends(
+    local: int | str | os.PathLike[str],
+    remote: int | str | os.PathLike[str],
+    kind: str | None,
+    reverse: bool,
+) -> dict[str, object]:
+    """The arguments of `tunnels_add` that say what is joined. An old hub knows no `reverse`."""
+    far = str(remote) if isinstance(remote, int) else os.fspath(remote)
+    ends: dict[str, object] = {**parse_listener(local, kind), "remote": far}
+    if reverse and not kind and far.startswith(("/", "~")):
+        ends["kind"] = "unix"
+    return {**ends, "reverse": True} if reverse else ends
+
+
 def _absolute(path: str) -> str:
     """A final slash stays, and so does an empty path, for the hub to judge."""
     path = os.path.expanduser(path)

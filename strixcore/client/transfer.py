@@ -13,7 +13,7 @@ from ..results.files import CopyView
 from ..results.nodes import Removed
 from ..results.tunnels import TunnelList, TunnelView
 from .calls import Calls, milliseconds
-from .places import parse_listener, parse_place
+from .places import parse_ends, parse_place
 
 PathLike = str | os.PathLike[str]
 
@@ -32,11 +32,12 @@ class Tunnel(TunnelView):
 
     @property
     def address(self) -> tuple[str, int]:
-        """The host and port, as `socket.create_connection` takes them."""
-        local = parse_endpoint(self.local, "local")
-        if not isinstance(local, Address):
-            raise BadRequest("bad_address", "this tunnel listens at a path, which is in `local`")
-        return local.host or "127.0.0.1", local.port
+        """Where it listens, as `socket.create_connection` takes it: on the node, if `reverse`."""
+        end = "remote" if self.reverse else "local"
+        place = parse_endpoint(getattr(self, end), end)
+        if not isinstance(place, Address):
+            raise BadRequest("bad_address", f"this tunnel listens at a path, which is in `{end}`")
+        return place.host or "127.0.0.1", place.port
 
     def remove(self) -> None:
         """It may have gone already, with its node."""
@@ -57,13 +58,16 @@ class TransferCalls(Calls):
         name: str | None = None,
         kind: Literal["tcp", "unix"] | None = None,
         public: bool = False,
+        reverse: bool = False,
     ) -> Tunnel:
-        """Listen at `local` (by default a free port), and connect to `remote` on the node."""
+        """Listen at `local` (by default a free port), and connect to `remote` on the node.
+
+        With `reverse`, the node listens at `remote` (0 is a free port), and `local` is dialled.
+        """
         view = self.typed(
             TunnelView,
             "tunnels_add",
-            **parse_listener(local, kind),
-            remote=str(remote) if isinstance(remote, int) else os.fspath(remote),
+            **parse_ends(local, remote, kind, reverse),
             nodeId=node,
             name=name,
             public=public,

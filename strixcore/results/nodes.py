@@ -16,6 +16,7 @@ class NodeView:
     rtt_ms: float | None
     last_error: str | None
     """Why it is offline."""
+    forward_agent: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

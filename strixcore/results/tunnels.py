@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+TunnelState = Literal["listening", "offline", "failed"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class TunnelView:
@@ -12,8 +14,10 @@ class TunnelView:
     """`HOST:PORT`, or a socket's path."""
     remote: str
     node_id: str | None
-    state: Literal["listening", "offline", "failed"]
-    """`offline` listens, but its node is away. `failed` could not listen again after a restart."""
+    reverse: bool = False
+    """The node listens at `remote`, and the hub dials `local`."""
+    state: TunnelState
+    """`offline`: its node is away. `failed` could not listen again after a restart."""
     connections: int
     """How many are open now."""
     bytes_in: int

@@ -190,6 +190,16 @@ def test_signing_in_pairing_a_node_and_adding_a_tunnel(tmp_path, open_tab):
                 near.sendall(b"ping")
                 assert far.recv(4) == b"ping"
                 expect(page.get_by_role("row", name="db")).to_contain_text("4 B out")
+            tab.click("Add a tunnel")
+            page.get_by_label("Direction").select_option("reverse")
+            tab.fill(local=str(server.getsockname()[1]), name="back")
+            tab.click("Add")
+            there = page.get_by_role("row", name="Reverse").locator("td[data-label=There] .mono")
+            host, port = there.inner_text().split(":")
+            with socket.create_connection((host, int(port))) as far, server.accept()[0] as near:
+                far.sendall(b"pong")
+                assert near.recv(4) == b"pong"
+        tab.click("Remove back")
         tab.click("Remove db")
         expect(page.get_by_text("No tunnels yet")).to_be_visible()
 

@@ -1,7 +1,8 @@
 """A paired node that says what a test tells it to: `python lying_node.py FOLDER`, in ssh's place.
 
 It answers every request with the bytes in `FOLDER/reply`. If there is a `FOLDER/call`, it first
-opens a stream of its own to the hub, and sends those bytes down it.
+opens a stream of its own to the hub, and sends those bytes down it. With a `FOLDER/stay`, it leaves
+tunnels' streams open and unread.
 """
 
 import contextlib
@@ -23,14 +24,15 @@ from strixcore.trust.identity import Identity
 
 async def serve(folder):
     async def answer(stream):
-        await Channel(stream).receive()
+        request = await Channel(stream).receive()
         with contextlib.suppress(FileNotFoundError):
             call = (folder / "call").read_bytes()
             (folder / "call").unlink()
             link.open().write(call)
             await tasks.wait(link.closed)
         stream.write((folder / "reply").read_bytes())
-        stream.close()
+        if not ((folder / "stay").exists() and request["op"].startswith("tunnels_")):
+            stream.close()
 
     pipe = SocketStream(socket.socket(fileno=0))
     pipe.write(STDIO_MARK)

@@ -89,6 +89,7 @@ class NodeRecord:
     version: str | None = None
     os: str | None = None
     last_seen: float | None = None
+    forward_agent: bool = False
 
 
 @dataclass(frozen=True)

@@ -149,6 +149,18 @@ class Fleet:
             raise BadRequest("bad_argument", "name a paired node; the hub's own machine stays")
         self._keep([other for other in self._nodes.values() if other is not node])
 
+    def forwarding_agent(self) -> set[str]:
+        return {node.node_id for node in self._nodes.values() if node.record.forward_agent}
+
+    def set_forward_agent(self, node_id: str, forward: bool) -> None:
+        record = self._nodes[node_id].record
+        before, record.forward_agent = record.forward_agent, forward
+        try:
+            save_nodes(self._path, [node.record for node in self._nodes.values()])
+        except StrixError:
+            record.forward_agent = before
+            raise
+
     def note_caller(self, caller: Caller, operation: Operation[Any], outcome: object) -> None:
         """Learn the caller's ssh agent, and whether it asks for one node.
 
@@ -231,6 +243,7 @@ class Fleet:
         return node
 
     def _admit(self, node: RemoteNode) -> None:
+        node.record.forward_agent = node.node_id in self.forwarding_agent()
         others = [
             other
             for other in self._nodes.values()

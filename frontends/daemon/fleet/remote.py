@@ -132,6 +132,7 @@ class RemoteNode:
             last_seen=clock.iso(seen) if seen else None,
             rtt_ms=round(trip * 1000, 1) if trip else None,
             last_error=None if self.online else self.last_error or "still connecting",
+            forward_agent=record.forward_agent,
         )
 
     async def _keep_linked(self) -> None:

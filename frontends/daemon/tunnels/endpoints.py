@@ -1,4 +1,4 @@
-"""A tunnel's two sockets: the hub's listener, and the connection to the server at the far end."""
+"""A tunnel's two sockets: the listener, and the connection to the server at the far end."""
 
 from __future__ import annotations
 
@@ -7,8 +7,6 @@ import errno
 import os
 import socket
 
-from strixcore.engine.link.stream import ByteStream
-from strixcore.engine.ops.tunnels import TunnelRecord
 from strixcore.errors import BadRequest, StrixError, Unavailable
 from strixcore.formats.addresses import Address, parse_endpoint
 
@@ -16,28 +14,25 @@ from ...runtime import sockets
 from ...runtime.streams import SocketStream, reset_on_close
 
 
-def bind(record: TunnelRecord) -> socket.socket:
-    """Listen, and note in the record which port or socket that took."""
-    local = parse_endpoint(record.local, "local")
+def bind(place: str, old_mark: str | None) -> tuple[socket.socket, str | None]:
+    """Listen. A socket comes with a mark that tells it from any other file at its path."""
+    local = parse_endpoint(place, "local")
     try:
         if isinstance(local, Address):
             listening = sockets.bind_tcp(local.host or "127.0.0.1", local.port)
             # Connections inherit this, so it holds from the moment that they are accepted.
             reset_on_close(listening)
-            record.local = str(Address(*listening.getsockname()[:2]))
-        else:
-            remove_own_socket(record)
-            listening = sockets.bind_unix(local)
-            record.socket_mark = _mark(local)
+            return listening, None
+        remove_own_socket(local, old_mark)
+        return sockets.bind_unix(local), _mark(local)
     except OSError as error:
         raise _explained(error, local) from None
-    return listening
 
 
-def remove_own_socket(record: TunnelRecord) -> None:
+def remove_own_socket(path: str, mark: str | None) -> None:
     with contextlib.suppress(OSError):
-        if record.socket_mark and record.socket_mark == _mark(record.local):
-            os.unlink(record.local)
+        if mark and mark == _mark(path):
+            os.unlink(path)
 
 
 def _mark(path: str) -> str:
@@ -60,7 +55,7 @@ def _explained(error: OSError, local: Address | str) -> StrixError:
 
 
 class SocketDialler:
-    async def dial(self, endpoint: Address | str) -> ByteStream:
+    async def dial(self, endpoint: Address | str) -> SocketStream:
         if isinstance(endpoint, str):
             return await sockets.connect_unix(os.path.expanduser(endpoint))
         if endpoint.host is None:

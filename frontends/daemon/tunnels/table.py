@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,15 +14,22 @@ from strixcore.engine.caller import Caller
 from strixcore.engine.dispatch.definition import Operation
 from strixcore.engine.dispatch.dispatcher import Dispatcher
 from strixcore.engine.ops import nodes
-from strixcore.engine.ops.tunnels import TunnelRecord
+from strixcore.engine.ops.tunnels import TunnelRecord, check_name_free, free_name
 from strixcore.errors import StrixError, Unavailable
 from strixcore.formats import stored
+from strixcore.formats.addresses import parse_endpoint
 from strixcore.limits import TUNNELS
 from strixcore.results.tunnels import TunnelView
 
+from .remote_listener import RETRY_PAUSES, Allowance
+from .reverse import ReverseTunnel
+from .targets import Targets
 from .tunnel import Tunnel
 
-_RETRY_PAUSES = (1, 2, 4, 8, 15, 30, 60, 60, 120)
+Either = Tunnel | ReverseTunnel
+
+# 0.1.0 would take a reverse tunnel in its own file for a forward one, whatever the record said.
+_FILES: dict[type[Either], str] = {Tunnel: "tunnels.json", ReverseTunnel: "reverse-tunnels.json"}
 _log = logging.getLogger(__name__)
 
 
@@ -31,9 +39,12 @@ class _Stored:
 
 
 class TunnelTable:
-    def __init__(self, path: Path, dispatcher: Dispatcher) -> None:
-        self._path, self._dispatcher = path, dispatcher
-        self._tunnels: dict[str, Tunnel] | None = None
+    def __init__(
+        self, folder: Path, dispatcher: Dispatcher, allowances: defaultdict[str, Allowance]
+    ) -> None:
+        self._folder, self._dispatcher, self._allowances = folder, dispatcher, allowances
+        self._targets = Targets(folder.parent, dispatcher.sessions.environments.ssh_agents)
+        self._tunnels: dict[str, Either] | None = None
         self._load: Counter[str | None] = Counter()
 
     def start(self) -> None:
@@ -52,27 +63,37 @@ class TunnelTable:
         return [tunnel.view() for tunnel in self._all().values()]
 
     def add(self, record: TunnelRecord) -> TunnelView:
-        tunnels = self._all()
-        if len(tunnels) >= TUNNELS:
-            raise Unavailable("too_many_tunnels", f"a hub has {TUNNELS} at most; remove one")
-        for name, other in tunnels.items():
-            if other.record.local == record.local:
-                raise Unavailable(
-                    "path_in_use" if other.record.socket_mark else "port_in_use",
-                    f"{record.local} is already in use by the tunnel {name!r}; "
-                    "pick another, or remove that one",
-                )
         tunnel = Tunnel(record, self._dispatcher, self._load)
-        tunnel.listen()
+        self._check_room(tunnel)
         try:
-            self._keep({**tunnels, record.name: tunnel})
+            tunnel.listen()
+            self._keep({**self._all(), record.name: tunnel}, Tunnel)
         except StrixError:
             tunnel.close()
             raise
         return tunnel.view()
 
-    def remove(self, name: str) -> None:
-        self._keep({other: tunnel for other, tunnel in self._all().items() if other != name})
+    async def add_reverse(self, record: TunnelRecord, agents: Iterable[str | None]) -> TunnelView:
+        await self._targets.check(parse_endpoint(record.local, "local"), agents)
+        tunnel = self._reverse(record)
+        self._check_room(tunnel)
+        try:
+            await tunnel.listen_or_fail()
+            # Others may have been added meanwhile.
+            self._check_room(tunnel)
+            self._keep({**self._all(), record.name: tunnel}, ReverseTunnel)
+        except BaseException:
+            tunnel.close()
+            raise
+        return tunnel.view()
+
+    async def remove(self, name: str) -> None:
+        tunnel = self._all()[name]
+        self._keep({key: each for key, each in self._all().items() if key != name}, type(tunnel))
+        if isinstance(tunnel, ReverseTunnel):
+            await tunnel.stop()
+        else:
+            tunnel.close()
 
     def follow_nodes(self, caller: Caller, operation: Operation[Any], outcome: object) -> None:
         """The dispatcher's observer: a node that is removed or replaced takes its tunnels along."""
@@ -80,47 +101,86 @@ class TunnelTable:
             return
         if outcome is not None and not isinstance(outcome, StrixError) and self._dispatcher.fleet:
             paired = {None, *(node.node_id for node in self._dispatcher.fleet.nodes())}
-            for name, tunnel in list(self._tunnels.items()):
-                if tunnel.record.node_id not in paired:
-                    self._tunnels.pop(name).close()
-            self._save_or_log()
+            gone = [each for each in self._tunnels.values() if each.record.node_id not in paired]
+            for tunnel in gone:
+                self._tunnels.pop(tunnel.record.name).close()
+            for direction in set(map(type, gone)):
+                self._save_or_log(direction)
 
-    def _all(self) -> dict[str, Tunnel]:
-        """Raises for as long as the file is damaged, so that it is not overwritten."""
+    def _check_room(self, new: Either) -> None:
+        tunnels = self._all()
+        if len(tunnels) >= TUNNELS:
+            raise Unavailable("too_many_tunnels", f"a hub has {TUNNELS} at most; remove one")
+        check_name_free(new.record.name, tunnels)
+        machine, place = _listener_of(new)
+        for name, other in tunnels.items():
+            if _listener_of(other) == (machine, place) and not place.endswith(":0"):
+                raise Unavailable(
+                    "path_in_use" if place.startswith(("/", "~")) else "port_in_use",
+                    f"{place} is already in use by the tunnel {name!r}; "
+                    "pick another, or remove that one",
+                )
+
+    def _all(self) -> dict[str, Either]:
+        """Raises for as long as a file is damaged, so that it is not overwritten."""
         if self._tunnels is None:
-            records = (stored.load(self._path, _Stored) or _Stored([])).tunnels
-            self._tunnels = {
-                record.name: Tunnel(record, self._dispatcher, self._load) for record in records
+            tunnels: dict[str, Either] = {
+                record.name: Tunnel(record, self._dispatcher, self._load)
+                for record in self._records(Tunnel)
             }
+            for record in self._records(ReverseTunnel):
+                # 0.1.0 does not know that the name is taken.
+                if record.name in tunnels:
+                    record.name = free_name(record.name, tunnels)
+                tunnels[record.name] = self._reverse(record)
+            self._tunnels = tunnels
         return self._tunnels
 
+    def _records(self, direction: type[Either]) -> list[TunnelRecord]:
+        return (stored.load(self._folder / _FILES[direction], _Stored) or _Stored([])).tunnels
+
+    def _reverse(self, record: TunnelRecord) -> ReverseTunnel:
+        allowance = self._allowances[record.node_id or ""]
+        return ReverseTunnel(
+            record,
+            self._dispatcher,
+            allowance,
+            self._targets,
+            lambda: self._save_or_log(ReverseTunnel),
+        )
+
     def _listen_all(self) -> bool:
-        """Try those that do not listen yet, and say whether all do."""
+        """Try those that do not listen yet, and say whether all on this machine do."""
         waiting = [tunnel for tunnel in self._all().values() if not tunnel.listening]
         for tunnel in waiting:
             try:
                 tunnel.listen()
             except StrixError as error:
                 tunnel.last_error = error.message
-        if any(tunnel.listening and tunnel.record.socket_mark for tunnel in waiting):
-            self._save_or_log()
-        return all(tunnel.listening for tunnel in waiting)
+        here = [tunnel for tunnel in waiting if isinstance(tunnel, Tunnel)]
+        if any(tunnel.listening and tunnel.record.socket_mark for tunnel in here):
+            self._save_or_log(Tunnel)
+        return all(tunnel.listening for tunnel in here)
 
     async def _retry_for_a_while(self) -> None:
         """Just after a boot, an address or a folder may not be there yet."""
-        for pause in _RETRY_PAUSES:
+        for pause in RETRY_PAUSES:
             await tasks.sleep(pause)
             if self._listen_all():
                 return
 
-    def _keep(self, tunnels: dict[str, Tunnel]) -> None:
-        stored.save(self._path, _Stored([tunnel.record for tunnel in tunnels.values()]))
-        before, self._tunnels = self._all(), tunnels
-        for name in before.keys() - tunnels.keys():
-            before[name].close()
+    def _keep(self, tunnels: dict[str, Either], changed: type[Either]) -> None:
+        records = [tunnel.record for tunnel in tunnels.values() if isinstance(tunnel, changed)]
+        stored.save(self._folder / _FILES[changed], _Stored(records))
+        self._tunnels = tunnels
 
-    def _save_or_log(self) -> None:
+    def _save_or_log(self, changed: type[Either]) -> None:
         try:
-            self._keep(self._all())
+            self._keep(self._all(), changed)
         except StrixError as error:
             _log.warning("cannot store the tunnels: %s", error.message)
+
+
+def _listener_of(tunnel: Either) -> tuple[str | None, str]:
+    record = tunnel.record
+    return (None, record.local) if isinstance(tunnel, Tunnel) else (record.node_id, record.remote)

@@ -1,4 +1,4 @@
-"""One tunnel: its listener, its connections and its counts."""
+"""One forward tunnel: its listener, its connections and its counts."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ from strixcore.engine.link.channel import Channel
 from strixcore.engine.link.stream import ByteStream, pump, splice
 from strixcore.engine.ops.tunnels import Dial, TunnelRecord
 from strixcore.errors import StrixError, Unavailable
+from strixcore.formats.addresses import Address
 from strixcore.limits import TUNNEL_CONNECTIONS_PER_NODE
-from strixcore.results.tunnels import TunnelView
+from strixcore.results.tunnels import TunnelState, TunnelView
 
 from ...runtime.sockets import Listener
 from ...runtime.streams import SocketStream
 from . import endpoints
-
-_LONGEST_ERROR = 400
+from .remote_listener import LONGEST_ERROR
 
 
 class Tunnel:
@@ -29,7 +29,7 @@ class Tunnel:
         """`load` counts the open connections of all tunnels, by node."""
         self.record = record
         self.last_error: str | None = None
-        self.bytes_in = self.bytes_out = 0
+        self._traffic = Traffic()
         self._call = Call(dispatcher, Caller(f"tunnel {record.name}", SOCKET))
         self._dial = Dial(node_id=record.node_id, remote=record.remote)
         self._load = load
@@ -41,7 +41,11 @@ class Tunnel:
         return self._listener is not None
 
     def listen(self) -> None:
-        self._listener = Listener(endpoints.bind(self.record), self._serve)
+        record = self.record
+        listening, record.socket_mark = endpoints.bind(record.local, record.socket_mark)
+        if not record.socket_mark:
+            record.local = str(Address(*listening.getsockname()[:2]))
+        self._listener = Listener(listening, self._serve)
         self.last_error = None
 
     def close(self) -> None:
@@ -51,23 +55,17 @@ class Tunnel:
                 client.abort()
             for connection in self._listener.serving:
                 connection.cancel()
-        endpoints.remove_own_socket(self.record)
+        endpoints.remove_own_socket(self.record.local, self.record.socket_mark)
 
     def view(self) -> TunnelView:
         record = self.record
         online = record.node_id is None or any(
             node.node_id == record.node_id and node.online for node in self._call.nodes()
         )
-        return TunnelView(
-            name=record.name,
-            kind=record.kind,
-            local=record.local,
-            remote=record.remote,
-            node_id=record.node_id,
+        return self._traffic.view(
+            record,
             state="failed" if not self.listening else "listening" if online else "offline",
             connections=len(self._clients),
-            bytes_in=self.bytes_in,
-            bytes_out=self.bytes_out,
             last_error=self.last_error,
         )
 
@@ -75,7 +73,7 @@ class Tunnel:
         self._clients.add(client)
         self._load[self.record.node_id] += 1
         try:
-            await self._carry(_Counted(client, self))
+            await self._carry(self._traffic.counted(client))
         except (StrixError, ConnectionError) as error:
             client.abort()
             self._note(error)
@@ -98,7 +96,7 @@ class Tunnel:
 
     def _note(self, error: StrixError | ConnectionError) -> None:
         if isinstance(error, StrixError):
-            self.last_error = (error.message or error.code)[:_LONGEST_ERROR]
+            self.last_error = (error.message or error.code)[:LONGEST_ERROR]
         # Clients and servers reset their own connections all the time.
         elif self.view().state == "offline":
             self.last_error = "the link dropped, and open connections were reset"
@@ -116,20 +114,51 @@ async def _await_connected(client: ByteStream, far: Channel) -> None:
         ahead.cancel()
 
 
-class _Counted:
-    """A client's stream, which adds what passes to its tunnel's counts."""
+class Traffic:
+    """What has passed through a tunnel's sockets on the hub's side."""
 
-    def __init__(self, client: SocketStream, tunnel: Tunnel) -> None:
-        self._client, self._tunnel = client, tunnel
+    def __init__(self) -> None:
+        self.bytes_in = self.bytes_out = 0
+
+    def counted(self, near: ByteStream) -> ByteStream:
+        return _Counted(near, self)
+
+    def view(
+        self,
+        record: TunnelRecord,
+        *,
+        state: TunnelState,
+        connections: int,
+        last_error: str | None,
+        reverse: bool = False,
+    ) -> TunnelView:
+        return TunnelView(
+            name=record.name,
+            kind=record.kind,
+            local=record.local,
+            remote=record.remote,
+            node_id=record.node_id,
+            reverse=reverse,
+            state=state,
+            connections=connections,
+            bytes_in=self.bytes_in,
+            bytes_out=self.bytes_out,
+            last_error=last_error,
+        )
+
+
+class _Counted:
+    def __init__(self, client: ByteStream, traffic: Traffic) -> None:
+        self._client, self._traffic = client, traffic
         self.hung_up = client.hung_up
         self.drain, self.write_eof = client.drain, client.write_eof
         self.close, self.abort = client.close, client.abort
 
     async def read(self) -> bytes:
         data = await self._client.read()
-        self._tunnel.bytes_out += len(data)
+        self._traffic.bytes_out += len(data)
         return data
 
     def write(self, data: bytes) -> None:
-        self._tunnel.bytes_in += len(data)
+        self._traffic.bytes_in += len(data)
         self._client.write(data)

@@ -1,4 +1,4 @@
-// Ports and sockets of nodes, reachable from this machine.
+// Ports and sockets of nodes, reachable from this machine, and the reverse.
 
 import { button, choice, dialog, empty, field, form, heading, problem } from "./controls.js";
 import { arrange, h, refresh } from "./dom.js";
@@ -13,10 +13,11 @@ const REFRESH_MS = 1000;
 export function tunnelsView(signal) {
   const explained = h(
     "p",
-    "A tunnel brings a node's port or socket here: a dev server, say, or a database.",
+    "A tunnel brings a node's port or socket here: a dev server, say, or a database. " +
+      "A reverse one takes yours to a node.",
   );
   const nothing = empty("tunnels", "No tunnels yet", explained);
-  const columns = ["Name", "Here", "Leads to", "State", "Traffic", ""];
+  const columns = ["Name", "Here", "There", "State", "Traffic", ""];
   const list = table(
     columns,
     (tunnel) => tunnel.name,
@@ -39,7 +40,7 @@ export function tunnelsView(signal) {
   const add = button("Add a tunnel", () => addDialog(load), { kind: ".primary", symbol: "plus" });
   return h(
     ".view",
-    heading("Tunnels", "Ports and sockets of your nodes, on this machine", add),
+    heading("Tunnels", "Ports and sockets of your nodes on this machine, and yours there", add),
     trouble,
     body,
   );
@@ -49,10 +50,12 @@ function cells(tunnel, reload) {
   const { name, local, remote, nodeId, state, connections, bytesIn, bytesOut, lastError } = tunnel;
   const remove = () => hub.call("tunnels_remove", { name }).then(reload);
   const label = state[0].toUpperCase() + state.slice(1).replaceAll("_", " ");
+  const node = fleet.nameOf(nodeId);
+  const way = tunnel.reverse ? `Reverse: listens on ${node}, and leads here` : `on ${node}`;
   return [
     h("strong", name),
     h("span.mono", local),
-    [h("span.mono", remote), h("p.subtle", `on ${fleet.nameOf(nodeId)}`)],
+    [h("span.mono", remote), h("p.subtle", way)],
     [
       badge(state === "listening" ? "good" : "bad", label),
       lastError && h("p.subtle", sentence(lastError)),
@@ -72,6 +75,10 @@ function addDialog(reload) {
     );
   }
   const fields = [
+    choice("Direction", "way", [
+      ["forward", "Reach the node's server from here"],
+      ["reverse", "Reach a server here from the node"],
+    ]),
     choice(
       "Node",
       "nodeId",
@@ -79,19 +86,20 @@ function addDialog(reload) {
     ),
     field(
       "On the node",
-      { name: "remote", required: true, placeholder: "3000" },
+      { name: "remote", placeholder: "3000" },
       "A port, HOST:PORT or a socket's path.",
     ),
     field(
       "Here",
-      { name: "local", placeholder: "Any free port" },
-      "A port or a socket's path. Only this machine can connect.",
+      { name: "local", placeholder: "3000" },
+      "The end that listens is for its own machine alone. Left empty, it takes a free port.",
     ),
     field("Name", { name: "name", placeholder: "Optional" }),
   ];
-  const add = async ({ nodeId, remote, local, name }) => {
-    const kind = local.includes("/") ? "unix" : "tcp";
-    const ends = { local: local.trim() || "0", remote: remote.trim() };
+  const add = async ({ way, nodeId, remote, local, name }) => {
+    const reverse = way === "reverse";
+    const kind = (reverse ? local + remote : local).includes("/") ? "unix" : "tcp";
+    const ends = { local: local.trim() || "0", remote: remote.trim() || "0", reverse };
     await hub.call("tunnels_add", { kind, nodeId, name: name.trim(), ...ends });
     box.close();
     await reload();

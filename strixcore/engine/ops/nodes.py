@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Protocol
 
-from strixcore.errors import BadRequest, StrixError
+from strixcore.errors import BadRequest, NotFound, StrixError
 from strixcore.formats.shapes import to_json
 from strixcore.limits import NODE_NAME_CHARS
 from strixcore.results.nodes import (
@@ -20,7 +20,8 @@ from strixcore.results.nodes import (
 from .. import tasks
 from ..caller import Caller
 from ..dispatch import Access, Call, OnHub, arg, operation
-from ..dispatch.nodes import LOCAL
+from ..dispatch.nodes import LOCAL, predates, too_old
+from .listening import WAY_BACK_SINCE
 
 
 class Membership(Protocol):
@@ -45,6 +46,16 @@ class Membership(Protocol):
 
     def remove(self, reference: str) -> None: ...
 
+    def forwarding_agent(self) -> set[str]:
+        """The ids of the nodes that get the owner's ssh agent."""
+
+    def set_forward_agent(self, node_id: str, forward: bool) -> None: ...
+
+
+class AgentForwarding(Protocol):
+    async def set(self, node_id: str, forward: bool) -> None:
+        """Store the choice, and return once a node that is online has followed it."""
+
 
 @operation("nodes_list", access=Access.READ, hub_only=True)
 class List(OnHub[NodeList]):
@@ -58,7 +69,7 @@ class List(OnHub[NodeList]):
         )
 
 
-@operation("nodes_resolve", access=Access.READ, tool=False, hub_only=True)
+@operation("nodes_resolve", access=Access.READ, tool=False)
 class Resolve(OnHub[MachineNames]):
     """The machines that these mean, each once. What fits none stays, to fail when it is used."""
 
@@ -140,6 +151,25 @@ class Remove(OnHub[Removed]):
     async def run(self, call: Call) -> Removed:
         call.service(Membership).remove(self.node_id)
         return Removed()
+
+
+@operation("nodes_set", access=Access.OWNER, tool=False, hub_only=True)
+class Set(OnHub[NodeView]):
+    """Change a node's settings."""
+
+    node_id: str = arg("Node id, id prefix or name.")
+    forward_agent: bool = arg("Let this hub's sessions there sign with your ssh agent.")
+
+    async def run(self, call: Call) -> NodeView:
+        if (node := call.machine(self.node_id)) is None:
+            raise BadRequest("bad_argument", "name a paired node; sessions here have your agent")
+        if self.forward_agent and predates(node, WAY_BACK_SINCE):
+            raise too_old(node, "--forward-agent")
+        await call.service(AgentForwarding).set(node.node_id, self.forward_agent)
+        for view in call.service(Membership).listing().nodes:
+            if view.node_id == node.node_id:
+                return view
+        raise NotFound("node_not_found", f"{node.name} has just been removed; add it again")
 
 
 @operation("nodes_await", access=Access.ADMIN, tool=False, changes=False, hub_only=True)

@@ -1,9 +1,12 @@
-"""Tunnels: a listener on the hub's machine, whose connections come out on a node."""
+"""Tunnels: a listener on the hub's side, whose connections come out on a node, or the reverse."""
 
 from __future__ import annotations
 
+import contextlib
 import ipaddress
+import itertools
 import os
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -15,8 +18,9 @@ from strixcore.results.tunnels import TunnelList, TunnelView
 
 from .. import tasks
 from ..dispatch import Access, Call, OnHub, OnMachine, arg, operation
-from ..dispatch.nodes import LOCAL
+from ..dispatch.nodes import LOCAL, Node, predates, too_old
 from ..link.stream import ByteStream, splice
+from .listening import WAY_BACK_SINCE, on_loopback
 
 
 @dataclass
@@ -35,7 +39,10 @@ class Tunnels(Protocol):
 
     def add(self, record: TunnelRecord) -> TunnelView: ...
 
-    def remove(self, name: str) -> None: ...
+    async def add_reverse(self, record: TunnelRecord, agents: Iterable[str | None]) -> TunnelView:
+        """`agents` are ssh agents' paths, which it may not lead to."""
+
+    async def remove(self, name: str) -> None: ...
 
 
 class Dialler(Protocol):
@@ -60,6 +67,7 @@ class Add(OnHub[TunnelView]):
     remote: str = arg("The same forms, as the node sees them.")
     node_id: str = arg("Node id, id prefix or name.")
     name: str | None = arg("", default=None)
+    reverse: bool = arg("The node listens on remote; this machine dials local.", default=False)
     public: bool = arg("Listen beyond loopback.", default=False, tool=False)
 
     async def run(self, call: Call) -> TunnelView:
@@ -69,11 +77,11 @@ class Add(OnHub[TunnelView]):
             raise Forbidden("socket_only", "only `strix tunnels add --public` goes beyond loopback")
         local, remote = parse_endpoint(self.local, "local"), parse_endpoint(self.remote, "remote")
         self._check_ends(local, remote)
-        tunnels = call.service(Tunnels)
-        taken = {view.name for view in tunnels.views()}
-        return tunnels.add(
+        if self.reverse:
+            return await self._add_reverse(call, node, local)
+        return call.service(Tunnels).add(
             TunnelRecord(
-                name=self._name(node.name if node else LOCAL, remote, taken),
+                name=self._name(call, node, remote),
                 kind=self.kind,
                 local=os.path.expanduser(local) if isinstance(local, str) else self._bind(local),
                 remote=str(remote),
@@ -81,13 +89,35 @@ class Add(OnHub[TunnelView]):
             )
         )
 
+    async def _add_reverse(self, call: Call, node: Node | None, local: Address | str) -> TunnelView:
+        if node is None:
+            raise BadRequest("bad_argument", "a reverse tunnel listens on a node; name one")
+        if self.public:
+            raise BadRequest("bad_argument", "a node listens on loopback alone; leave out --public")
+        if predates(node, WAY_BACK_SINCE):
+            raise too_old(node, "reverse tunnels")
+        agents = [call.caller.ssh_agent]
+        if isinstance(local, str):
+            local = os.path.expanduser(local)
+            agents.append(await call.sessions.environments.login_agent())
+        record = TunnelRecord(
+            name=self._name(call, node, local),
+            kind=self.kind,
+            local=str(local),
+            remote=on_loopback(self.remote),
+            node_id=node.node_id,
+        )
+        node.ask_for()
+        return await call.service(Tunnels).add_reverse(record, agents)
+
     def _check_ends(self, local: Address | str, remote: Address | str) -> None:
-        if self.kind == "tcp" and isinstance(local, str):
+        if self.kind == "tcp" and isinstance(local, str) and not self.reverse:
             raise BadRequest("bad_address", "local is a path, so kind must be unix")
         if self.kind == "unix" and not (isinstance(local, str) or isinstance(remote, str)):
             raise BadRequest("bad_address", "neither end is a socket's path, so kind must be tcp")
-        if isinstance(remote, Address) and not remote.port:
-            raise BadRequest("bad_address", "remote needs the port that the server listens on")
+        end, target = ("local", local) if self.reverse else ("remote", remote)
+        if isinstance(target, Address) and not target.port:
+            raise BadRequest("bad_address", f"{end} needs the port that the server listens on")
 
     def _bind(self, local: Address) -> str:
         named = {"localhost": "127.0.0.1", "*": "0.0.0.0"}
@@ -106,23 +136,33 @@ class Add(OnHub[TunnelView]):
             )
         return str(Address(str(ip), local.port))
 
-    def _name(self, machine: str, remote: Address | str, taken: set[str]) -> str:
+    def _name(self, call: Call, node: Node | None, target: Address | str) -> str:
+        taken = {view.name for view in call.service(Tunnels).views()}
         if self.name is None:
-            end = os.path.basename(remote) if isinstance(remote, str) else remote.port
-            stem = "".join(filter(str.isprintable, f"{machine}-{end}"))[: NODE_NAME_CHARS - 4]
-            names = (f"{stem}-{n}" if n > 1 else stem for n in range(1, len(taken) + 2))
-            return next(name for name in names if name not in taken)
+            end = os.path.basename(target) if isinstance(target, str) else target.port
+            stem = f"{node.name if node else LOCAL}-{end}"
+            return free_name("".join(filter(str.isprintable, stem)), taken)
         name = self.name.strip()
         if not (0 < len(name) <= NODE_NAME_CHARS and name.isprintable()):
             raise BadRequest(
                 "bad_name", f"a tunnel's name takes 1 to {NODE_NAME_CHARS} printable characters"
             )
-        if name in taken:
-            raise BadRequest(
-                "name_taken",
-                f"a tunnel called {name!r} already exists; pick another name, or remove that one",
-            )
+        check_name_free(name, taken)
         return name
+
+
+def check_name_free(name: str, taken: Container[str]) -> None:
+    if name in taken:
+        raise BadRequest(
+            "name_taken",
+            f"a tunnel called {name!r} already exists; pick another name, or remove that one",
+        )
+
+
+def free_name(stem: str, taken: Container[str]) -> str:
+    stem = stem[: NODE_NAME_CHARS - 4]
+    names = (f"{stem}-{n}" if n > 1 else stem for n in itertools.count(1))
+    return next(name for name in names if name not in taken)
 
 
 @operation("tunnels_remove", access=Access.WRITE, hub_only=True)
@@ -142,7 +182,7 @@ class Remove(OnHub[Removed]):
             )
         call.caller.check_machine(None)
         call.caller.check_machine(found.node_id)
-        tunnels.remove(self.name)
+        await tunnels.remove(self.name)
         return Removed()
 
 
@@ -153,17 +193,23 @@ class Dial(OnMachine[None]):
     remote: str = arg("")
 
     async def run(self, call: Call) -> None:
-        try:
-            with tasks.timeout(TUNNEL_DIAL_SECONDS):
-                server = await call.service(Dialler).dial(parse_endpoint(self.remote, "remote"))
-        except (OSError, UnicodeError) as error:
-            cause = getattr(error, "strerror", None) or str(error) or "no answer"
-            raise Unavailable(
-                "cannot_connect", f"{self.remote}: {cause}; check that the server listens there"
-            ) from None
+        with dialling(self.remote):
+            server = await call.service(Dialler).dial(parse_endpoint(self.remote, "remote"))
         call.channel.send({"connected": True})
         server.write(call.channel.take_rest())
         await splice(call.channel.stream, server, last_words=True)
+
+
+@contextlib.contextmanager
+def dialling(target: str) -> Iterator[None]:
+    try:
+        with tasks.timeout(TUNNEL_DIAL_SECONDS):
+            yield
+    except (OSError, UnicodeError) as error:
+        cause = getattr(error, "strerror", None) or str(error) or "no answer"
+        raise Unavailable(
+            "cannot_connect", f"{target}: {cause}; check that the server listens there"
+        ) from None
 
 
 def _in_reach(call: Call) -> list[TunnelView]:

@@ -22,7 +22,7 @@ from .attributes import Attributes
 from .dialects import dialect_of, reads_profile
 from .login import Login, Logins
 from .ssh_agents import SshAgents
-from .variables import PAGERS_OFF, before_login, from_caller
+from .variables import PAGERS_OFF, before_login, from_caller, user_shell
 
 _AGENT = "SSH_AUTH_SOCK"
 # A shell needs the captured login only to know its ssh agent, and does not wait long for that.
@@ -116,6 +116,10 @@ class Environments:
             # Some profiles set PATH anew, so our script adds the folder again after them.
             path["STRIX_BIN"] = self._strix_folder
         return Environment(start.env | path | agent | forced, forced, start.attributes)
+
+    async def login_agent(self) -> str:
+        """The stable path to the login's ssh agent, or if it has none to the owner's newest."""
+        return self._agent(Additions(), await self._logins.get(user_shell()))
 
     def _path_with_strix(self, env: dict[str, str]) -> dict[str, str]:
         folder, path = self._strix_folder, env.get("PATH", "")

@@ -37,6 +37,7 @@ class Loop(scheduler.Scheduler):
         self._finished_jobs: deque[Callback] = deque()
         self._threads = 0
         self._open_jobs = 0
+        self._spare_threads = 0
         self._wake_read, self._wake_write = os.pipe()
         self._waker_lock = threading.Lock()
         self._closed = False
@@ -94,10 +95,18 @@ class Loop(scheduler.Scheduler):
 
     def in_thread(self, work: Callback, then: Callback) -> None:
         self._open_jobs += 1
-        if self._threads < min(self._open_jobs, _MOST_THREADS):
+        if self._threads < min(self._open_jobs, _MOST_THREADS + self._spare_threads):
             self._threads += 1
             threading.Thread(target=self._work_off_jobs, daemon=True).start()
         self._jobs.put((work, then))
+
+    def in_spare_thread(self, work: Callback, then: Callback) -> None:
+        def ended() -> None:
+            self._spare_threads -= 1
+            then()
+
+        self._spare_threads += 1
+        self.in_thread(work, ended)
 
     def _watch(self, fd: int, slot: int, callback: Callback | None) -> None:
         callbacks = self._watched.get(fd) or [None, None]

@@ -256,7 +256,7 @@ async def shield(work: Work[T]) -> T:
             task.abandon()
 
 
-async def offload(work: Callable[[], T]) -> T:
+async def offload(work: Callable[[], T], *, may_hang: bool = False) -> T:
     """Run blocking `work` on a thread. Cancelling abandons it but does not stop it."""
     results: list[T] = []
     errors: list[Exception] = []
@@ -268,7 +268,7 @@ async def offload(work: Callable[[], T]) -> T:
         except Exception as error:
             errors.append(error)
 
-    current().in_thread(attempt, done.fire)
+    (current().in_spare_thread if may_hang else current().in_thread)(attempt, done.fire)
     await wait(done)
     if errors:
         raise errors.pop()

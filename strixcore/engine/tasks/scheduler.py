@@ -54,6 +54,10 @@ class Scheduler(ABC):
     def in_thread(self, work: Callback, then: Callback) -> None:
         """Run `work` elsewhere, and `then` here once it is done."""
 
+    def in_spare_thread(self, work: Callback, then: Callback) -> None:
+        """As `in_thread`, but other work never waits for it. The caller bounds their number."""
+        self.in_thread(work, then)
+
     def at(self, deadline: float, callback: Callback) -> Timer:
         timer = Timer(self, callback)
         heapq.heappush(self._timers, (deadline, next(self._order), timer))

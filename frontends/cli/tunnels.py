@@ -11,7 +11,7 @@ from .invocation import Invocation
 from .parser import Parser
 
 _COLOURS = {"listening": display.GREEN, "offline": display.YELLOW, "failed": display.RED}
-_HEADINGS = ("NAME", "LOCAL", "WAY", "NODE", "REMOTE", "STATE", "OPEN", "IN", "OUT", "LAST ERROR")
+_HEADINGS = ("NAME", "LOCAL", "NODE", "REMOTE", "STATE", "OPEN", "IN", "OUT", "LAST ERROR")
 
 
 def define(parser: Parser) -> None:
@@ -60,8 +60,8 @@ def _table(cli: Invocation, tunnels: list[dict[str, Any]]) -> str:
         (
             tunnel["name"],
             tunnel["local"],
-            "<-" if tunnel.get("reverse") else "->",
-            names.get(tunnel["nodeId"], tunnel["nodeId"] or "local"),
+            names.get(tunnel["nodeId"], tunnel["nodeId"] or "local")
+            + (" (reverse)" if tunnel.get("reverse") else ""),
             tunnel["remote"],
             tunnel["state"],
             tunnel["connections"],

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from . import keys as keys
     from . import ring as ring
     from . import trust as trust
+    from .client.agents import Agent as Agent
     from .client.commands import CommandFailed as CommandFailed
     from .client.commands import Unfinished as Unfinished
     from .client.events import EventsMissed as EventsMissed
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 else:
     _MODULES = ["codec", "keys", "ring", "trust"]
     _NAMES = {
+        "client.agents": "Agent",
         "client.commands": "CommandFailed Unfinished",
         "client.events": "EventsMissed",
         "client.hub": "Hub connect",

@@ -57,6 +57,7 @@ class Parser(argparse.ArgumentParser):
         self._subparsers_action: Any = None
         self._definer: str | None = None
         self._loaded = False
+        self._passed_on: str | None = None
 
     def command(self, name: str, summary: str, run: Handler | None = None) -> Parser:
         """Add a subcommand that `run` carries out, or a group of them."""
@@ -75,6 +76,11 @@ class Parser(argparse.ArgumentParser):
 
     def runs(self, run: Handler) -> None:
         self.set_defaults(run=run)
+
+    def passes_on(self, name: str) -> None:
+        """Whatever follows `--` is another program's, and is given under this name."""
+        self._passed_on = name
+        self.description = f"{self.description}. Arguments after -- are passed on."
 
     def examples(self, *lines: str) -> None:
         self.epilog = "examples:\n" + "\n".join(f"  {line}" for line in lines)
@@ -105,7 +111,12 @@ class Parser(argparse.ArgumentParser):
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
         self.load()
+        theirs: list[str] = []
+        if self._passed_on and "--" in args:
+            args, theirs = args[: args.index("--")], args[args.index("--") + 1 :]
         parsed, unknown = super().parse_known_args(args, namespace)
+        if self._passed_on:
+            setattr(parsed, self._passed_on, theirs)
         if unknown and not self._take_late_positional(parsed, unknown):
             flags = [flag for action in self._actions for flag in action.option_strings]
             advice = did_you_mean(word := unknown[0], flags)

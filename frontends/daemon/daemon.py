@@ -9,6 +9,7 @@ from typing import Any
 
 from strixcore.client.launch import KEEP_ENVIRONMENT
 from strixcore.engine import ops, tasks
+from strixcore.engine.agents.table import Agents
 from strixcore.engine.caller import SOCKET, Caller
 from strixcore.engine.dispatch import OnDaemon, OnHub, OnStrixd
 from strixcore.engine.dispatch.definition import Operation
@@ -23,7 +24,7 @@ from strixcore.engine.shells import attributes
 from strixcore.engine.shells.environment import Environments
 from strixcore.engine.worktrees.records import Worktrees
 
-from ..runtime import heap
+from ..runtime import heap, loop
 from ..runtime.process import Process
 from .keepers import KeeperProcesses
 from .pipes import ChildPipes
@@ -53,6 +54,19 @@ def forget_launcher() -> None:
     """Drop the umask and soft limits of whoever happened to start us, before we leave them."""
     if not os.environ.get(KEEP_ENVIRONMENT):
         attributes.before_login().adopt()
+
+
+def _follow_agents(sessions: SessionTable, folder: Path) -> Agents:
+    agents = Agents(sessions, folder / "agents")
+    if (bell := agents.hooks.open()) is not None:
+
+        def hear() -> None:
+            os.read(bell, 65_536)
+            agents.hear()
+
+        loop.current().on_readable(bell, hear)
+    agents.open()
+    return agents
 
 
 async def start_daemon(
@@ -85,4 +99,5 @@ async def start_daemon(
     dispatcher.services[Pipes] = ChildPipes()
     dispatcher.services[Dialler] = SocketDialler()
     dispatcher.services[Worktrees] = Worktrees(home, folder)
+    dispatcher.services[Agents] = _follow_agents(sessions, folder)
     return Daemon(home, folder, process, dispatcher)

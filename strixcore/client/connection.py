@@ -27,7 +27,9 @@ _LATE_SECONDS = 0.5
 _NODE_RESTART_SECONDS = 5
 _NEVER = float("inf")
 # Only these are sent the caller's variables.
-_STARTS_SESSIONS = frozenset({"sessions_begin", "sessions_pipe", "sessions_run", "sessions_spawn"})
+_STARTS_SESSIONS = frozenset(
+    {"agents_start", "sessions_begin", "sessions_pipe", "sessions_run", "sessions_spawn"}
+)
 
 
 class ConnectionLost(HubUnavailable):

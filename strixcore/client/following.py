@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -17,6 +18,7 @@ Call = Callable[[str, dict[str, Any]], dict[str, Any]]
 
 _LOSSES_IN_A_ROW = 5
 _STEADY_SECONDS = 1.0
+_REST_MS = 30_000
 
 
 def repeated(call: Call, operation: str, arguments: Callable[[], dict[str, Any]]) -> dict[str, Any]:
@@ -44,6 +46,22 @@ def wait_through_restarts(
 
     with answered_within(awaited["timeoutMs"]):
         return repeated(call, operation, with_time_left)
+
+
+def turn_through_restarts(call: Call, operation: str, asked: dict[str, Any]) -> dict[str, Any]:
+    """One of the operations that give an agent's turn, with its whole answer."""
+    asked = {**asked, "maxChars": UNLIMITED}
+    if operation != "agents_wait":
+        asked["key"] = os.urandom(12).hex()
+    turn = wait_through_restarts(call, asked, operation)
+    while turn["omitted"]:
+        rest = {"uuid": turn["uuid"], "after": turn["omitted"]["after"], "maxChars": UNLIMITED}
+        part = wait_through_restarts(call, {**rest, "timeoutMs": _REST_MS}, "agents_wait")
+        if not part["answer"]:
+            break
+        turn.update(answer=turn["answer"] + part["answer"], omitted=part["omitted"])
+        turn["hint"] = part["hint"]
+    return turn
 
 
 def follow_output(

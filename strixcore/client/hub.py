@@ -10,6 +10,7 @@ from ..results.hub import HubStatus
 from ..results.sessions import Encoded
 from ..results.watching import PageLink
 from .access import AccessCalls, AccountCalls
+from .agents import AgentCalls
 from .events import EventCalls
 from .live_fleet import WatchCalls
 from .nodes import NodeCalls
@@ -20,6 +21,7 @@ from .worktrees import WorktreeCalls
 
 class Hub(
     TerminalCalls,
+    AgentCalls,
     EventCalls,
     WatchCalls,
     NodeCalls,

@@ -44,7 +44,7 @@ class TerminalCalls(Calls):
         Raises `Unfinished` if it asks a question, outlasts `timeout` or is lost, and with
         `check`, `CommandFailed` if its status is not 0.
         """
-        asked = _command(command, _folder(cwd, node), env, timeout, max_chars)
+        asked = _command(command, given_folder(cwd, node), env, timeout, max_chars)
         return checked(run_to_end(self.call, {**asked, "nodeId": node, "name": name})[0], check)
 
     def run_on(
@@ -80,7 +80,7 @@ class TerminalCalls(Calls):
             SessionView,
             "sessions_spawn",
             execCmd=command,
-            cwd=_folder(cwd or (None if _is_remote(node) else "."), node),
+            cwd=given_folder(cwd or (None if _is_remote(node) else "."), node),
             nodeId=node,
             name=name,
             env=env and dict(env),
@@ -152,7 +152,7 @@ def _is_remote(node: str | None) -> bool:
     return node not in (None, "", "local")
 
 
-def _folder(cwd: Folder, node: str | None) -> str | None:
+def given_folder(cwd: Folder, node: str | None) -> str | None:
     if cwd is None or _is_remote(node):
         return None if cwd is None else os.fspath(cwd)
     return os.path.abspath(os.path.expanduser(cwd))

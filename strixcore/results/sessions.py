@@ -83,6 +83,8 @@ class SessionView:
     title: str | None = None
     current_dir: str | None = None
     branch: str | None = None
+    agent: str | None = None
+    """The known agent that runs in it, or that it was started for."""
 
     def ended_time(self) -> float:
         """For ordering: a session that may still be live ends last."""

@@ -44,6 +44,8 @@ from .status import (
     Observation,
     Printed,
     Probed,
+    Recognised,
+    Stated,
     Status,
     Stop,
     Typed,
@@ -142,22 +144,36 @@ def _titled(status: Status, title: Title, now: float) -> Judgement:
 
 def _reported(status: Status, report: Report, now: float) -> Judgement:
     before, new = status.report if status.reporting else None, report.status
-    status = status._replace(report=new)
+    status = status._replace(report=new, stated=False)
     repeated_for_input = report.restated and status.submit_cursor >= status.report_end
     if _gist(before) == _gist(new) and not repeated_for_input:
         return status, []
-    status = _stirred(status)._replace(report_end=report.end, sender=None)
+    return _new_report(status, report.end, is_news=report.end > status.told)
+
+
+def _stated(status: Status, stated: Stated, now: float) -> Judgement:
+    """A hook has no place in the output, so it counts as following all output and input."""
+    status = status._replace(report=stated.status, stated=True)
+    return _new_report(status, max(status.end, status.input_cursor + 1), is_news=stated.is_news)
+
+
+def _recognised(status: Status, recognised: Recognised, now: float) -> Judgement:
+    return status._replace(agent=recognised.agent), []
+
+
+def _new_report(status: Status, end: int, *, is_news: bool) -> Judgement:
+    status, new = _stirred(status)._replace(report_end=end, sender=None), status.report
     state, message = (new.state, new.message) if new else (None, None)
     if not (status.state == "prompt" and not status.submitted):
         status = _by_report_alone(status)
-    if report.end <= status.told:
+    if not is_news:
         return status, []
-    status = _answered(status)._replace(told=report.end)
+    status = _answered(status)._replace(told=status.told if status.stated else end)
     if state == "blocked":
         return status._replace(request="blocked"), [Change("blocked", message)]
     if state in ("done", "error"):
         result: Literal["done", "failed"] = "done" if state == "done" else "failed"
-        return _raised(status, result, report.end - 1), [Change(result, message)]
+        return _raised(status, result, end - 1), [Change(result, message)]
     # A finish that its own sender has taken back would call someone for nothing.
     taken_back = state == "working" and status.result == "done"
     return status._replace(result=None) if taken_back else status, []
@@ -565,6 +581,8 @@ _RULES: dict[type, Callable[[Status, Any, float], Judgement]] = {
     Typed: _typed,
     Probed: _probed,
     Located: _located,
+    Recognised: _recognised,
+    Stated: _stated,
     Dismissed: _dismissed,
     Killed: _killed,
     Ended: _ended,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from strixcore.errors import BadRequest
 from strixcore.formats.keeper_protocol import SHELL_NAMES
 from strixcore.keys import ENTER, bracket_paste, encode_input
 from strixcore.results.sessions import Sent
@@ -35,6 +36,8 @@ async def type_into(
 ) -> Sent:
     async with session.turn:
         await session.scanned()
+        if submit or (is_text and len(data.decode(errors="replace")) > 1):
+            _refuse_if_approving(session, "nothing was typed")
         modes = session.terminal.modes
         if keys:
             data += encode_input(keys=keys, application_cursor=modes.application_cursor)
@@ -57,6 +60,15 @@ async def type_into(
             cursor = await session.input.send(data, caller)
             return Sent(sent=len(data), cursor=cursor)
         return await tasks.shield(_text_then_enter(session, caller, data))
+
+
+def _refuse_if_approving(session: Session, outcome: str) -> None:
+    if session.status.awaits_approval:
+        raise BadRequest(
+            "blocked",
+            f"{session.status.agent} is asking for a permission, and might take text or Enter for "
+            f"a yes, so {outcome}; use agents_answer (`strix agents allow|deny`), or send keys",
+        )
 
 
 def _is_for_pasting(text: bytes, modes: Modes, *, reads_lines: bool) -> bool:
@@ -87,5 +99,7 @@ async def _text_then_enter(session: Session, caller: Caller, data: bytes) -> Sen
     await tasks.sleep(_BURST_SECONDS)
     if session.ended:
         return Sent(sent=len(data), cursor=cursor)
+    await session.scanned()
+    _refuse_if_approving(session, "the text was typed and Enter was not pressed")
     await session.input.send(ENTER, None, goes_on=True)
     return Sent(sent=len(data) + 1, cursor=cursor)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import math
 import time
 from collections.abc import Callable, Iterator
@@ -42,6 +43,8 @@ class Shared:
 
     log: EventLog
     branches: Branches = dataclasses.field(default_factory=Branches)
+    reporters: list[Callable[[str], None]] = dataclasses.field(default_factory=list)
+    """Told the uuid of a session in which a program that is no known agent yet has reported."""
 
 
 class Observer:
@@ -65,6 +68,8 @@ class Observer:
 
     def __init__(self, uuid: str, record: Record, shared: Shared) -> None:
         self.status = Status(record.interactive, record.marked, current_dir=record.cwd or None)
+        if record.agent and record.agent.key:
+            self.status = self.status._replace(agent=record.agent.name)
         self.changed = tasks.Signal()
         """Fires at each observation but those of `observe_quietly`."""
         self.end_number = 0
@@ -119,7 +124,7 @@ class Observer:
         self._schedule()
 
     def observe(self, *observations: Observation) -> None:
-        now, changes = tasks.now(), []
+        now, changes, report = tasks.now(), [], self.status.report
         for observation in observations:
             self.status, more = judge(self.status, observation, now)
             changes += more
@@ -127,6 +132,9 @@ class Observer:
             self._store(changes)
         self._schedule()
         self.changed.fire()
+        if self.status.report != report and not self.status.agent:
+            for reporter in self._shared.reporters:
+                tasks.call_later(0, functools.partial(reporter, self._uuid))
 
     def observe_quietly(self, observation: Printed | Typing) -> None:
         """As `observe`, for those that come hundreds of times a second and wake nobody."""

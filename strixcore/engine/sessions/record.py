@@ -12,6 +12,21 @@ RECORD_FILE = "session.json"
 _LONGEST_COMMAND = 2_000
 
 
+@dataclasses.dataclass(frozen=True, slots=True, kw_only=True)
+class AgentRecord:
+    """The last agent that ran in a session, and what it takes to resume it."""
+
+    name: str
+    args: list[str] = dataclasses.field(default_factory=list)
+    conversation: str | None = None
+    homes: dict[str, str] = dataclasses.field(default_factory=dict)
+    """The variables that say where it keeps its files."""
+    key: str | None = None
+    """Of the call that started it. None if someone did so by hand."""
+    left: bool = False
+    """It has exited, and the session has gone on."""
+
+
 @dataclasses.dataclass(slots=True, kw_only=True)
 class Record:
     name: str | None = None
@@ -30,6 +45,7 @@ class Record:
     marked: bool = False
     has_scripts: bool = False
     """Whether `sessions_send_script` has left files under `cwd`."""
+    agent: AgentRecord | None = None
     damaged: bool = False
     """It stands in for a file that could not be read, and must not replace that file."""
 

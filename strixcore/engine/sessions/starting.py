@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 import shutil
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from strixcore.errors import BadRequest
 
@@ -14,7 +16,7 @@ from ..caller import Caller
 from ..shells.environment import Additions, Environment
 from ..shells.launch import Launch, prepare_command, prepare_prefill, prepare_shell
 from ..shells.variables import is_valid, user_shell
-from .record import Record, abridged
+from .record import AgentRecord, Record, abridged
 from .session import Session
 from .table import SessionTable
 
@@ -33,6 +35,15 @@ class Wanted:
     rows: int = ROWS
 
 
+class Program(NamedTuple):
+    argv: list[str]
+    env: dict[str, str]
+    """Variables to add."""
+    shown: str
+    """Its command line, for listings."""
+    agent: AgentRecord
+
+
 async def start_shell(
     table: SessionTable, caller: Caller, wanted: Wanted, exec_cmd: str, *, keep_open: bool
 ) -> Session:
@@ -41,6 +52,7 @@ async def start_shell(
     command = exec_cmd if exec_cmd.strip() and not prefill else None
     record = await _record(wanted, exec_cmd, interactive=command is None or keep_open)
     start = await table.environments.for_shell(record.shell, _additions(caller, wanted.env))
+    start = _with_added(table, start)
 
     def prepare(folder: Path) -> Launch:
         env = _placed(start.env, record, folder)
@@ -61,13 +73,33 @@ async def start_command(
     """`$SHELL -c command`, with the login environment and no start-up files to wait for."""
     record = await _record(wanted, command, interactive=False)
     start = await command_environment(table, record.shell, caller, wanted.env, pagers=pagers)
-    env, command = start.for_command(record.shell, command)
+    env, command = _with_added(table, start).for_command(record.shell, command)
 
     def prepare(folder: Path) -> Launch:
         launch = prepare_command(folder, record.shell, _placed(env, record, folder), command)
         return _with_attributes(launch, start)
 
     return await table.spawn(record, prepare, attended=pagers)
+
+
+async def start_program(
+    table: SessionTable,
+    caller: Caller,
+    wanted: Wanted,
+    find: Callable[[Mapping[str, str]], Program],
+) -> Session:
+    """What `find` gives, on a thread, for the login environment. No shell stands in between."""
+    record = await _record(wanted, "", interactive=False)
+    start = await command_environment(table, record.shell, caller, wanted.env, pagers=True)
+    env = _with_added(table, start).env
+    program = await tasks.offload(lambda: find(env))
+    record.exec_cmd, record.agent = abridged(program.shown), program.agent
+
+    def prepare(folder: Path) -> Launch:
+        launch = Launch(program.argv, _placed(env | program.env, record, folder), marked=False)
+        return _with_attributes(launch, start)
+
+    return await table.spawn(record, prepare)
 
 
 async def command_environment(
@@ -144,6 +176,12 @@ def _shell(wanted: str | None) -> str:
 
 def _additions(caller: Caller, env: dict[str, str] | None) -> Additions:
     return Additions(env or {}, caller.variables, caller.front_end.long_lived, caller.hub_id)
+
+
+def _with_added(table: SessionTable, start: Environment) -> Environment:
+    added = table.added_variables(start.env)
+    forced = {name: added.get(name, value) for name, value in start.forced.items()}
+    return start._replace(env=start.env | added, forced=forced)
 
 
 def _with_attributes(launch: Launch, start: Environment) -> Launch:

@@ -51,6 +51,17 @@ class Located(NamedTuple):
     branch: str | None
 
 
+class Recognised(NamedTuple):
+    agent: str | None
+
+
+class Stated(NamedTuple):
+    """What an agent that sends no report would report, going by its hooks."""
+
+    status: ProgramStatus | None
+    is_news: bool
+
+
 class Dismissed(NamedTuple):
     only_result: bool = False
 
@@ -64,7 +75,19 @@ class Ended(NamedTuple):
     """None if it is lost."""
 
 
-Observation = Printed | Finding | Typing | Typed | Probed | Located | Dismissed | Killed | Ended
+Observation = (
+    Printed
+    | Finding
+    | Typing
+    | Typed
+    | Probed
+    | Located
+    | Recognised
+    | Stated
+    | Dismissed
+    | Killed
+    | Ended
+)
 
 
 class Change(NamedTuple):
@@ -104,7 +127,10 @@ class Status(NamedTuple):
     current_dir: str | None = None
     branch: str | None = None
     last_exit_code: int | None = None
+    agent: str | None = None
     report: ProgramStatus | None = None
+    stated: bool = False
+    """The report is not the program's own."""
     question: str | None = None
     """What is being asked, also once that has been dismissed."""
     last_notice: Notice | None = None
@@ -177,6 +203,12 @@ class Status(NamedTuple):
     def reporting(self) -> str | None:
         """The state in the report, while its sender may still be there."""
         return self.report.state if self.report and self.sender != "" else None
+
+    @property
+    def awaits_approval(self) -> bool:
+        """A known agent shows a dialog in which any Enter may be a yes."""
+        kind = self.report.kind if self.report else None
+        return bool(self.agent) and self.reporting == "blocked" and kind in (None, "permission")
 
     @property
     def active_at(self) -> float:

@@ -9,7 +9,7 @@ import math
 import os
 import time
 import uuid as uuids
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from strixcore.errors import BadRequest, NotFound, StrixError, Unavailable
@@ -44,6 +44,9 @@ class SessionTable:
         """Fires when a session starts, ends or is renamed."""
         self.log = EventLog(folder.parent / EVENTS_FILE)
         self._shared = Shared(self.log)
+        self.reporters = self._shared.reporters
+        self.added_variables: Callable[[Mapping[str, str]], dict[str, str]] = lambda env: {}
+        """What every session gets, given the rest of its environment."""
         self._home = home
         self._folder = folder
         self._keepers = keepers

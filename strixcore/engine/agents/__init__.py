@@ -1,0 +1,1 @@
+"""Coding agents: their turns, prompts and requests. `adapters` has what differs among them."""

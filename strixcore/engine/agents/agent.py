@@ -1,0 +1,263 @@
+"""One session's agent. It feeds `turns` with hooks and reports, and stores the outcome."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import dataclasses
+import logging
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from strixcore.errors import StrixError
+from strixcore.formats import stored
+from strixcore.results.agents import RequestKind
+from strixcore.results.reading import Screen
+from strixcore.results.sessions import ProgramStatus
+
+from .. import tasks
+from ..sessions.record import AgentRecord
+from ..sessions.session import Session
+from ..sessions.status import Recognised, Stated
+from .adapter import DECISIONS, Asked, Conversation, Fact
+from .adapters import adapters
+from .hooks import Hook, Hooks
+from .turns import FACT_S, Seen, Turns
+
+TURNS_FILE = "agent.json"
+
+# How soon to look again for what no event announces: a transcript's line, or a dialog's picture.
+_AGAIN_S = 0.05
+# The dialog's details have followed its report by then.
+_DETAILS_S = 1.5
+# An answer that has not closed its dialog by then was not taken.
+_UNTAKEN_S = 5.0
+# An agent takes its report back for a moment as it starts, and for good as it exits.
+_CLEARED_S = 3.0
+
+_log = logging.getLogger(__name__)
+
+
+class Agent:
+    """Whoever reads or changes `turns` holds `lock`, and has called `catch_up`."""
+
+    def __init__(self, session: Session, turns: Turns, hooks: Hooks) -> None:
+        self.session, self.turns = session, turns
+        self.adapter = adapters()[turns.agent](turns.memo)
+        self.lock = tasks.Lock()
+        self.changed = tasks.Signal()
+        """Fires when `turns` has changed."""
+        self.stirred = tasks.Signal()
+        """Fires when a hook has come."""
+        self.answered_at = tasks.now()
+        self._hooks = hooks
+        self._saved: Turns | None = None
+        self._noticed: object = None
+        self._standing: tuple[object, float] = None, 0.0
+        self._stated: tuple[ProgramStatus | None, int] | None = None
+        self._reads_until = 0.0
+
+    async def catch_up(self) -> float | None:
+        """Take in all that the agent has said. Gives the time to do so again, even with no news."""
+        session, turns = self.session, self.turns
+        if not turns.present:
+            return None
+        with contextlib.suppress(StrixError):
+            await session.scanned()
+        # A hook that a report follows is on disk by now.
+        status, own = session.status, self._own_report()
+        for hook in self._hooks.waiting(session.uuid):
+            self._hear(hook)
+        if (noticed := (status.title, own.at)) != self._noticed:
+            self._noticed, self._reads_until = noticed, tasks.now() + FACT_S
+            self._learn(lambda: self.adapter.notice(status))
+        pauses = [await self._read(own)]
+        pauses.append(turns.follow(own, session.input.count))
+        self._state()
+        if error := self._departure(own):
+            if pauses[-1] is not None:
+                turns.follow(own._replace(seconds=FACT_S), session.input.count)
+            turns.leave(session.end, error)
+            self._state()
+        elif turns.reports and own.report is None and turns.ready:
+            pauses.append(_CLEARED_S)
+        pauses.append(await self._find_request(own))
+        await self.store()
+        due = [pause for pause in pauses if pause is not None]
+        return tasks.now() + min(due) if due else None
+
+    async def screen(self) -> Screen:
+        return await self.session.terminal.screen()
+
+    async def screen_text(self) -> str:
+        try:
+            return "\n".join(line.rstrip() for line in (await self.screen()).lines).strip("\n")
+        except StrixError:
+            return ""
+
+    def answer(self, number: int) -> str | None:
+        if (unsaved := self.turns.unsaved.get(str(number))) is not None:
+            return unsaved
+        try:
+            return self._answer_path(number).read_bytes().decode(errors="replace")
+        except OSError:
+            return None
+
+    async def store(self) -> None:
+        """As `save`, once each ending that has no answer has been given the screen."""
+        turns, known = self.turns, self._saved.number if self._saved else 0
+        for ending in turns.endings:
+            is_new = ending.source == "screen" and ending.number > known
+            if is_new and self.answer(ending.number) is None:
+                turns.unsaved[str(ending.number)] = await self.screen_text()
+        # On a full disk the agent goes on, with what is in memory.
+        with contextlib.suppress(StrixError):
+            self.save()
+
+    def save(self) -> None:
+        turns = self.turns
+        if turns == self._saved:
+            return
+        self.changed.fire()
+        for number, answer in list(turns.unsaved.items()):
+            data = answer.encode(errors="replace")
+            stored.write_file(self._answer_path(int(number)), data, sync=False)
+            del turns.unsaved[number]
+        stored.save(self.session.folder / TURNS_FILE, turns, sync=False)
+        kept = {ending.number for ending in turns.endings}
+        for ending in self._saved.endings if self._saved else ():
+            if ending.number not in kept:
+                self._answer_path(ending.number).unlink(missing_ok=True)
+        self._saved = copy.deepcopy(turns)
+
+    @property
+    def _is_the_program(self) -> bool:
+        """The session was started for it, and ends with it."""
+        record = self.session.record.agent
+        return bool(record and record.key)
+
+    def _answer_path(self, number: int) -> Path:
+        return self.session.folder / f"answer-{number}"
+
+    def _own_report(self) -> Seen:
+        status = self.session.status
+        # An outcome outlasts its sender, and may be all that a daemon finds after a restart.
+        report = None if status.stated else status.report
+        if status.sender == "" and not self.turns.running:
+            report = None
+        standing = status.report_end, report and report.state
+        if standing != self._standing[0]:
+            self._standing = standing, tasks.now()
+        return Seen(report, status.report_end, tasks.now() - self._standing[1])
+
+    def _hear(self, hook: Hook) -> None:
+        # The last daemon may have died between storing a hook's facts and removing its file.
+        if hook.agent == self.turns.agent and hook.mark != self.turns.last_hook:
+            self._learn(lambda: self.adapter.hear(hook.payload()))
+            self.turns.last_hook, self._reads_until = hook.mark, tasks.now() + FACT_S
+            with contextlib.suppress(StrixError):
+                self.save()
+        hook.remove()
+
+    def _learn(self, source: Callable[[], Sequence[Fact]]) -> None:
+        try:
+            facts = source()
+        except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+            # Its words may hold a prompt, so they stay out of the log.
+            _log.warning("%s said something unknown (%s)", self.turns.agent, type(error).__name__)
+            return
+        session = self.session
+        for fact in facts:
+            if isinstance(fact, Conversation):
+                self._note_conversation(fact.id)
+            else:
+                self.turns.learn(fact, Seen(None, session.status.report_end), session.input.count)
+
+    async def _read(self, own: Seen) -> float | None:
+        turns, status = self.turns, self.session.status
+        if not self.adapter.reads_files:
+            return None
+        reading = tasks.Task(tasks.offload(lambda: self.adapter.read(status)), watched=True)
+        await tasks.wait(reading.done)
+        self._learn(reading.result)
+        is_working = own.report is not None and own.report.state == "working"
+        is_due = turns.prompt or (turns.running and not (is_working and turns.running.prompted))
+        return _AGAIN_S if is_due and tasks.now() < self._reads_until else None
+
+    def _note_conversation(self, conversation: str | None) -> None:
+        record = self.session.record
+        known = record.agent or AgentRecord(name=self.turns.agent)
+        if record.agent is None or known.conversation != conversation:
+            record.agent = dataclasses.replace(known, conversation=conversation)
+            self.session.save_record()
+
+    def _state(self) -> None:
+        """Tell the observer what an agent that sends no report is doing."""
+        turns, observer = self.turns, self.session.observer
+        agent = turns.agent if turns.present or self._is_the_program else None
+        if observer.status.agent != agent:
+            observer.observe(Recognised(agent))
+        stated = turns.stated()
+        # Two turns in a row, or two requests, may look the same.
+        news = stated, turns.endings[-1].number if turns.endings else 0
+        if news != self._stated and (stated or observer.status.stated):
+            was_told = self._stated is None and self._saved == turns
+            observer.observe(Stated(stated, is_news=not was_told))
+        self._stated = news
+
+    def restored(self) -> None:
+        """`turns` is as the last daemon stored it."""
+        self._saved = copy.deepcopy(self.turns)
+        if self.turns.present:
+            self._state()
+
+    def _departure(self, own: Seen) -> str | None:
+        session, status, title = self.session, self.session.status, self.adapter.title
+        if session.ended:
+            code = session.exit_code
+            return f"{title} is lost" if code is None else f"{title} exited with {code}"
+        mark = status.mark
+        if mark and mark.letter in "DE" and mark.end > self.turns.since:
+            return f"{title} exited with {mark.status}"
+        is_cleared = self.turns.reports and self.turns.ready and own.report is None
+        if self._is_the_program:
+            return None
+        at_prompt = status.state == "prompt" and status.current
+        return (
+            f"{title} exited" if at_prompt or (is_cleared and own.seconds >= _CLEARED_S) else None
+        )
+
+    async def _find_request(self, own: Seen) -> float | None:
+        turns, inputs = self.turns, self.session.input.count
+        report = own.report if turns.reports else turns.stated()
+        showing = turns.showing
+        if not (turns.present and report and report.state == "blocked"):
+            # One that the agent never reported lasts until `delivery` finds it gone.
+            if showing and (showing.reported_at >= 0 or turns.running):
+                turns.showing = None
+            return None
+        at = own.at if turns.reports else 0
+        same_report = showing is not None and showing.reported_at == at
+        if showing and same_report and turns.reports and showing.inputs == inputs:
+            if not showing.answered_by:
+                return None
+        elif not same_report:
+            turns.showing = showing = None
+        asked = self.adapter.request(report, turns.asked, await self.screen())
+        if asked is None and showing is None:
+            if own.seconds < (_DETAILS_S if turns.heard or turns.ready else _AGAIN_S * 6):
+                return _AGAIN_S
+            asked = await self._as_reported(report)
+        untaken = tasks.now() - self.answered_at >= _UNTAKEN_S
+        if showing and asked in (None, showing.asked) and not (showing.answered_by and untaken):
+            if self.session.status.current:
+                showing.inputs = inputs
+            return _AGAIN_S * 2 if showing.answered_by or showing.inputs != inputs else None
+        turns.show(asked or await self._as_reported(report), at, inputs)
+        return None
+
+    async def _as_reported(self, report: ProgramStatus) -> Asked:
+        kinds: dict[str | None, RequestKind] = {"question": "question", "auth": "auth"}
+        kind = kinds.get(report.kind, "permission")
+        message = report.message or await self.screen_text()
+        return Asked(kind, message, DECISIONS if kind == "permission" else [])

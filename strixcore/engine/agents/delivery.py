@@ -1,0 +1,328 @@
+"""All that we type into an agent: prompts, answers to its requests, and interruptions.
+
+Each is named by its caller's key, and is noted before it is typed. The keeper counts a session's
+inputs in the same step as it takes them, so the next daemon can tell whether a prompt went in.
+"""
+
+from __future__ import annotations
+
+import re
+
+from strixcore.errors import BadRequest, StrixError, Unavailable
+from strixcore.keys import ENTER
+from strixcore.results.reading import Screen
+
+from .. import tasks
+from .adapter import Asked, Reply
+from .agent import Agent
+from .limits import PROMPT_CHARS
+from .turns import Prompt, Showing
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# What someone has typed is on the screen by then.
+_DRAWN_S = 0.3
+_READ_S = 2.0
+_SHOWN_S = 3.0
+_INTERRUPT_S = 10.0
+_FIRST_RETRY_S = 0.5
+_RECEIPT_S, _COMMAND_RECEIPT_S = 30.0, 1.5
+# An agent that has said nothing, and has listened to its terminal for so long, never will.
+_SILENT_S = 8.0
+_LOOK_S = 0.1
+_UNREPORTED = -1
+
+
+def checked_text(text: str) -> str:
+    text = text.replace("\r\n", "\n")
+    if not text.strip() or len(text) > PROMPT_CHARS:
+        raise BadRequest(
+            "bad_prompt", f"give 1 to {PROMPT_CHARS} characters; put a longer text in a file"
+        )
+    if found := _CONTROL.search(text):
+        raise BadRequest(
+            "bad_prompt", f"the agent would take {found[0]!r} for a key; leave such characters out"
+        )
+    return text
+
+
+class Delivery:
+    """Every method but those of `Keyboard` is called with the agent's lock held."""
+
+    def __init__(self, agent: Agent) -> None:
+        self._agent, self._session = agent, agent.session
+        self._ours = agent.session.input.count
+        """The number of inputs after our last."""
+        self._waiting_since = self._pressed_at = tasks.now()
+        self._enters = 0
+
+    async def press(self, data: bytes) -> None:
+        await self._send(data)
+        await self._await_reading()
+
+    async def screen(self) -> Screen:
+        return await self._agent.screen()
+
+    async def shows(self, pattern: str) -> bool:
+        deadline = tasks.now() + _SHOWN_S
+        while not re.search(pattern, "\n".join((await self.screen()).lines), re.MULTILINE):
+            if tasks.now() >= deadline:
+                return False
+            await tasks.wait(self._session.changed, deadline=tasks.now() + _LOOK_S)
+        return True
+
+    async def ask(
+        self, key: str, text: str | None, *, interrupt: bool = False, first: bool = False
+    ) -> None:
+        """`first`: the caller has just started the agent, and is to hear of its exit as a turn."""
+        agent, turns = self._agent, self._agent.turns
+        if turns.knows(key) or (first and not turns.present):
+            return None
+        self._check_present()
+        if interrupt:
+            await self._interrupt()
+        elif turns.showing and turns.ready and not turns.showing.answered_by:
+            raise BadRequest(
+                "blocked",
+                f"it waits for an answer to request {turns.showing.number}; use agents_answer "
+                "(`strix agents allow|deny|answer`), or interrupt it",
+            )
+        elif turns.running or turns.prompt:
+            raise BadRequest(
+                "busy", "its turn is not over; use agents_wait (`strix agents wait`), or interrupt"
+            )
+        if text is None:
+            turns.note_reply(key)
+            return agent.save()
+        if turns.ready and (refusal := await self._obstacle()):
+            raise refusal
+        turns.prompt, self._waiting_since = Prompt(key, text), tasks.now()
+        try:
+            agent.save()
+        except StrixError:
+            turns.prompt = None
+            raise
+        await self.go_on()
+        return None
+
+    async def go_on(self) -> float | None:
+        """Take the next step with our prompt. Gives the time to do so again, even with no news."""
+        turns = self._agent.turns
+        prompt = turns.prompt
+        if not turns.present or self._session.ended:
+            return None
+        if prompt and prompt.typed_at is not None and self._session.input.count > prompt.typed_at:
+            pause = await self._await_receipt(prompt)
+        elif prompt or not turns.ready or (turns.showing and turns.showing.reported_at < 0):
+            pause = await self._type_if_ready(prompt)
+        else:
+            return None
+        await self._agent.store()
+        return None if pause is None else tasks.now() + pause
+
+    async def answer(self, key: str, request_id: str, reply: Reply, choice: str | None) -> None:
+        agent, turns = self._agent, self._agent.turns
+        if turns.knows(key):
+            return
+        reply = _fitted(self._standing(request_id).asked, reply, choice)
+        # Someone at the keyboard may have answered, and the agent not have said so yet.
+        if self._session.input.count != self._ours:
+            await self._await_reaction()
+            await agent.catch_up()
+            await self.go_on()
+        showing = self._standing(request_id)
+        showing.answered_by, inputs = key, self._session.input.count
+        turns.note_reply(key)
+        agent.save()
+        try:
+            await agent.adapter.answer(self, showing.asked, reply)
+        except StrixError:
+            if self._session.input.count == inputs:
+                showing.answered_by = None
+                turns.replies.remove(key)
+            raise
+        finally:
+            agent.answered_at = tasks.now()
+            await agent.store()
+
+    def _standing(self, request_id: str) -> Showing:
+        showing = self._agent.turns.showing
+        if showing and str(showing.number) == request_id and not showing.answered_by:
+            return showing
+        raise BadRequest(
+            "stale_request",
+            f"request {request_id[:20]} is no longer showing, and nothing was typed; "
+            "agents_wait (`strix agents wait`) gives what stands now",
+        )
+
+    def _check_present(self) -> None:
+        self._session.input.check_live()
+        if not self._agent.turns.present:
+            raise BadRequest("agent_exited", "the agent in this session has exited; start another")
+
+    async def _interrupt(self) -> None:
+        agent, turns = self._agent, self._agent.turns
+        deadline = tasks.now() + _INTERRUPT_S
+        if turns.prompt and turns.prompt.typed_at is None:
+            turns.give_up("interrupted", None)
+        pressed_for: object = None
+        while turns.present and (turns.running or turns.prompt):
+            if tasks.now() >= deadline:
+                raise Unavailable(
+                    "not_interrupted",
+                    "it works on, perhaps in the background, and no prompt was sent; "
+                    "wait, attach, or kill the session",
+                )
+            # In a dialog the key may only close that. At rest, a second one opens a menu.
+            occasion = turns.number, self._session.status.reporting
+            if turns.running and occasion != pressed_for and occasion[1] in ("working", "blocked"):
+                await self._press_interrupt(settled=pressed_for is not None)
+                pressed_for = occasion
+            await tasks.wait(self._session.observer.changed, deadline=tasks.now() + _LOOK_S)
+            await agent.catch_up()
+            await self.go_on()
+        self._check_present()
+        await self._draft()
+
+    async def _press_interrupt(self, *, settled: bool) -> None:
+        agent, turns = self._agent, self._agent.turns
+        if settled:
+            await tasks.sleep(_FIRST_RETRY_S)
+            await agent.catch_up()
+            if self._session.status.reporting not in ("working", "blocked"):
+                return
+        keys = agent.adapter.interrupt_keys
+        if not await self._draft():
+            turns.erasable_at = self._session.input.count + len(keys)
+            agent.save()
+        for key in keys:
+            await self.press(key)
+
+    async def _draft(self) -> str | None:
+        """What someone has left in the box. A prompt that our Esc has put back is erased."""
+        agent, session = self._agent, self._session
+        if session.input.count != self._ours:
+            await self._await_reading()
+            await tasks.sleep(session.status.input_at + _DRAWN_S - tasks.now())
+        draft = agent.adapter.draft(await self.screen())
+        is_ours = agent.turns.erasable_at == session.input.count and not agent.turns.running
+        if draft and draft.strip() and is_ours:
+            for key in agent.adapter.erase_keys:
+                await self.press(key)
+            deadline = tasks.now() + _SHOWN_S
+            while (draft or "").strip() and await tasks.wait(session.changed, deadline=deadline):
+                draft = agent.adapter.draft(await self.screen())
+        return draft and draft.strip()
+
+    async def _obstacle(self) -> BadRequest | None:
+        draft = await self._draft()
+        if draft:
+            return BadRequest(
+                "draft",
+                "someone has typed a prompt there and not sent it; it is untouched, and yours was "
+                "not typed. Attach to send or erase it",
+            )
+        if draft is None and self._agent.turns.has_box:
+            return BadRequest(
+                "dialog",
+                "a menu or a dialog hides its input box, so nothing was typed; attach, or see "
+                "sessions_screen and close it with keys",
+            )
+        return None
+
+    async def _type_if_ready(self, prompt: Prompt | None) -> float | None:
+        agent, turns, status = self._agent, self._agent.turns, self._session.status
+        if turns.running or status.reporting in ("working", "blocked"):
+            return None
+        waited = tasks.now() - max(self._waiting_since, status.input_at)
+        is_silent = not turns.ready and waited >= _SILENT_S and status.state == "needs_input"
+        screen = await self.screen()
+        has_box = agent.adapter.draft(screen) is not None
+        if not has_box and (asked := await self._unreported(screen, is_silent=is_silent)):
+            showing = turns.showing
+            untaken = tasks.now() - agent.answered_at >= _SILENT_S
+            if not showing or showing.asked != asked or (showing.answered_by and untaken):
+                turns.show(asked, _UNREPORTED, self._session.input.count)
+            return _DRAWN_S if waited < _SILENT_S else None
+        turns.showing = None
+        turns.ready |= is_silent
+        turns.has_box |= has_box
+        if not turns.ready or (not has_box and waited < _SHOWN_S):
+            return _LOOK_S if turns.ready else _DRAWN_S if waited < 2 * _SILENT_S else None
+        if prompt is None:
+            return None
+        if refusal := await self._obstacle():
+            turns.give_up("error", f"{refusal.code}: {refusal.message}")
+            return None
+        prompt.typed_at, self._enters = self._session.input.count, 0
+        agent.save()
+        together = agent.adapter.takes_enter_with_paste and has_box
+        self._enters += together
+        await self._send(agent.adapter.paste(prompt.text) + ENTER * together)
+        self._waiting_since = tasks.now()
+        return _FIRST_RETRY_S if together else _LOOK_S / 5
+
+    async def _unreported(self, screen: Screen, *, is_silent: bool) -> Asked | None:
+        asked = self._agent.adapter.request(None, self._agent.turns.asked, screen)
+        if asked is None and is_silent:
+            return Asked("question", await self._agent.screen_text())
+        return asked
+
+    async def _await_receipt(self, prompt: Prompt) -> float | None:
+        """Enter is pressed again only while the prompt is plainly still in the box."""
+        agent, turns, session = self._agent, self._agent.turns, self._session
+        if turns.running or session.status.reporting in ("working", "blocked"):
+            return None
+        waited, paused = tasks.now() - self._waiting_since, tasks.now() - self._pressed_at
+        draft = agent.adapter.draft(await self.screen())
+        in_box = bool(draft and draft.strip())
+        unseen = not self._enters and not turns.has_box and paused >= _DRAWN_S
+        is_due = not self._enters or paused >= _FIRST_RETRY_S * self._enters
+        if (in_box or unseen) and is_due and session.input.count == self._ours:
+            if (await session.observer.refresh()).all_read:
+                await agent.catch_up()
+                if turns.prompt and not turns.running and session.input.count == self._ours:
+                    self._enters += 1
+                    await self._send(ENTER)
+        elif not in_box and self._enters and paused >= _COMMAND_RECEIPT_S:
+            is_mute = not (turns.reports or turns.heard)
+            if prompt.is_command or (is_mute and session.status.state == "needs_input"):
+                turns.give_up("idle", None)
+        if waited >= _RECEIPT_S:
+            turns.give_up("error", "the agent did not take the prompt, which is not sent again")
+        return _LOOK_S if self._enters else _LOOK_S / 5
+
+    async def _send(self, data: bytes) -> None:
+        await self._session.input.send(data, None)
+        self._ours, self._pressed_at = self._session.input.count, tasks.now()
+
+    async def _await_reading(self) -> None:
+        deadline = tasks.now() + _READ_S
+        while not (await self._session.observer.refresh()).all_read and tasks.now() < deadline:
+            await tasks.sleep(_LOOK_S / 10)
+
+    async def _await_reaction(self) -> None:
+        observer, deadline = self._session.observer, tasks.now() + _SHOWN_S
+        with observer.watched():
+            status = await observer.refresh()
+            while status.reporting == "blocked" and not status.current and tasks.now() < deadline:
+                await tasks.sleep(_LOOK_S)
+                status = await observer.refresh()
+
+
+def _fitted(asked: Asked, reply: Reply, choice: str | None) -> Reply:
+    """What the caller gave, as the request takes it."""
+    labels = [option.casefold() for option in asked.options]
+    given = (choice or reply.text or "").strip().casefold()
+    index = labels.index(given) if given in labels else None
+    if index is None and choice and choice.isdecimal() and 0 < int(choice[:9]) <= len(labels):
+        index = int(choice[:9]) - 1
+    if asked.kind == "auth":
+        raise BadRequest("needs_person", "Strix does not sign in for you; attach, and do it there")
+    if asked.kind != "question":
+        if reply.decision is None and index is None:
+            raise BadRequest("bad_answer", f"a {asked.kind} request takes allow or deny")
+        return Reply(reply.decision or ("allow" if labels[index or 0] == "allow" else "deny"))
+    if reply.decision == "allow" or (choice and index is None):
+        options = ", ".join(asked.options) or "none"
+        raise BadRequest("bad_answer", f"give a text or a choice; the choices are: {options}")
+    return reply if index is None else Reply(choice=index)

@@ -1,0 +1,199 @@
+"""This machine's agents: starting them, noticing those started by hand, and following each."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import logging
+import shlex
+import shutil
+from collections.abc import AsyncIterator, Mapping
+from pathlib import Path
+
+from strixcore.errors import BadRequest, NotFound, StrixError
+from strixcore.formats import stored
+
+from .. import tasks
+from ..caller import Caller
+from ..sessions.record import AgentRecord
+from ..sessions.session import Session
+from ..sessions.starting import Program, Wanted, start_program
+from ..sessions.table import SessionTable
+from .adapter import HOOKS_VARIABLE
+from .adapters import adapters
+from .agent import TURNS_FILE, Agent
+from .delivery import Delivery
+from .hooks import Hooks
+from .turns import Turns
+
+_log = logging.getLogger(__name__)
+
+
+class Agents:
+    """One for each daemon."""
+
+    def __init__(self, sessions: SessionTable, folder: Path) -> None:
+        self.hooks = Hooks(folder)
+        self._sessions = sessions
+        self._followed: dict[str, tuple[Agent, Delivery]] = {}
+        self._starting: dict[str, tasks.Latch] = {}
+        sessions.added_variables = self._variables
+        sessions.reporters.append(self._note_report)
+
+    def open(self) -> None:
+        """Go on with the agents that the last daemon left."""
+        for session in self._sessions.all():
+            if session.record.agent and not session.observer.end_number:
+                self._agent_in(session)
+        for uuid in self._sessions.live:
+            self._note_report(uuid)
+        self.hear()
+
+    def hear(self) -> None:
+        """Some hook has run."""
+        for hook in self.hooks.waiting():
+            session = self._sessions.live.get(hook.uuid)
+            if hook.uuid in self._followed:
+                self._followed[hook.uuid][0].stirred.fire()
+            elif session and hook.agent in adapters() and session.status.state != "prompt":
+                self._appear(session, hook.agent)
+            else:
+                hook.remove()
+
+    def find(self, session: Session) -> Agent:
+        if agent := self._agent_in(session):
+            return agent
+        raise BadRequest(
+            "not_an_agent",
+            f"no known agent has run in {session.name or session.uuid}; start one with "
+            "agents_start (`strix agents start`). One that was started by hand may need "
+            "`strix register`",
+        )
+
+    @contextlib.asynccontextmanager
+    async def typing_into(self, session: Session) -> AsyncIterator[Delivery]:
+        agent = self.find(session)
+        delivery = self._followed[session.uuid][1] if agent.turns.present else Delivery(agent)
+        async with session.turn, agent.lock:
+            await agent.catch_up()
+            try:
+                yield delivery
+            finally:
+                agent.stirred.fire()
+
+    @contextlib.asynccontextmanager
+    async def starting(self, key: str) -> AsyncIterator[Session | None]:
+        """What this key has started already, if anything. If not, the block is to start it."""
+        while key in self._starting:
+            await tasks.wait(self._starting[key])
+        done = self._starting[key] = tasks.Latch()
+        try:
+            agents = ((each, each.record.agent) for each in self._sessions.all())
+            yield next((session for session, agent in agents if agent and agent.key == key), None)
+        finally:
+            del self._starting[key]
+            done.fire()
+
+    async def start(
+        self, caller: Caller, wanted: Wanted, name: str, args: list[str], key: str
+    ) -> tuple[Session, str | None]:
+        """Gives the session, and what the user should know of its start."""
+        if (adapter := adapters().get(name)) is None:
+            raise BadRequest("unknown_agent", f"give one of {', '.join(adapters())}")
+        if any("\0" in each for each in args):
+            raise BadRequest("bad_argument", "an argument cannot hold a NUL")
+        notes = []
+
+        def find(env: Mapping[str, str]) -> Program:
+            if (path := shutil.which(name, path=env.get("PATH", ""))) is None:
+                raise NotFound(
+                    "agent_not_found",
+                    f"{name} is not on the PATH of that machine's login; install it there with "
+                    f"`{adapter.install}`, or give its folder in env's PATH",
+                )
+            command = adapter.command(self.hooks.folder / name, list(args), env)
+            notes.append(command.note)
+            homes = {each: env[each] for each in adapter.home_variables if each in env}
+            record = AgentRecord(name=name, args=list(args), homes=homes, key=key)
+            return Program([path, *command.args], command.env, shlex.join([name, *args]), record)
+
+        session = await start_program(self._sessions, caller, wanted, find)
+        self._agent_in(session)
+        return session, notes[0]
+
+    def _variables(self, env: Mapping[str, str]) -> dict[str, str]:
+        added = {HOOKS_VARIABLE: str(self.hooks.folder)}
+        for name, adapter in adapters().items():
+            added |= adapter.variables(self.hooks.folder / name, env)
+        return added
+
+    def _note_report(self, uuid: str) -> None:
+        session = self._sessions.live.get(uuid)
+        if session and uuid not in self._followed and session.status.reporting:
+            app = session.status.report and session.status.report.app
+            for name, adapter in adapters().items():
+                if app in adapter.apps:
+                    self._appear(session, name)
+
+    def _appear(self, session: Session, name: str) -> None:
+        known = self._agent_in(session)
+        if known and known.turns.present:
+            return
+        mark, record = session.status.mark, session.record
+        since = max(mark.end if mark else 0, known.turns.since if known else 0)
+        if not (record.agent and record.agent.name == name):
+            record.agent = AgentRecord(name=name)
+            session.save_record()
+        self._follow(
+            Agent(session, (known.turns if known else Turns()).appear(name, since), self.hooks)
+        )
+
+    def _agent_in(self, session: Session) -> Agent | None:
+        """One that has exited is read from its file each time, so that it takes no memory."""
+        if followed := self._followed.get(session.uuid):
+            return followed[0]
+        record = session.record.agent
+        if record is None or record.name not in adapters():
+            return None
+        try:
+            turns = stored.load(session.folder / TURNS_FILE, Turns)
+        except StrixError as error:
+            _log.warning("an agent's turns are lost: %s", error.message)
+            turns = None
+        agent = Agent(session, turns or Turns(record.name), self.hooks)
+        if turns:
+            agent.restored()
+        if agent.turns.present:
+            self._follow(agent)
+        return agent
+
+    def _follow(self, agent: Agent) -> None:
+        delivery = Delivery(agent)
+        self._followed[agent.session.uuid] = agent, delivery
+        tasks.Task(self._keep_up(agent, delivery))
+
+    async def _keep_up(self, agent: Agent, delivery: Delivery) -> None:
+        session = agent.session
+        try:
+            while agent.turns.present:
+                news = tasks.Latch()
+                signals = agent.stirred, session.observer.changed
+                for signal in signals:
+                    signal.listen(news.fire)
+                times = []
+                async with agent.lock:
+                    # The session may end, or its disk fill, in the middle of a step.
+                    with contextlib.suppress(StrixError):
+                        times.append(await agent.catch_up())
+                        times.append(await delivery.go_on())
+                if agent.turns.present:
+                    await tasks.wait(news, deadline=min(filter(None, times), default=None))
+                for signal in signals:
+                    signal.ignore(news.fire)
+        finally:
+            del self._followed[session.uuid]
+        if (record := session.record.agent) and not (record.key or session.ended):
+            session.record.agent = dataclasses.replace(record, left=True)
+            session.save_record()
+        self._note_report(session.uuid)
+        self.hear()

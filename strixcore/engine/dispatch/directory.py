@@ -16,6 +16,7 @@ from strixcore.errors import StrixError, Unavailable
 from strixcore.formats import jsontext, stored
 from strixcore.formats.shapes import from_json, to_json
 from strixcore.limits import ENDED_SESSIONS, LIVE_SESSIONS
+from strixcore.results.events import Event
 from strixcore.results.sessions import SessionView
 
 T = TypeVar("T")
@@ -26,7 +27,7 @@ EVENTS_SINCE = "0.2.0"
 _VERSION = 1
 _MOST_PER_NODE = 2 * (LIVE_SESSIONS + ENDED_SESSIONS)
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_TIME_CHARS = 40
+_TIME_CHARS, _NAME_CHARS = 40, 100
 _TIMES = ("time", "created_at", "last_output_at", "ended_at")
 _log = logging.getLogger(__name__)
 
@@ -39,6 +40,8 @@ class Binding:
     """Set only for a session that this hub named, so that a node cannot claim a name."""
     end_number: int | None = None
     """The number of its end among the hub's events, or 0 while it is known to be live."""
+    nodes_name: str | None = None
+    """What its node calls a session that this hub did not name. `SessionFinder` ranks it last."""
 
 
 class Directory:
@@ -63,6 +66,13 @@ class Directory:
 
     def rename(self, uuid: str, name: str) -> None:
         self._store(dataclasses.replace(self.bindings[uuid], name=name))
+
+    def note_nodes_name(self, uuid: str, name: str) -> None:
+        known, name = self.bindings[uuid], name[:_NAME_CHARS]
+        if not known.name and known.nodes_name != name:
+            # A node that renames without end must not fill the disk.
+            keep = self._add if known.nodes_name else self._store
+            keep(dataclasses.replace(known, nodes_name=name))
 
     def note_end(self, uuid: str, end_number: int) -> None:
         if known := self.bindings.get(uuid):
@@ -126,6 +136,8 @@ class Origin:
             )
         if not all(_is_time(getattr(fields, name, None)) for name in _TIMES):
             raise Unavailable("bad_reply", f"node {self.node_id} gave a broken time; update it")
+        if isinstance(fields, SessionView | Event) and fields.uuid and fields.name:
+            self.directory.note_nodes_name(fields.uuid, fields.name)
         if self.lacks_events and isinstance(fields, SessionView) and not fields.exited:
             if fields.state == "needs_input":
                 fields = dataclasses.replace(fields, attention="question")

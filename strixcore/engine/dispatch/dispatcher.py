@@ -251,7 +251,9 @@ class Call:
         if operation.node_id is None and reference in self.sessions:
             self.caller.check_machine(None)
             return None, operation
-        node, uuid = await SessionFinder(self).find(reference, operation.node_id)
+        spec, finder = operation.spec, SessionFinder(self)
+        sends = spec.access is not Access.READ and (spec.streams or not spec.despite_adoption)
+        node, uuid = await finder.find(reference, operation.node_id, sends_input=sends)
         node_id = node.node_id if node else None
         self.caller.check_machine(node_id)
         return node, dataclasses.replace(cast(Any, operation), uuid=uuid, node_id=node_id)

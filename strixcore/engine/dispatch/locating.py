@@ -52,7 +52,10 @@ class SessionFinder:
         self._call = call
         self._bindings = call.directory.bindings
 
-    async def find(self, reference: str, node_reference: str | None = None) -> Place:
+    async def find(
+        self, reference: str, node_reference: str | None = None, *, sends_input: bool = True
+    ) -> Place:
+        """A name that only a node vouches for is enough unless the caller `sends_input`."""
         if node_reference:
             return self._on(self._call.machine(node_reference), reference)
         if reference in self._call.sessions:
@@ -62,7 +65,7 @@ class SessionFinder:
         places = list(self._by_name.get(reference, {}).values())
         if len(places) > 1:
             places = await self._current(places)
-        places = places or self._with_prefix(reference)
+        places = places or self._with_prefix(reference) or self._claimed(reference, sends_input)
         if len(places) > 1:
             # The error must not name sessions that are out of the caller's reach.
             places = list(filter(self._is_in_reach, places))
@@ -71,7 +74,7 @@ class SessionFinder:
     async def find_even_if_pruned(self, reference: str, node_reference: str | None) -> Place:
         """A whole uuid needs no session, and a name on a node becomes its uuid."""
         try:
-            node, uuid = await self.find(reference, node_reference)
+            node, uuid = await self.find(reference, node_reference, sends_input=False)
         except NotFound as error:
             if error.code == "session_not_found" and UUID.fullmatch(reference):
                 return self._call.machine(node_reference), reference
@@ -126,6 +129,25 @@ class SessionFinder:
             (self._nodes[bound.node_id] if (bound := self._bindings.get(uuid)) else None, uuid)
             for uuid in takewhile(lambda uuid: uuid.startswith(prefix), later)
         ]
+
+    def _claimed(self, name: str, sends_input: bool) -> list[Place]:
+        """A node may pick names in the hope of what was meant for a session that has gone."""
+        places = list(filter(self._is_in_reach, self._by_nodes_name.get(name, {}).values()))
+        if sends_input and places and (node := places[0][0]):
+            raise NotFound(
+                "session_not_found",
+                f"this hub has named no session {name[:80]!r}, but node {node.name} has; to send "
+                f"input to that one, give the node too, or its uuid, {places[0][1][:8]}",
+            )
+        return places
+
+    @cached_property
+    def _by_nodes_name(self) -> dict[str, dict[str, Place]]:
+        names: dict[str, dict[str, Place]] = {}
+        for each in self._bindings.values():
+            if each.nodes_name and not each.name and (node := self._nodes.get(each.node_id)):
+                names.setdefault(each.nodes_name, {})[each.node_id] = node, each.uuid
+        return names
 
     def _is_in_reach(self, place: Place) -> bool:
         return self._call.caller.grant.reaches(place[0].node_id if place[0] else None)

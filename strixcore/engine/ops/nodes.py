@@ -6,6 +6,7 @@ from typing import Protocol
 
 from strixcore.errors import BadRequest, NotFound, StrixError
 from strixcore.formats.shapes import to_json
+from strixcore.home import needs_hub
 from strixcore.limits import NODE_NAME_CHARS
 from strixcore.results.nodes import (
     HubIdentity,
@@ -91,8 +92,9 @@ def expand_nodes(call: Call, references: list[str]) -> list[str]:
     """With every node in the caller's reach in place of the first `*`."""
     if "*" not in references:
         return references
-    if call.dispatcher.fleet:
-        call.dispatcher.fleet.load()
+    if not call.dispatcher.fleet:
+        raise needs_hub("naming a machine")
+    call.dispatcher.fleet.load()
     every = [node.node_id for node in call.nodes() if call.caller.grant.reaches(node.node_id)]
     at, named = references.index("*"), [each for each in references if each != "*"]
     if not (every or named):

@@ -103,7 +103,7 @@ class Wait(OnHub[Waited]):
         for reference in self.uuids or [self.uuid or ""]:
             if _SEEN in reference and reference.partition(_SEEN)[0] in seen:
                 continue  # The caller has taken the keys of `cursors` for its uuids.
-            node, uuid = await finder.find(reference, self.node_id)
+            node, uuid = await finder.find(reference, self.node_id, sends_input=False)
             call.caller.check_machine(node.node_id if node else None)
             if node and not call.caller.front_end.live_view:
                 node.ask_for()

@@ -65,6 +65,20 @@ def test_a_node_cannot_claim_anothers_session_even_after_a_restart(liar, owner):
         assert liar.hub.call("sessions_get", uuid=reference)["shellPid"] == real["shellPid"]
 
 
+def test_a_name_that_only_a_node_gave_gets_no_input_and_yields_to_the_hubs_own(liar):
+    bait = view(name="db")
+    liar.says({"sessions": [bait]})
+    liar.hub.call("sessions_list", nodeId="liar")
+    liar.says(bait)
+    assert liar.hub.call("sessions_get", uuid="db")["uuid"] == bait["uuid"]
+    for tool, what in ("sessions_send_input", "text"), ("sessions_run", "command"):
+        with refused("session_not_found"):
+            liar.hub.call(tool, uuid="db", **{what: "secret"})
+    real = liar.hub.call("sessions_spawn", cwd="/", name="db", execCmd="true")
+    liar.hub.call("sessions_wait", uuid=real["uuid"])
+    assert liar.hub.call("sessions_get", uuid="db")["uuid"] == real["uuid"]
+
+
 def test_a_node_cannot_take_a_name_by_making_it_the_start_of_a_uuid(liar):
     real = liar.hub.call("sessions_spawn", cwd="/", name="cafe")
     liar.says({"sessions": [view(uuid="cafe" + str(uuid.uuid4())[4:]), view(uuid="cafe")]})

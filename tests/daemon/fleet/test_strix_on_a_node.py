@@ -23,6 +23,8 @@ def test_what_is_started_there_shows_on_the_hub(web):
     assert web.here("sessions_get", uuid="inner")["uuid"] == uuid
     assert web.run(f"strix sessions wait inner --pattern 'from {uuid}'")["exitCode"] == 0
     assert eventually(lambda: web.call("events_read", after=0, uuids=[uuid])["events"])
+    assert web.call("sessions_wait", uuid="inner", pattern="from")["uuid"] == uuid
+    web.call("sessions_kill", uuid="inner")
 
 
 def test_runs_copies_events_and_the_library_work_there(web):
@@ -59,7 +61,8 @@ def test_mcp_there_offers_what_one_machine_can_do(web):
 
 
 def test_what_only_a_hub_has_says_where_to_run_it(web):
-    commands = ["nodes list", "hub restart", "tunnels list", "open", "run --node db -- true"]
+    commands = ["nodes list", "hub restart", "open", "run --node db -- true"]
+    commands.append("run --all-nodes -- true")
     ran = web.run("".join(f"strix {command}; echo status $?; " for command in commands))
     assert ran["text"].count("your hub's machine") == ran["text"].count("status 1") == len(commands)
 

@@ -111,9 +111,10 @@ class Connection:
 
     def receive_reply(self) -> bytes:
         """A daemon keeps a call's deadline itself, so here it is only asked for a sign of life."""
+        if _seconds_left() is None:
+            return self.receive_frame()[1]
         while (frame := self.next_frame()) is None:
-            left = _seconds_left()
-            self.socket.settimeout(left if left is None else left + _LATE_SECONDS)
+            self.socket.settimeout((_seconds_left() or 0) + _LATE_SECONDS)
             try:
                 self.fill()
             except TimeoutError:

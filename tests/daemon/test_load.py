@@ -33,6 +33,7 @@ def test_as_many_sessions_as_allowed_under_a_lower_descriptor_limit(sandbox):
         resource.setrlimit(resource.RLIMIT_NOFILE, (1024, hard))
 
     sandbox.env["SHELL"] = "/bin/sh"
+    (sandbox.home / ".profile").write_text("ulimit -Sn 1024")
     sandbox.strix("hub", "start", preexec_fn=limit)
     asked = {"command": "read x; ulimit -Sn", "timeoutMs": 0}
     with sandbox.library() as hub:

@@ -6,7 +6,7 @@ import pytest
 
 PROGRAM = """
 from strix_frontends.runtime import heap, loop
-from strixcore import tasks
+from strixcore.engine import tasks
 
 def resident():
     with open("/proc/self/statm") as file:

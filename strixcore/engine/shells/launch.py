@@ -156,7 +156,7 @@ def prepare_line(
         words.append(quote(f"{dialect.builtin} export {' '.join(map(quote, env))};"))
     if cwd is not None:
         # With no ./ a folder could be taken for an option, or be found in CDPATH.
-        words.insert(0, f"{dialect.builtin} cd {quote(os.path.join('.', cwd))} &&")
+        words.insert(0, f"{dialect.builtin} cd {quote(os.path.join('.', cwd))} &&\n")
     return _line(folder, shell, _marked(dialect, nonce, " ".join(words), command))
 
 

@@ -1,6 +1,7 @@
 """Manual pages, and completions in real shells."""
 
 import runpy
+import shlex
 import subprocess
 
 import pytest
@@ -47,7 +48,10 @@ def test_tab_completes_commands_flags_choices_sessions_and_files(sandbox, shell)
     (sandbox.home / ".local/share/fish/generated_completions").mkdir(parents=True)
     (sandbox.home / "zebra.txt").touch()
     with sandbox.library() as hub:
-        session = hub.spawn(cwd=sandbox.home, shell=need(shell), name="my:build 1")
+        # A login shell may get a new PATH from /etc/profile, before it reads the rc file.
+        (sandbox.home / ".profile").write_text(f"PATH={shlex.quote(sandbox.env['PATH'])}")
+        path = {"PATH": sandbox.env["PATH"]}
+        session = hub.spawn(cwd=sandbox.home, shell=need(shell), name="my:build 1", env=path)
         for typed, completed in [
             ("strix sess\tscr\tmy\t--scroll\t", r"strix sessions screen my:build\ 1 --scrollback"),
             ("strix --json completion z\t", "strix --json completion zsh"),

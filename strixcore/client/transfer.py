@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
@@ -12,10 +11,9 @@ from ..formats.addresses import Address, parse_endpoint
 from ..results.files import CopyView
 from ..results.nodes import Removed
 from ..results.tunnels import TunnelList, TunnelView
-from .calls import Calls, milliseconds
+from .calls import milliseconds
+from .files import FileCalls, PathLike
 from .places import parse_ends, parse_place
-
-PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +43,7 @@ class Tunnel(TunnelView):
             self._hub.remove_tunnel(self.name)
 
 
-class TransferCalls(Calls):
+class TransferCalls(FileCalls):
     def tunnels(self) -> list[TunnelView]:
         return self.typed(TunnelList, "tunnels_list").tunnels
 

@@ -1,4 +1,4 @@
-"""Results of copies."""
+"""Results of copies, syncs and work on single files."""
 
 from dataclasses import dataclass
 
@@ -23,3 +23,29 @@ class CopyView:
     """What holds it up, such as a node that is offline."""
     hint: str | None
     """While it is not done, how to go on."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileText:
+    text: str
+    first_line: int
+    next_line: int | None
+    """None at the file's end."""
+    next_column: int | None = None
+    """If `text` is only a part of one long line, the byte of that line which comes next."""
+    total_lines: int | None
+    sha256: str | None
+    """Of the whole file. A very large one has neither this nor `total_lines`."""
+    hint: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Written:
+    bytes: int
+    sha256: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Edited:
+    replaced: int
+    sha256: str

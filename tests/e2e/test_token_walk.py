@@ -21,9 +21,10 @@ from tests.support.mcp import McpClient, tool_call
 LOOKS = {
     *("account_status", "hub_status", "nodes_list", "tunnels_list", "sessions_encode_input"),
     *("sessions_list", "sessions_list_all_nodes", "sessions_read_output", "sessions_screen"),
-    *("sessions_search", "sessions_wait"),
+    *("sessions_search", "sessions_wait", "events_read"),
 }
 CHANGES = {
+    *("files_read", "files_write", "files_edit", "sessions_dismiss"),
     *("files_copy", "tunnels_add", "tunnels_remove", "sessions_kill", "sessions_resize"),
     *("sessions_run", "sessions_send_input", "sessions_send_script", "sessions_spawn"),
 }

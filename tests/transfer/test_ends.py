@@ -10,10 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from strixcore.engine.files.draft import draft_name
-from strixcore.engine.files.messages import BATCH_ENTRIES, BATCHES_AHEAD
+from strixcore.engine.files.messages import BATCH_ENTRIES, BATCHES_AHEAD, CHUNK_BYTES
 from strixcore.engine.files.receiver import Receiver
 from strixcore.engine.files.sender import Sender
-from strixcore.engine.files.worker import CHUNK_BYTES
 from strixcore.errors import StrixError
 from strixcore.formats import frames
 from tests.support.relay import refused

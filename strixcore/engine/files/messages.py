@@ -13,6 +13,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+from strixcore.limits import KIB
+
+CHUNK_BYTES = 512 * KIB
 BATCH_ENTRIES = 256
 BATCHES_AHEAD = 4
 NAMED_LEFT_OUT = 10

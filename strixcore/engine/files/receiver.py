@@ -12,10 +12,12 @@ from strixcore.errors import BadRequest, Unavailable
 from strixcore.formats import frames
 from strixcore.formats.shapes import JsonObject, from_json, to_json
 
+from .disk import Steps
 from .draft import Draft, DraftBusy, draft_name
 from .messages import (
     BATCH_ENTRIES,
     BATCHES_AHEAD,
+    CHUNK_BYTES,
     NAMED_LEFT_OUT,
     Entry,
     Held,
@@ -26,8 +28,8 @@ from .messages import (
     from_wire,
 )
 from .replacements import Replacement, Replacements
-from .tree import Tree, open_entry, set_mode, set_time, status
-from .worker import CHUNK_BYTES, Steps, Worker, hash_start
+from .tree import Tree, hash_start, open_entry, set_mode, set_time, status
+from .worker import Worker
 
 _REPORT_SECONDS = 0.1
 # Another machine does not get to make a program setuid here.

@@ -17,9 +17,9 @@ from dataclasses import dataclass
 from strixcore.formats import jsontext
 from strixcore.formats.shapes import ShapeError, from_json, to_json
 
+from .disk import Steps
 from .draft import Draft, DraftBusy, draft_name
 from .tree import Tree, set_time, status
-from .worker import Steps
 
 # No file has a slash in its name, so this draft is nobody else's. The number is its format.
 _JOURNAL = b"/replacements-1"

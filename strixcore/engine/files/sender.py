@@ -14,10 +14,12 @@ from strixcore.errors import BadRequest, Unavailable
 from strixcore.formats import frames
 from strixcore.formats.shapes import from_json, to_json
 
+from .disk import Steps, absolute
 from .draft import is_draft_name
 from .messages import (
     BATCH_ENTRIES,
     BATCHES_AHEAD,
+    CHUNK_BYTES,
     LONGEST_PATH,
     Entry,
     Held,
@@ -27,8 +29,8 @@ from .messages import (
     from_wire,
     to_wire,
 )
-from .tree import Tree, open_entry
-from .worker import CHUNK_BYTES, Steps, Worker, absolute, hash_start
+from .tree import Tree, hash_start, open_entry
+from .worker import Worker
 
 
 class Sender(Worker):

@@ -7,14 +7,19 @@ it without following a link, whether that link came with the copy or was there b
 from __future__ import annotations
 
 import contextlib
+import hashlib
+import operator
 import os
 
 from strixcore.formats.frames import FrameError
 
-from .messages import LONGEST_PATH, from_wire
+from .disk import Steps
+from .messages import CHUNK_BYTES, LONGEST_PATH, from_wire
 
 # With O_PATH, a folder that may be written to but not listed will do.
 _FOLDER = os.O_DIRECTORY | getattr(os, "O_PATH", os.O_RDONLY)
+# Programs can put a file's mtime back, but not its ctime.
+STAMPED = operator.attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino", "st_mode")
 
 
 class Tree:
@@ -85,6 +90,21 @@ def status(folder: int, name: bytes) -> os.stat_result | None:
         return os.lstat(name, dir_fd=folder)
     except FileNotFoundError:
         return None
+
+
+def stamp(found: os.stat_result | None) -> int | None:
+    """A number that changes with the file, unless that happens within one tick of the clock."""
+    return None if found is None else hash(STAMPED(found))
+
+
+def hash_start(fd: int, count: int) -> Steps[hashlib._Hash]:
+    """The SHA-256 of a file's first `count` bytes, or of all that it has."""
+    digest, at = hashlib.sha256(), 0
+    while at < count and (chunk := os.pread(fd, min(CHUNK_BYTES, count - at), at)):
+        digest.update(chunk)
+        at += len(chunk)
+        yield
+    return digest
 
 
 def open_entry(folder: int, name: bytes) -> int:

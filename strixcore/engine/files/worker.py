@@ -6,27 +6,21 @@ A worker is a generator that knows no socket and no loop. It yields after each p
 from __future__ import annotations
 
 import contextlib
-import errno
-import hashlib
 import os
 import threading
 import time
 from collections import deque
-from collections.abc import Generator, Iterator
-from typing import TypeVar
+from collections.abc import Iterator
 
-from strixcore.errors import BadRequest, Forbidden, NotFound, StrixError, Unavailable
+from strixcore.errors import Unavailable
 from strixcore.formats import frames
 from strixcore.formats.shapes import JsonObject, ShapeError
-from strixcore.limits import KIB
 
 from .. import tasks
 from ..link.channel import Channel
+from .disk import Steps, absolute, explained, on_disk
+from .messages import CHUNK_BYTES
 
-T = TypeVar("T")
-Steps = Generator[None, None, T]
-
-CHUNK_BYTES = 512 * KIB
 _SLICE_SECONDS = 0.02
 
 
@@ -85,7 +79,7 @@ class Worker:
                 "bad_copy", f"the copy's other end broke its rules ({error}); update Strix there"
             ) from None
         except OSError as error:
-            raise _explained(error, self.where()) from None
+            raise explained(error, self.where()) from None
 
     def _work_one_slice(self) -> None:
         until = time.monotonic() + _SLICE_SECONDS
@@ -111,28 +105,13 @@ class Worker:
         return frames.parse_message((yield from self._next_frame())[1])
 
 
-def absolute(path: str) -> str:
-    """A relative path starts at the home folder, as with scp."""
-    return os.path.join(os.path.expanduser("~"), os.path.expanduser(path))
-
-
-def hash_start(fd: int, count: int) -> Steps[hashlib._Hash]:
-    """The SHA-256 of a file's first `count` bytes, or of all that it has."""
-    digest, at = hashlib.sha256(), 0
-    while at < count and (chunk := os.pread(fd, min(CHUNK_BYTES, count - at), at)):
-        digest.update(chunk)
-        at += len(chunk)
-        yield
-    return digest
-
-
 async def run_worker(worker: Worker, channel: Channel) -> None:
     """Run a worker on a channel. A clean close calls the copy off; a reset only interrupts it."""
     stream, resumable = channel.stream, False
     try:
         worker.receive_data(channel.take_rest())
         while True:
-            stream.write(await tasks.offload(worker.advance))
+            stream.write(await on_disk(worker.root, worker.advance))
             if worker.finished:
                 return
             try:
@@ -150,17 +129,4 @@ async def run_worker(worker: Worker, channel: Channel) -> None:
         resumable = True
         raise
     finally:
-        await tasks.offload(lambda: worker.close(resumable=resumable))
-
-
-def _explained(error: OSError, where: str) -> StrixError:
-    cause = f"{where}: {error.strerror}"
-    if error.errno == errno.ENOENT:
-        return NotFound("file_not_found", f"{cause}; check the path")
-    if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
-        return Forbidden("permission_denied", f"{cause}; check the owner and mode there")
-    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        return Unavailable("disk_full", f"{cause}; make room there and copy again")
-    if error.errno in (errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP, errno.EEXIST):
-        return BadRequest("bad_path", f"{cause}; check the path")
-    return Unavailable("file_error", f"{cause}; mend that and copy again")
+        await on_disk(worker.root, lambda: worker.close(resumable=resumable))

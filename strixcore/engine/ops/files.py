@@ -10,6 +10,7 @@ from strixcore.results.files import CopyView
 
 from .. import tasks
 from ..dispatch import Access, Call, OnHub, arg, operation
+from ..files.disk import check_path
 from ..files.ends import Receive, Send
 from ..files.job import Copies, Job
 
@@ -83,15 +84,8 @@ class Look(OnHub[CopyView]):
 def _machine(call: Call, place: Place) -> tuple[str | None, str]:
     """The id of the place's node, and what goes before its paths in errors."""
     node = call.machine(place.node_id)
-    if not place.path or "\0" in place.path:
-        raise BadRequest("bad_path", "a path cannot be empty or hold a NUL")
+    check_path(place.path, from_afar=node is not None)
     if node:
         node.ask_for()
         return node.node_id, f"{node.name}:"
-    if not place.path.startswith(("/", "~")):
-        raise BadRequest(
-            "bad_path",
-            f"{place.path[:200]!r} is relative, and the hub does not know your folder; "
-            "give an absolute path",
-        )
     return None, ""

@@ -36,8 +36,8 @@ def test_a_schema_says_defaults_and_ranges_in_words():
     }
 
 
-def test_the_tool_list_stays_under_16000_characters():
-    assert len(jsontext.dump({"tools": TOOLS}).decode()) < 16_000
+def test_the_tool_list_stays_under_21000_characters():
+    assert len(jsontext.dump({"tools": TOOLS}).decode()) < 21_000
 
 
 @pytest.mark.parametrize("tool", TOOLS, ids=lambda tool: tool["name"])

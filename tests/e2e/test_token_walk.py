@@ -33,7 +33,7 @@ TOOLS = LOOKS | CHANGES | ADMINISTERS
 # No token has these, not even the page's, which reaches more than the tools.
 SOCKET_ONLY = {
     *("tokens_add", "tokens_list", "tokens_remove", "hub_rotate_token", "page_link"),
-    *("nodes_add_ssh", "nodes_prepare_ssh"),
+    *("nodes_add_ssh", "nodes_prepare_ssh", "nodes_set"),
 }
 # These name no machine, and leave out or refuse what is out of reach.
 UNAIMED = {
@@ -242,6 +242,14 @@ def test_a_tunnel_is_out_of_sight_without_both_its_ends_and_no_token_makes_it_pu
     for kind in ("local", "web"):
         assert world.clients[kind].call("tunnels_list") == {"tunnels": []}
         assert refused(world.clients[kind].attempt("tunnels_remove", name=name))
+    world.clients["named"].call("tunnels_remove", name=name)
+
+
+def test_a_reverse_tunnel_takes_a_token_that_has_a_shell_at_both_its_ends(world):
+    wanted = {"kind": "unix", "local": "/nonexistent/socket", "remote": "0", "nodeId": "web"}
+    for kind in ("viewer", "web", "local", "web-viewer"):
+        assert refused(world.clients[kind].attempt("tunnels_add", reverse=True, **wanted))
+    name = world.clients["named"].call("tunnels_add", reverse=True, **wanted)["name"]
     world.clients["named"].call("tunnels_remove", name=name)
 
 

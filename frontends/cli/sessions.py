@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 
 from strixcore.client.paging import every_machine, every_view, rank
+from strixcore.errors import HubUnavailable, StrixError
 from strixcore.home import is_in_node, locate
 
 from . import display
-from .invocation import Invocation
+from .invocation import ERROR, OK, Invocation
 from .parser import Parser, UsageError
 
 TYPE_CHECKING = False
@@ -38,7 +39,8 @@ def define(parser: Parser) -> None:
     parser.lazy("adopt", "Join it as the only one who may type", "attach.commands:define_adopt")
     parser.lazy("release", "Let everyone type into it again", "attach.commands:define_release")
     parser.lazy("dismiss", "Say that sessions need no more attention", "sessions:define_dismiss")
-    parser.lazy("kill", "End a session and all its processes", "sessions:define_kill")
+    parser.lazy("rename", "Give a session another name", "sessions:define_rename")
+    parser.lazy("kill", "End sessions and all their processes", "sessions:define_kill")
     parser.lazy("prune", "Remove ended sessions and their output", "sessions:define_prune")
     parser.examples(
         "strix sessions spawn --name dev --cmd 'npm run dev'",
@@ -51,6 +53,11 @@ def add_session(parser: Parser) -> None:
     """The arguments that name one session."""
     parser.add_argument("uuid", metavar="SESSION", help="its uuid, a prefix of that, or its name")
     parser.add_argument("--node", help="look for it on this node alone")
+
+
+def add_sessions(parser: Parser) -> None:
+    parser.add_argument("uuids", nargs="+", metavar="SESSION", help="uuids, prefixes or names")
+    parser.add_argument("--node", help="look for them on this node alone")
 
 
 def add_env(parser: Parser) -> None:
@@ -188,8 +195,7 @@ def spawn(cli: Invocation) -> None:
 
 
 def define_dismiss(parser: Parser) -> None:
-    parser.add_argument("uuids", nargs="+", metavar="SESSION", help="uuids, prefixes or names")
-    parser.add_argument("--node", help="look for them on this node alone")
+    add_sessions(parser)
     parser.runs(dismiss)
 
 
@@ -200,16 +206,47 @@ def dismiss(cli: Invocation) -> None:
     cli.show({"sessions": views} if views[1:] else views[0])
 
 
-def define_kill(parser: Parser) -> None:
+def define_rename(parser: Parser) -> None:
     add_session(parser)
+    parser.add_argument("name", metavar="NAME", help="its new name")
+    parser.surplus_advice = "a name with a space goes in quotes"
+    parser.runs(rename)
+
+
+def rename(cli: Invocation) -> None:
+    args = cli.args
+    cli.show(cli.call("sessions_rename", uuid=args.uuid, nodeId=args.node, name=args.name))
+
+
+def define_kill(parser: Parser) -> None:
+    add_sessions(parser)
     parser.add_argument("--signal", help="only send this, such as INT, to the program in front")
-    parser.surplus_advice = "give one session at a time"
+    parser.examples("strix sessions kill dev build", "strix sessions kill dev --signal INT")
     parser.runs(kill)
 
 
-def kill(cli: Invocation) -> None:
+def kill(cli: Invocation) -> int:
     args = cli.args
-    cli.show(cli.call("sessions_kill", uuid=args.uuid, nodeId=args.node, signal=args.signal))
+    if not args.uuids[1:]:
+        cli.show(
+            cli.call("sessions_kill", uuid=args.uuids[0], nodeId=args.node, signal=args.signal)
+        )
+        return OK
+    # All are found first, so that a slip such as `kill dev INT` kills nothing.
+    found = {cli.call("sessions_get", uuid=n, nodeId=args.node)["uuid"]: n for n in args.uuids}
+    results = []
+    for uuid, name in found.items():
+        try:
+            result = cli.call("sessions_kill", uuid=uuid, nodeId=args.node, signal=args.signal)
+        except HubUnavailable:
+            raise
+        except StrixError as error:
+            result = {"killed": False, "error": error.to_json()}
+            if not cli.json:
+                cli.say(f"strix: {display.printable(name)}: {error.message} ({error.code})")
+        results.append({"uuid": uuid, **result})
+    cli.show({"sessions": results})
+    return OK if all(result["killed"] for result in results) else ERROR
 
 
 def define_prune(parser: Parser) -> None:

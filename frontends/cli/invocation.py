@@ -9,6 +9,7 @@ import sys
 
 from strixcore.client.connection import Connection, ConnectionLost, connect_hub
 from strixcore.errors import HubUnavailable, Internal, StrixError, Unavailable
+from strixcore.home import HUB_SOCKET, is_in_node, locate
 
 from .display import printable, without_escapes
 from .parser import Parser, UsageError
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 OK, ERROR, USAGE, HUB_UNAVAILABLE = 0, 1, 2, 5
 UNDECIDED, TIMED_OUT, INTERRUPTED, CLOSED_PIPE = 123, 124, 130, 141
+HUB_STOPPED = "the hub is stopped; `strix hub start` starts it"
 
 # The hub says what to do in words that fit every front end. This is the command for it.
 _COMMANDS = {"session_not_found": "`strix sessions list`"}
@@ -42,6 +44,17 @@ class Invocation:
         if self._hub is None:
             self._hub = self.connect()
         return self._hub
+
+    def hub_was_stopped(self) -> bool:
+        """Only a hub that died leaves its socket behind."""
+        is_hub = self.connect is connect_hub and not is_in_node(locate())
+        return is_hub and not os.path.exists(os.path.join(locate(), HUB_SOCKET))
+
+    def reconnect(self) -> Connection:
+        """Another connection. It starts a hub in place of one that died, not of a stopped one."""
+        if self.hub_was_stopped():
+            raise HubUnavailable("hub_stopped", HUB_STOPPED)
+        return self.connect()
 
     def call(self, operation: str, /, **arguments: object) -> dict[str, Any]:
         """Call the hub. Keys are the tool's own, and None means "not given"."""

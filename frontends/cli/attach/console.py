@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import signal
 import termios
 import tty
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
+from strixcore.engine.terminal.escapes import whole_length
 from strixcore.limits import TERMINAL_COLS, TERMINAL_ROWS
 
 from ..display import printable, write_all
-from .leftovers import Leftovers
+from .leftovers import POP_TITLE, PUSH_TITLE, Leftovers
 
 KEYBOARD, SCREEN = 0, 1
 
-_FATAL = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+FATAL_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _REPORTED = (signal.SIGWINCH, signal.SIGCONT)
+_USES_TITLE = re.compile(rb"\x1b(?:\][012];|\[2[23][;t]|c)")
 
 
 def window_size() -> dict[str, int]:
@@ -37,6 +40,9 @@ class Console:
         """A descriptor that gives a byte for each signal."""
         self._leftovers = Leftovers()
         self._line_open = False
+        self._unfinished = b""
+        """The start of a long sequence, such as an image, that the output is in the middle of."""
+        self._wanted_title = self._shown_title = self._news = ""
         self.signature = b"\x1b]7844;%s\x1b\\" % os.urandom(8).hex().encode()
         """Written before each repaint. Terminals ignore it, and sessions pass it on."""
 
@@ -48,9 +54,9 @@ class Console:
             stack.callback(os.close, self.signals)
             stack.callback(os.close, wakeup)
             stack.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(wakeup))
-            for number in (*_FATAL, *_REPORTED):
+            for number in (*FATAL_SIGNALS, *_REPORTED):
                 if signal.getsignal(number) != signal.SIG_IGN:
-                    handler = _exit if number in _FATAL else _wake
+                    handler = exit_by_signal if number in FATAL_SIGNALS else _wake
                     stack.callback(signal.signal, number, signal.signal(number, handler))
             stack.callback(_set_modes, termios.tcgetattr(KEYBOARD))
             stack.callback(self._put_back)
@@ -63,8 +69,38 @@ class Console:
     def show(self, output: bytes, *, repaint: bool = False) -> None:
         if repaint:
             write_all(SCREEN, self._leftovers.undo() + self.signature)
-        write_all(SCREEN, self._leftovers.watch(output) + output)
+            self._shown_title, self._unfinished = "", b""
         self._line_open = not output.endswith(b"\n") if output else self._line_open
+        if self._shown_title and (use := _USES_TITLE.search(output)):
+            # The program works on its own title, which ours then covers again.
+            output = output[: use.start()] + POP_TITLE + output[use.start() :]
+            self._shown_title = ""
+        self._write(output)
+        output = self._unfinished + output
+        self._unfinished = output[whole_length(output) :][:2]
+        self._show_alert()
+
+    def alert(self, title: str, news: str) -> None:
+        """Cover the window's title, or uncover it. `news` rings. No cell of the screen changes."""
+        self._wanted_title, self._news = title, news or self._news
+        self._show_alert()
+
+    def _show_alert(self) -> None:
+        if self._unfinished:
+            return
+        if self._wanted_title != self._shown_title:
+            # A terminal that cannot save a title is left with none.
+            uncover = b"\x1b]2;\x1b\\" + POP_TITLE if self._shown_title else b""
+            self._shown_title = title = self._wanted_title
+            cover = PUSH_TITLE + f"\x1b]2;● {printable(title)}\x1b\\".encode() if title else b""
+            self._write(uncover)
+            self._write(cover)
+        if news := self._news:
+            self._news = ""
+            write_all(SCREEN, f"\x1b]9;Strix: {printable(news)}\x1b\\\a".encode())
+
+    def _write(self, output: bytes) -> None:
+        write_all(SCREEN, self._leftovers.watch(output) + output)
 
     def ask(self, queries: bytes) -> None:
         write_all(SCREEN, queries)
@@ -97,7 +133,7 @@ def _set_modes(modes: list[Any]) -> None:
         termios.tcsetattr(KEYBOARD, termios.TCSANOW, modes)
 
 
-def _exit(number: int, frame: object) -> NoReturn:
+def exit_by_signal(number: int, frame: object) -> NoReturn:
     raise SystemExit(128 + number)
 
 

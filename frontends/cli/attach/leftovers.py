@@ -10,7 +10,7 @@ _SETTING = re.compile(
     rb"|(?P<other>=|H|\[(?:4|20)h|\[>4;[12]m|\[\d+ q|\[\d*;\d+r|\[[03]?g|[()]0"
     rb"|\](?:[48]|1[01279]|22|9;4);))"
 )
-_PUSH_TITLE, _POP_TITLE = b"\x1b[22;0t", b"\x1b[23;0t"
+PUSH_TITLE, POP_TITLE = b"\x1b[22;0t", b"\x1b[23;0t"
 _UNDO = {
     rb"=": b"\x1b>",
     rb"\[4h": b"\x1b[4l",
@@ -64,7 +64,7 @@ class Leftovers:
                 self._stack_keys(setting["keys"])
             elif setting.lastgroup == "title":
                 if not self._pushed_titles:
-                    self._pushed_titles, first = 1, first + _PUSH_TITLE
+                    self._pushed_titles, first = 1, first + PUSH_TITLE
             elif setting.lastgroup == "title_stack":
                 step = 1 if setting["title_stack"] == b"22" else -1
                 self._pushed_titles = min(max(0, self._pushed_titles + step), _MOST_TITLES)
@@ -87,7 +87,7 @@ class Leftovers:
             for mode in sorted(self._switched - _ALT_SCREENS)
         )
         steps += (self._unstack_keys(False), *sorted(self._undo), b"\x1b[m" * self._styled)
-        steps.append(_POP_TITLE * self._pushed_titles)
+        steps.append(POP_TITLE * self._pushed_titles)
         self._pushed_titles = 0
         self._forget()
         return b"".join(steps)

@@ -8,18 +8,21 @@ import re
 import select
 import signal
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from strixcore.client.connection import Connection, ConnectionLost, connect_hub
+from strixcore.client.connection import Connection, ConnectionLost
 from strixcore.errors import BadRequest, HubUnavailable, Unavailable
 from strixcore.formats import frames
-from strixcore.home import HUB_SOCKET, is_in_node, locate
 
 from .. import display
-from ..invocation import Invocation
+from ..invocation import HUB_STOPPED, Invocation
+from .alerts import Alerts
 from .colours import ColourQuestions
 from .console import KEYBOARD, Console, window_size
 from .typed import Typed
+
+if TYPE_CHECKING:
+    from strixcore.client.live_fleet import LiveFleet
 
 # Ctrl-], also as kitty's and xterm's extended keyboards send it.
 _DETACH = re.compile(rb"\x1d|\x1b\[(?:93(?::\d*)*;(?:5|69|133|197)(?::1)?u|27;5;93~)")
@@ -44,16 +47,19 @@ def attach(
     read_only: bool = False,
     adopt: bool = False,
     from_start: bool = False,
+    fleet: LiveFleet | None = None,
 ) -> int | None:
     """Give this terminal to a session. The result is its exit code, or None after a detach.
 
     It paints the session's screen first. With `from_start` it only passes output on, from the
-    first byte, as if the command ran here. Stdin and stdout must be the terminal.
+    first byte, as if the command ran here. Stdin and stdout must be the terminal. `fleet` is
+    the caller's live list, if it has one, from which the person hears of other sessions.
     """
     console = Console()
-    passthrough = _Passthrough(cli, console, read_only, adopt, from_start)
+    alerts = Alerts(cli, console, uuid, fleet)
+    passthrough = _Passthrough(cli, console, alerts, read_only, adopt, from_start)
     tidy = True
-    with console.taken():
+    with console.taken(), alerts:
         try:
             status = passthrough.run({"uuid": uuid, "nodeId": node})
             tidy = not from_start
@@ -72,10 +78,16 @@ def attach(
 
 class _Passthrough:
     def __init__(
-        self, cli: Invocation, console: Console, read_only: bool, adopt: bool, from_start: bool
+        self,
+        cli: Invocation,
+        console: Console,
+        alerts: Alerts,
+        read_only: bool,
+        adopt: bool,
+        from_start: bool,
     ) -> None:
         self.dropped = 0
-        self._cli, self._console = cli, console
+        self._cli, self._console, self._alerts = cli, console, alerts
         self._read_only, self._adopt, self._from_start = read_only, adopt, from_start
         self._client = os.urandom(12).hex()
         self._cursor = 0 if from_start else None
@@ -93,8 +105,8 @@ class _Passthrough:
     def run(self, where: dict[str, object]) -> int:
         while True:
             try:
-                if self._away_since and self._hub_was_stopped():
-                    self._sit_out("the hub is stopped; `strix hub start` starts it")
+                if self._away_since and self._cli.hub_was_stopped():
+                    self._sit_out(HUB_STOPPED)
                     continue
                 with contextlib.closing(self._cli.connect()) as connection:
                     self._request(connection, where)
@@ -117,11 +129,6 @@ class _Passthrough:
             while self._colours.unanswered and (left := deadline - time.monotonic()) > 0:
                 if select.select([KEYBOARD], [], [], left)[0]:
                     self._colours.take_replies(os.read(KEYBOARD, _READ_BYTES))
-
-    def _hub_was_stopped(self) -> bool:
-        """Only a hub that died leaves its socket behind."""
-        is_hub = self._cli.connect is connect_hub and not is_in_node(locate())
-        return is_hub and not os.path.exists(os.path.join(locate(), HUB_SOCKET))
 
     def _request(self, connection: Connection, where: dict[str, object]) -> None:
         # An adoption outlives a dead link for a while, and must know its owner again.
@@ -160,6 +167,8 @@ class _Passthrough:
         self._console.show(output, repaint=self._header["repaint"])
         self._cursor = self._header["cursor"]
         self._warn_of_size()
+        if not self._from_start:
+            self._alerts.start()
         # A repaint covers the warning.
         self._told_lost &= self._from_start or not self._header["repaint"]
         if not self._counts_keys:
@@ -203,7 +212,7 @@ class _Passthrough:
         console = self._console
         socket = connection.socket.fileno() if connection else None
         watched = [console.signals, KEYBOARD, *([] if socket is None else [socket])]
-        ready = select.select(watched, [], [], timeout)[0]
+        ready = self._alerts.select(watched, timeout)
         if console.signals in ready:
             self._take_signals(os.read(console.signals, 256))
         if KEYBOARD in ready:

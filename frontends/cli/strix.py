@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import sys
+
 from strixcore import __version__
 
+from .display import has_full_terminal
 from .invocation import run_program
 from .parser import Parser
 
@@ -13,6 +16,7 @@ def build_parser() -> Parser:
         prog="strix", description="Run and steer terminals on this machine and on paired ones."
     )
     strix.add_argument("--version", action="version", version=f"strix {__version__}")
+    strix.lazy("attach", "Open the switcher, or join a session", "switcher.command")
     strix.lazy("run", "Run a command here or on nodes", "run.command")
     strix.lazy("sessions", "Start, read, steer and join terminals", "sessions")
     strix.lazy("events", "Show what has happened to sessions and nodes", "events")
@@ -32,13 +36,15 @@ def build_parser() -> Parser:
     strix.lazy("doctor", "Check the set-up and say what to mend", "setup.doctor")
     strix.lazy("completion", "Print a shell's completion script", "setup.completion")
     strix.examples(
+        "strix                    # at a terminal: the switcher",
         "strix run -- make test",
         "strix sessions spawn --name dev --cmd 'npm run dev'",
-        "strix sessions attach dev",
+        "strix attach dev",
         "strix nodes add web --ssh me@server",
     )
     return strix
 
 
 def main() -> int:
-    return run_program(build_parser())
+    is_for_switcher = not sys.argv[1:] and has_full_terminal()
+    return run_program(build_parser(), ["attach"] if is_for_switcher else None)

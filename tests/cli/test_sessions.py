@@ -65,7 +65,7 @@ def test_global_flags_work_on_either_side(shared):
         (["sessions", "send", "x"], "nothing to send"),
         (["sessions", "wait", "x", "--timeout", "-1"], "seconds"),
         (["sessions", "wait", "x", "--timeout", "1s"], "such as 90"),
-        (["attach", "dev"], "did you mean `sessions attach`"),
+        (["adopt", "dev"], "did you mean `sessions adopt`"),
         (["nodes", "rm", "web"], "did you mean remove"),
         (["sessions", "send", "x", "make", "test"], "in quotes"),
         (["cp", "-r", "app", "web:"], "write web:app;"),

@@ -98,7 +98,7 @@ class Attention:
         self._old: set[tuple[str, str]] = set()
 
     def look(self, sessions: Sequence[SessionView], now: float) -> Alert:
-        wanting = {
+        wanting: dict[tuple[str, str], SessionView] = {
             (view.uuid, view.attention): view
             for view in sessions
             if view.attention and view.uuid not in self._own

@@ -22,8 +22,6 @@ from .table import SessionTable
 
 COLS, ROWS = 120, 40
 
-_LONGEST_NAME = 100
-
 
 @dataclass(frozen=True, kw_only=True)
 class Wanted:
@@ -148,12 +146,9 @@ def check_env(env: dict[str, str] | None) -> None:
 
 
 async def _record(wanted: Wanted, command: str, *, interactive: bool) -> Record:
-    name = wanted.name
-    if name is not None and not (name.isprintable() and len(name) <= _LONGEST_NAME):
-        raise BadRequest("invalid_name", f"a name is at most {_LONGEST_NAME} printable characters")
     check_env(wanted.env)
     return Record(
-        name=name,
+        name=wanted.name,
         cwd=await existing_folder(wanted.cwd),
         exec_cmd=abridged(command) or None,
         shell=_shell(wanted.shell),

@@ -1,0 +1,1 @@
+"""The switcher: every machine's sessions on one screen. Only this package loads urwid."""

@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 
 from strixcore.errors import BadRequest, NotFound, StrixError, Unavailable
@@ -120,8 +121,6 @@ class OpenWorktree:
                 raise stored.cannot_write(Path(path), error) from None
             with contextlib.suppress(StrixError):
                 await self.git.text("worktree", "remove", path)
-        with contextlib.suppress(OSError):
-            os.rmdir(os.path.dirname(path))
 
     async def _check_nothing_is_lost(self) -> None:
         record, checkout = self.record, await self.checkout()
@@ -157,20 +156,26 @@ class OpenWorktree:
                 "uncommitted_work",
                 f"included files have changed in {path}: {_some(changed)}; copy them out",
             )
-        # A submodule's own commits are stored with the worktree, and would go with it.
-        listing = ("foreach", "--quiet", "--recursive", _PRINT_IF_UNPUSHED)
-        has_modules = await tasks.offload(lambda: os.path.isdir(f"{checkout.own}/modules"))
-        if has_modules and (ahead := await checkout.git.text("submodule", *listing)):
+        if ahead := await _submodules_with_work(checkout.git, self.record.base):
             raise _refusal(
                 "unfetched_commits",
-                f"submodules in {path} have commits of their own: {_some(ahead.splitlines())}; "
-                "push them",
+                f"these have commits of their own that were not pushed: {_some(ahead)}; push them",
             )
 
 
-_PRINT_IF_UNPUSHED = (
-    'test -z "$(git rev-list -n1 HEAD --branches --not --remotes --tags)" || echo "$displaypath"'
-)
+async def _submodules_with_work(git: Git, base: str) -> list[str]:
+    """Their commits are stored with the worktree, and would go with it."""
+    entries = await git.entries("ls-files", "--stage")
+    found = []
+    for path in (entry.partition("\t")[2] for entry in entries if entry.startswith("160000 ")):
+        inner = git.at(os.path.join(git.folder, path))
+        if not await tasks.offload(partial(os.path.exists, f"{inner.folder}/.git")):
+            continue
+        pinned = await git.maybe("rev-parse", "-q", "--verify", f"{base}:{path}")
+        if await inner.count("HEAD", "--branches", "--not", "--remotes", *filter(None, [pinned])):
+            found.append(inner.folder)
+        found += await _submodules_with_work(inner, pinned or "HEAD")
+    return found
 
 
 def _refusal(code: str, cause_and_step: str) -> BadRequest:

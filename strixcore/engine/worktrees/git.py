@@ -27,7 +27,9 @@ _OF_ONE_REPOSITORY = re.compile(
     r"|.*OBJECT_DIRECTOR.*|SHALLOW_FILE|GRAFT_FILE|QUARANTINE_PATH|.*_PATHSPECS|DIFF_OPTS)"
 )
 _VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
+_SETTINGS = {"safe.bareRepository": "all"}
 _NOTHING_ELSE_RUNS = {
+    **_SETTINGS,
     "core.hooksPath": os.devnull,
     "core.fsmonitor": "",
     "gc.auto": "0",
@@ -76,7 +78,7 @@ class Git:
 
     def with_hooks(self) -> Git:
         """For a change that the user asked for, where their own git would run them too."""
-        return dataclasses.replace(self, settings={})
+        return dataclasses.replace(self, settings=_SETTINGS)
 
     def offline(self) -> Git:
         """A partial clone would otherwise fetch whatever it is asked for and lacks."""
@@ -186,7 +188,11 @@ class Git:
         return Branch(commit, folder or None) if found == ref else None
 
     async def _verified(self, name: str) -> str | None:
-        return await self.maybe("rev-parse", "-q", "--verify", name)
+        try:
+            return await self.text("rev-parse", "-q", "--verify", name)
+        except GitFailed:
+            # The exit code varies: `nope` gives 1, and `main@{upstream}` may give 128.
+            return None
 
     def _environment(self) -> dict[str, str]:
         # Unlike `-c`, these can carry any key, such as that of a filter with `=` in its name.

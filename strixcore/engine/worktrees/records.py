@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import hashlib
 import logging
 import os
 import shutil
@@ -134,8 +135,9 @@ class _Lock(tasks.Lock):
     """Without slots, so that it can be held weakly."""
 
 
-def new_id() -> str:
-    return os.urandom(8).hex()
+def id_for(key: str) -> str:
+    """A start that is repeated has the same key, and so means the same worktree."""
+    return hashlib.sha256(os.fsencode(key)).hexdigest()[:16]
 
 
 def make_folder(folder: Path) -> None:

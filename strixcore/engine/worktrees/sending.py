@@ -21,7 +21,7 @@ from ..dispatch import Access, Call, OnMachine, arg, operation
 from ..dispatch.nodes import Node
 from .git import Git, Repository
 from .packs import MOST_KNOWN, crossing, newest_commits, receive_pack, send_pack
-from .records import RemoteWorktree, Worktrees, make_folder, new_id
+from .records import RemoteWorktree, Worktrees, id_for, make_folder
 from .starting import (
     SINCE,
     Sent,
@@ -80,11 +80,12 @@ async def send_repo(
     """Gives what the agent's machine is to be asked for."""
     if node is None or not (where.worktree or where.repo):
         return where
-    branch = where.worktree or f"strix/{folder_name(name or agent)}-{new_id()[:4]}"
-    record = RemoteWorktree(
-        id=new_id(), node_id=node.node_id, branch=branch, name=name, agent=agent
+    records, new_id = call.service(Worktrees).remote, id_for(where.key)
+    branch = where.worktree or f"strix/{folder_name(name or agent)}-{new_id[:4]}"
+    record = records.by_id.get(new_id) or RemoteWorktree(
+        id=new_id, node_id=node.node_id, branch=branch, name=name, agent=agent
     )
-    where = dataclasses.replace(where, id=record.id, worktree=branch)
+    where = dataclasses.replace(where, worktree=branch)
     if where.repo:
         # A token for one node must not read the hub's repositories by sending them there.
         call.caller.check_machine(None)
@@ -99,14 +100,14 @@ async def send_repo(
         await _send_once(call, node, repository, sent, shallow)
         record.repo = repository.git.folder
         where = dataclasses.replace(where, cwd=None, repo=None, sent=sent)
-    await call.service(Worktrees).remote.save(record)
+    await records.save(record)
     return where
 
 
 async def note_start(call: Call, where: Where, uuid: str) -> None:
     """The agent that `send_repo` prepared for has started."""
     records = call.service(Worktrees).remote
-    if record := records.by_id.get(where.id or ""):
+    if record := records.by_id.get(id_for(where.key)):
         record.uuid = uuid
         await records.save(record)
 

@@ -12,7 +12,7 @@ import re
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from strixcore.errors import BadRequest, StrixError
+from strixcore.errors import BadRequest, StrixError, Unavailable
 from strixcore.formats import stored
 
 from .. import tasks
@@ -22,7 +22,7 @@ from ..sessions.starting import cwd_required, existing_folder, expanded
 from .changes import BASELINE_FOLDER, note_baseline
 from .git import OBJECT_ID, Branch, Git, Repository
 from .included import copy_included
-from .records import Worktree, Worktrees, make_folder, new_id
+from .records import Worktree, Worktrees, id_for, make_folder
 
 SINCE = "0.2.0"
 
@@ -40,12 +40,12 @@ class Sent:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Where:
+    key: str
+    """The start's own."""
     cwd: str | None = None
     worktree: str | None = None
     base: str | None = None
     repo: str | None = None
-    id: str | None = None
-    """The hub's id for the new worktree."""
     sent: Sent | None = None
 
 
@@ -154,12 +154,16 @@ class _Making:
 
     async def make(self, agent: str, name: str | None) -> Worktree:
         repository, where, records = self._repository, self._where, self._worktrees.local
-        if where.id and (where.id in records.by_id or not re.fullmatch("[0-9a-f]{16}", where.id)):
-            raise BadRequest("bad_argument", "that id cannot be a new worktree's")
+        if earlier := records.by_id.get(id_for(where.key)):
+            raise Unavailable(
+                "start_cut_short",
+                f"this start was cut short once, and has left {earlier.path}; run "
+                f"`strix agents remove {earlier.id}`, and start again",
+            )
         async with self._worktrees.lock(repository.shared):
             commit, branch = await self._starting_point()
             record = self._record = Worktree(
-                id=where.id or new_id(),
+                id=id_for(where.key),
                 branch=self._branch,
                 name=name,
                 agent=agent,

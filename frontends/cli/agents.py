@@ -14,6 +14,7 @@ from .invocation import ERROR, OK, TIMED_OUT, UNDECIDED, Invocation
 from .parser import Parser, UsageError
 from .sessions import add_env, given_cwd, given_env
 from .steering import seconds
+from .worktrees import add_worktree_flags, given_worktree, with_worktrees
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -32,6 +33,9 @@ def define(parser: Parser) -> None:
     parser.lazy("allow", "Allow what an agent asks, for this once", "agents:define_allow")
     parser.lazy("deny", "Refuse what an agent asks", "agents:define_deny")
     parser.lazy("answer", "Answer an agent's question", "agents:define_answer")
+    parser.lazy("diff", "Show all that an agent has changed", "worktrees:define_diff")
+    parser.lazy("fetch", "Bring an agent's branch into this repository", "worktrees:define_fetch")
+    parser.lazy("remove", "End an agent and remove its worktree", "worktrees:define_remove")
     parser.examples(
         "strix agents start claude --name fix",
         "strix agents ask fix 'Why does the login test fail?'",
@@ -55,6 +59,7 @@ def define_start(parser: Parser) -> None:
     parser.add_argument("--name", help="what to call its session")
     parser.add_argument("--node", help="start it on this node")
     parser.add_argument("--cwd", help="default: this folder, or the home on a node")
+    add_worktree_flags(parser)
     parser.add_argument("--wait", action="store_true", help="print the answer, as ask does")
     add_env(parser)
     _add_timeout(parser)
@@ -62,6 +67,7 @@ def define_start(parser: Parser) -> None:
     parser.surplus_advice = "put the prompt in quotes, and the agent's own arguments after --"
     parser.examples(
         "strix agents start codex 'Fix the failing test' --name fix --node web --cwd /srv/app",
+        "strix agents start claude --name login --worktree fix-login --node web --here",
         "strix agents start claude -- --model sonnet",
     )
     parser.runs(start)
@@ -75,10 +81,11 @@ def start(cli: Invocation) -> int:
         agent=args.agent,
         prompt=_text(args.prompt),
         name=args.name,
-        cwd=given_cwd(cli, args.node) or "~",
+        cwd=args.cwd if args.here else given_cwd(cli, args.node) or "~",
         args=args.args,
         env=given_env(cli),
         untilDelivered=not args.wait,
+        **given_worktree(cli),
     )
     if args.wait and args.prompt:
         return _show(cli, turn)
@@ -105,6 +112,7 @@ def list_agents(cli: Invocation) -> None:
             cli.say(f"{printable(node['name'])} did not answer; see `strix nodes list`")
         rows += [{**view, "node": node["name"]} for view in node["sessions"] if view.get("agent")]
     rows.sort(key=lambda view: rank(view["attention"], view["liveness"], view["createdAt"]))
+    rows = with_worktrees(cli, rows)
     headings = ["NAME", "AGENT", "NODE", "STATE", "BRANCH", "FOLDER", "MESSAGE"]
     cli.show({"agents": rows}, table(headings, [*map(_row, rows)], _COLOURS) if rows else "")
     if not (rows or cli.json):

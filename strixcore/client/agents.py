@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..errors import BadRequest
 from ..formats.shapes import from_json
-from ..limits import UNLIMITED
+from ..limits import DIFF_CHARS, UNLIMITED
 from ..results.agents import Request, Turn
+from ..results.worktrees import Diff, Fetched, Removed
 from .calls import Calls, milliseconds
 from .following import turn_through_restarts
 from .terminals import Folder, given_folder
+from .worktrees import WorktreeCalls
 
 
 class Agent:
     """`turn` is the last that a call gave. A `timeout` is in seconds, and None is no limit."""
 
-    def __init__(self, hub: Calls, turn: Turn) -> None:
+    def __init__(self, hub: WorktreeCalls, turn: Turn) -> None:
         self._hub, self.turn = hub, turn
         self.uuid, self.name = turn.uuid, turn.name
 
@@ -47,6 +50,25 @@ class Agent:
         """Answer a question with one of its options, or in other words."""
         return self._answer(request, timeout, text=text)
 
+    def diff(self, *, stat: bool = False, path: Folder = None, max_chars: int = DIFF_CHARS) -> Diff:
+        """All that it has changed since it started, committed or not."""
+        return self._hub.diff_agent(self.uuid, stat=stat, path=path, max_chars=max_chars)
+
+    def fetch(
+        self,
+        repo: Folder = None,
+        *,
+        branch: str | None = None,
+        commit: bool = False,
+        message: str | None = None,
+    ) -> Fetched:
+        """Bring its branch into `repo`: by default the one that it was sent, else our folder's."""
+        return self._hub.fetch_agent(self.uuid, repo, branch=branch, commit=commit, message=message)
+
+    def remove(self, *, force: bool = False) -> Removed:
+        """End it and remove its worktree, unless work would be lost. Its branch stays."""
+        return self._hub.remove_agent(self.uuid, force=force)
+
     def _answer(self, request: Request | None, timeout: float | None, **reply: str) -> Turn:
         if (request := request or self.turn.request) is None:
             raise BadRequest("no_request", "its last turn asked nothing; call wait() first")
@@ -57,7 +79,7 @@ class Agent:
         return self.turn
 
 
-class AgentCalls(Calls):
+class AgentCalls(WorktreeCalls):
     def start_agent(
         self,
         agent: str,
@@ -68,13 +90,19 @@ class AgentCalls(Calls):
         node: str | None = None,
         args: Sequence[str] = (),
         env: Mapping[str, str] | None = None,
+        worktree: str | None = None,
+        base: str | None = None,
+        repo: Folder = None,
         timeout: float | None = None,
     ) -> Agent:
         """Start it, and wait until it is ready or blocked; with a prompt, for that turn."""
         asked = {
             "agent": agent,
             "prompt": prompt,
-            "cwd": given_folder(cwd, node) or "~",
+            "cwd": (cwd and os.fspath(cwd)) if repo else given_folder(cwd, node) or "~",
+            "worktree": worktree,
+            "base": base,
+            "repo": repo and given_folder(repo, None),
             "name": name,
             "nodeId": node,
             "args": list(args),

@@ -16,7 +16,6 @@ from .live_fleet import WatchCalls
 from .nodes import NodeCalls
 from .terminals import TerminalCalls
 from .transfer import TransferCalls
-from .worktrees import WorktreeCalls
 
 
 class Hub(
@@ -28,7 +27,6 @@ class Hub(
     AccountCalls,
     TransferCalls,
     AccessCalls,
-    WorktreeCalls,
 ):
     """A connection to the hub. It reconnects by itself, and threads may share it."""
 

@@ -27,6 +27,8 @@ from ..dispatch.retry import GLANCE_SECONDS, retry_while_offline
 from ..sessions.session import Session
 from ..sessions.starting import Wanted
 from ..sessions.status import Dismissed
+from ..worktrees.sending import note_start, send_repo
+from ..worktrees.starting import Where, workplace, worktree_of
 from .sessions import Get
 
 R = TypeVar("R")
@@ -43,8 +45,7 @@ class Launch(OnMachine[Turn]):
     """Start an agent, and hold its first prompt."""
 
     agent: str = arg("")
-    cwd: str = arg("")
-    key: str = arg("")
+    where: Where = arg("")
     prompt: str | None = arg("", default=None, private=True)
     name: str | None = arg("", default=None)
     args: list[str] | None = arg("", default=None, private=True)
@@ -54,16 +55,18 @@ class Launch(OnMachine[Turn]):
         return await tasks.shield(self._launch(call, call.service(Agents)))
 
     async def _launch(self, call: Call, agents: Agents) -> Turn:
-        note = None
-        async with agents.starting(self.key) as session:
+        note, key = None, self.where.key
+        async with agents.starting(key) as session:
             if session is None:
-                wanted = Wanted(cwd=self.cwd, name=self.name, env=self.env)
-                session, note = await agents.start(
-                    call.caller, wanted, self.agent, self.args or [], self.key
-                )
+                async with workplace(call, self.where, self.agent, self.name) as space:
+                    wanted = Wanted(cwd=space.cwd, name=self.name, env=self.env)
+                    session, note = await agents.start(
+                        call.caller, wanted, self.agent, self.args or [], key
+                    )
+                    space.session = session
         if self.prompt:
             async with agents.typing_into(session) as delivery:
-                await delivery.ask(self.key, checked_text(self.prompt), first=True)
+                await delivery.ask(key, checked_text(self.prompt), first=True)
         return Turn(uuid=session.uuid, agent=self.agent, state="working", hint=note)
 
     def received(self, result: Turn, origin: Origin) -> Turn:
@@ -120,6 +123,8 @@ class Await(OnSession[Turn]):
         turn = await await_turn(call.service(Agents).find(session), self.awaited)
         if self.dismiss and not call.caller.grant.read_only and turn.state in _NEWS[1:]:
             session.observer.observe(Dismissed(only_result=True))
+        if worktree := worktree_of(call, session.uuid):
+            return dataclasses.replace(turn, worktree=worktree.path, branch=worktree.branch)
         return turn
 
 
@@ -141,12 +146,15 @@ class Start(OnHub[Turn]):
     """Start a coding agent in a session. With a prompt, go on as agents_ask."""
 
     agent: AgentName = arg("")
-    cwd: str = arg("")
+    cwd: str | None = arg("Required, unless repo is given.", default=None)
     prompt: str | None = arg("", default=None, private=True)
     name: str | None = arg("", default=None)
     node_id: str | None = arg("Node id or name.", default=None)
     args: list[str] | None = arg("", default=None, private=True)
     env: dict[str, str] | None = arg("", default=None, private=True)
+    worktree: str | None = arg("Branch for a new git worktree.", default=None)
+    base: str | None = arg("Its start. Default: HEAD.", default=None)
+    repo: str | None = arg("Repository on the hub to send to the node.", default=None)
     timeout_ms: int | None = arg("", default=None, low=0)
     node: str | None = arg("", default=None, tool=False)
     until_delivered: bool = arg("Do not wait for the turn's end.", default=False, tool=False)
@@ -155,17 +163,20 @@ class Start(OnHub[Turn]):
 
     async def run(self, call: Call) -> Turn:
         deadline, key = _deadline(call, self.timeout_ms), self.key or _new_key()
+        prompt = self.prompt and checked_text(self.prompt)
+        node = call.machine(self.node_id or self.node)
+        where = Where(key=key, cwd=self.cwd, worktree=self.worktree, base=self.base, repo=self.repo)
         launch = Launch(
-            node_id=self.node_id or self.node,
+            node_id=node.node_id if node else None,
             agent=self.agent,
-            cwd=self.cwd,
-            key=key,
-            prompt=self.prompt and checked_text(self.prompt),
+            where=await send_repo(call, node, where, self.agent, self.name),
+            prompt=prompt,
             name=self.name,
             args=self.args,
             env=self.env,
         )
         node, begun = await _change(call, launch)
+        await note_start(call, where, begun.uuid)
         awaited = Awaited(key=key, until_delivered=self.until_delivered, max_chars=self.max_chars)
         if not self.prompt:
             awaited = Awaited(after=0, until_idle=True, max_chars=self.max_chars)

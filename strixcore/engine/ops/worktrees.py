@@ -91,7 +91,7 @@ class DiffHere(OnMachine[Diff]):
 
 
 # It needs more than a read-only token, which must not come to read files.
-@operation("agents_diff", access=Access.WRITE, tool=False, changes=False, omit_nulls=True)
+@operation("agents_diff", access=Access.WRITE, changes=False, omit_nulls=True)
 class DiffOfAgent(OnHub[Diff]):
     """All that an agent changed in its git repository since it started, committed or not."""
 

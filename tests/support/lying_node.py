@@ -2,7 +2,7 @@
 
 It answers every request with the bytes in `FOLDER/reply`. If there is a `FOLDER/call`, it first
 opens a stream of its own to the hub, and sends those bytes down it. With a `FOLDER/stay`, it leaves
-tunnels' streams open and unread.
+tunnels' streams unread.
 """
 
 import contextlib
@@ -33,6 +33,8 @@ async def serve(folder):
         stream.write((folder / "reply").read_bytes())
         if not ((folder / "stay").exists() and request["op"].startswith("tunnels_")):
             stream.close()
+        elif request["op"] == "tunnels_accept":
+            stream.write_eof()
 
     pipe = SocketStream(socket.socket(fileno=0))
     pipe.write(STDIO_MARK)

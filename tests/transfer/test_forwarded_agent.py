@@ -88,21 +88,24 @@ def test_it_works_in_a_shell_that_was_open_before_and_only_lists_and_signs(fleet
         assert not has_key()
 
 
-@pytest.mark.parametrize("by", ["strix", "ssh"])
-def test_another_hub_on_the_same_account_does_not_get_it(key, tmp_path, by):
+def test_another_hub_on_the_same_account_gets_neither_ours_nor_the_one_from_ssh(key, tmp_path):
+    def times_seen(fleet):
+        # `strix` there shows the node its session's agent.
+        return fleet.run(node, "strix run -- ssh-add -l; ssh-add -l")["text"].count("owners-key")
+
     with Fleet(tmp_path) as ours, Fleet(tmp_path / "other") as theirs, agent_with(key) as agent:
         node = ours.new_node("web")
         theirs.pair_over_ssh(node)
-        stand_in = node.stand_in_for_ssh()
-        copy = stand_in.with_name("ours.ssh")
-        brought = f"SSH_AUTH_SOCK={agent['SSH_AUTH_SOCK']} " if by == "ssh" else ""
-        copy.write_text(stand_in.read_text().replace("env -i ", f"env -i {brought}"))
-        copy.chmod(0o755)
-        ours.hub.strix("nodes", "add", "web", "--ssh", "web", "--ssh-command", copy)
-        if by == "strix":
-            ours.hub.strix("nodes", "set", "web", "--forward-agent", env=ours.hub.env | agent)
-        # `strix` there shows the node its session's agent.
-        assert (
-            ours.run(node, "ssh-add -l; strix run -- ssh-add -l")["text"].count("owners-key") == 2
-        )
-        assert "owners-key" not in theirs.run(node, "ssh-add -l; strix run -- ssh-add -l")["text"]
+        with forwarding(theirs.hub, "web", agent):
+            stand_in = node.stand_in_for_ssh().read_text()
+            (ssh := tmp_path / "ours.ssh").write_text(stand_in)
+            ssh.chmod(0o755)
+            ours.hub.strix("nodes", "add", "web", "--ssh", "web", "--ssh-command", ssh)
+            assert (times_seen(theirs), times_seen(ours)) == (2, 0)
+        # As `ForwardAgent yes` does.
+        brought = f"env -i SSH_AUTH_SOCK={agent['SSH_AUTH_SOCK']} "
+        ssh.write_text(stand_in.replace("env -i ", brought))
+        node.drop_link()
+        for fleet in (ours, theirs):
+            fleet.await_online(node)
+        assert (times_seen(ours), times_seen(theirs)) == (2, 0)

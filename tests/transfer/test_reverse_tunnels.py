@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from strixcore.engine.link.multiplexer import FIRST_WINDOW
 from strixcore.formats import frames
 from strixcore.limits import REVERSE_CONNECTIONS_PER_NODE
 from strixcore.trust.identity import Identity
@@ -189,7 +190,10 @@ def test_all_that_a_node_may_have_open_work_and_more_are_reset(hub, port):
     assert exchange(tunnel.address, b"room") == b"room"
 
 
-def test_a_node_that_invents_connections_gets_only_its_share_of_the_target(hub, port, tmp_path):
+def test_a_node_that_invents_connections_gets_only_its_share_of_the_target(hub, tmp_path):
+    def more_than_a_window(connection):
+        connection.sendall(bytes(FIRST_WINDOW + 1))
+
     def says(result, more=b""):
         (tmp_path / "reply").write_bytes(frames.pack_reply({"result": result}) + more)
 
@@ -200,6 +204,7 @@ def test_a_node_that_invents_connections_gets_only_its_share_of_the_target(hub, 
     hub.call("nodes_add_ssh", name="liar", nodeId=Identity(tmp_path / "key").id, route=route)
     with many_descriptors(), contextlib.ExitStack() as stack:
         stack.callback(hub.remove_node, "liar")
+        port = stack.enter_context(serving(more_than_a_window))
         with refused("bad_reply"):
             reverse(hub, port, node="liar")
         says({"port": 4242, "local": "1", "remote": "0.0.0.0:1"}, b"." * 10_000)

@@ -19,6 +19,7 @@ from strixcore.engine.ops.tunnels import dialling
 from strixcore.limits import KIB
 
 from ...runtime.sockets import connect_unix
+from ...runtime.streams import SocketStream
 from .remote_listener import Allowance, RemoteListener
 
 # A message is a length of four bytes, a type, and a body (draft-ietf-sshm-ssh-agent).
@@ -60,7 +61,7 @@ class _Agent(RemoteListener):
     def _note_bound(self, bound: Bound) -> None:
         """Only the node needs to know where."""
 
-    async def _dial(self) -> ByteStream:
+    async def _dial(self) -> SocketStream:
         environments = self._call.sessions.environments
         path = environments.ssh_agents.newest() or await environments.login_agent()
         with dialling("your ssh agent"):

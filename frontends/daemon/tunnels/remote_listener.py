@@ -14,6 +14,7 @@ from strixcore.engine import tasks
 from strixcore.engine.dispatch import Call
 from strixcore.engine.dispatch.nodes import Node
 from strixcore.engine.dispatch.retry import GLANCE_SECONDS
+from strixcore.engine.link.link import LinkStream
 from strixcore.engine.link.stream import ByteStream
 from strixcore.engine.ops.listening import ONE_CONNECTION, Accept, Bound, Listen
 from strixcore.errors import StrixError, Unavailable
@@ -22,6 +23,8 @@ from strixcore.limits import (
     REVERSE_CONNECTIONS_PER_NODE,
     TUNNEL_DIAL_SECONDS,
 )
+
+from ...runtime.streams import SocketStream
 
 RETRY_PAUSES = (1, 2, 4, 8, 15, 30, 60, 60, 120)
 LONGEST_ERROR = 400
@@ -73,7 +76,7 @@ class RemoteListener(ABC):
     def _note_bound(self, bound: Bound) -> None: ...
 
     @abstractmethod
-    async def _dial(self) -> ByteStream:
+    async def _dial(self) -> SocketStream:
         """Connect to the one target."""
 
     @abstractmethod
@@ -128,14 +131,13 @@ class RemoteListener(ABC):
         while not self._stopping:
             if node := self._online_node():
                 await self._listen_once(node)
-            if self._online_node() and (pause := next(pauses, None)):
-                deadline = tasks.now() + pause
-            else:
-                deadline = None
-            changes = [node.changed] if (node := self._node()) else []
-            await tasks.wait(fleet.changed, self._wanted, *changes, deadline=deadline)
+            deadline = None
             if not self._online_node():
                 pauses = iter(RETRY_PAUSES)
+            elif pause := next(pauses, None):
+                deadline = tasks.now() + pause
+            changes = [node.changed] if (node := self._node()) else []
+            await tasks.wait(fleet.changed, self._wanted, *changes, deadline=deadline)
 
     async def _listen_once(self, node: Node) -> None:
         request = self._request(os.urandom(8).hex())
@@ -202,4 +204,7 @@ class RemoteListener(ABC):
                 return
             resetting.callback(far.stream.abort)
             await self._carry(target, far.stream)
-            resetting.pop_all()
+            # It counts against the node until its buffers are empty.
+            await tasks.wait(target.closed)
+            if isinstance(far.stream, LinkStream):
+                await far.stream.await_gone()

@@ -14,6 +14,7 @@ from strixcore.errors import Unavailable
 from strixcore.formats.addresses import Address, parse_endpoint
 from strixcore.results.tunnels import TunnelView
 
+from ...runtime.streams import SocketStream
 from .endpoints import SocketDialler
 from .remote_listener import Allowance, RemoteListener
 from .targets import Targets
@@ -68,7 +69,7 @@ class ReverseTunnel(RemoteListener):
             raise Unavailable("bad_reply", "it named no port; update it")
         self._record_changed()
 
-    async def _dial(self) -> ByteStream:
+    async def _dial(self) -> SocketStream:
         target = parse_endpoint(self.record.local, "local")
         with dialling(self.record.local):
             stream = await SocketDialler().dial(target)

@@ -138,6 +138,11 @@ class LinkStream:
         if self._state.gone:
             raise BrokenPipeError(self._link.cause or "the stream was closed")
 
+    async def await_gone(self) -> None:
+        """After `close`, what is queued stays here for as long as the peer gives it no room."""
+        while not self._state.gone:
+            await tasks.wait(self.changed)
+
     def write_eof(self) -> None:
         self._multiplexer.end(self._state)
         self._link.settle()

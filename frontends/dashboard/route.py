@@ -21,7 +21,7 @@ import secrets
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import NoReturn, Protocol, TypeVar
 
 from strixcore import __version__
 from strixcore.engine import tasks
@@ -39,12 +39,24 @@ from ..runtime.site import Admit
 from ..runtime.websocket import WebSocket
 from .calls import TabCalls, send
 from .files import serve_file
-from .tokens import PageTokens
+from .tokens import SHOWN_ID_CHARS, PageTokens
 
 T = TypeVar("T")
 
 PROTOCOL = 2
 PAGE = FrontEnd("page", live_view=True)
+
+_RENEWAL_SECONDS = 3600
+# Words of a User-Agent. Browsers name those that they descend from too, so the order matters.
+_BROWSERS = {
+    "Edg": "Edge",
+    "Firefox": "Firefox",
+    "FxiOS": "Firefox",
+    "Chrom": "Chrome",
+    "CriOS": "Chrome",
+    "Safari": "Safari",
+}
+_SYSTEMS = ("iPhone", "iPad", "Android", "Mac", "Windows", "Linux")
 
 
 class Audit(Protocol):
@@ -79,7 +91,7 @@ class PageRoute:
     def link(self, origin: str) -> PageLink:
         now = time.time()
         return PageLink(
-            url=f"{origin}/#ticket={self._tokens.new_ticket(now)}",
+            url=f"{origin}/#ticket={self._tokens.new_ticket(now, _front(origin))}",
             expires_at=clock.iso(now + PAGE_TICKET_SECONDS),
         )
 
@@ -92,14 +104,16 @@ class PageRoute:
         socket = websocket.accept(request)
         with contextlib.closing(socket):
             try:
-                await self._serve_tab(socket, origin, admit)
+                await self._serve_tab(socket, origin, _browser_name(request), admit)
             except StrixError as error:
                 if isinstance(error, Forbidden):
                     self._audit.record_refusal(PAGE, error)
                 send(socket, {"error": error.to_json()})
         return None
 
-    async def _serve_tab(self, socket: WebSocket, origin: str, admit: Admit) -> None:
+    async def _serve_tab(
+        self, socket: WebSocket, origin: str, browser: str | None, admit: Admit
+    ) -> None:
         tokens, hello = self._tokens, await _receive(socket, _Hello)
         if hello.v != PROTOCOL:
             raise BadRequest("unknown_protocol", "the hub is of another version; reload the page")
@@ -107,30 +121,45 @@ class PageRoute:
         name = f"page:{secrets.token_hex(2)}"
         for token_id in hello.locked:
             self._lock(name, token_id)
+        front = _front(origin)
         welcome = {"version": __version__, "caller": name, "home": str(Path.home())}
         if hello.ticket is not None:
             await _exchange_proofs(
-                socket, tokens.ticket_key(hello.ticket, time.time()), origin, hello
+                socket, tokens.ticket_key(hello.ticket, time.time(), front), origin, hello
             )
-            welcome["token"] = tokens.redeem(hello.ticket, time.time())
+            welcome["token"] = tokens.redeem(hello.ticket, time.time(), front, browser)
             token_id = welcome["token"].partition("-")[0]
+            if front:
+                about = {"id": token_id[:SHOWN_ID_CHARS], "origin": front, "name": browser}
+                self._audit.record_change(Caller(name, PAGE), "page_sign_in", about)
         elif hello.token is not None:
             await _exchange_proofs(
-                socket, tokens.token_key(hello.token, time.time()), origin, hello
+                socket, tokens.token_key(hello.token, time.time(), front), origin, hello
             )
             token_id = hello.token
         else:
             old = hello.old_token
             return send(socket, {"token": tokens.convert(old, time.time())} if old else {})
-        revoked = tokens.revocation(token_id, time.time())
+        revoked = tokens.revocation(token_id, time.time(), front)
         admit()
         send(socket, welcome)
         caller = Caller(name, PAGE, client=secrets.token_hex(16), revoked=revoked)
-        with tasks.unless(revoked):
-            ending = await TabCalls(self._dispatcher, socket, caller).run()
+        tokens.note_use(token_id, time.time())
+        renewing = tasks.Task(self._renew(token_id)) if front else None
+        try:
+            with tasks.unless(revoked):
+                ending = await TabCalls(self._dispatcher, socket, caller).run()
+        finally:
+            if renewing:
+                renewing.cancel()
         if ending == "lock":
             self._lock(name, token_id)
         return None
+
+    async def _renew(self, token_id: str) -> NoReturn:
+        while True:
+            await tasks.sleep(_RENEWAL_SECONDS)
+            self._tokens.note_use(token_id, time.time())
 
     def _lock(self, name: str, token_id: str) -> None:
         """It takes no proof, since a tab that locks forgets its key at once."""
@@ -140,6 +169,18 @@ class PageRoute:
                 self._audit.record_change(caller, "page_lock", {})
         except StrixError as error:
             self._audit.record_change(caller, "page_lock", {}, error=error)
+
+
+def _front(origin: str) -> str | None:
+    """The hub's own port has no TLS, so an HTTPS origin is one of `page_origins`."""
+    return origin if origin.startswith("https://") else None
+
+
+def _browser_name(request: Request) -> str | None:
+    agent = request.header("user-agent") or ""
+    browser = next((name for word, name in _BROWSERS.items() if word in agent), None)
+    system = next((name for name in _SYSTEMS if name in agent), None)
+    return " on ".join(filter(None, [browser, system])) or None
 
 
 async def _exchange_proofs(socket: WebSocket, key: str, origin: str, hello: _Hello) -> None:

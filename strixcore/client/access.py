@@ -1,10 +1,10 @@
-"""The library's methods for named tokens, the audit log and the relay account."""
+"""The library's methods for named tokens, browsers, the audit log and the relay account."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..results.access import AuditPage, NewToken, TokenList, TokenView
+from ..results.access import AuditPage, BrowserList, BrowserView, NewToken, TokenList, TokenView
 from ..results.account import AccountStatus, CodeSent, DeviceList, DeviceRemoved, SignedOut
 from ..results.nodes import Removed
 from .calls import Calls, milliseconds
@@ -24,6 +24,14 @@ class AccessCalls(Calls):
     def remove_token(self, name: str) -> Removed:
         """Revoke a named token. Calls that wait under it end at once."""
         return self.typed(Removed, "tokens_remove", name=name)
+
+    def browsers(self) -> list[BrowserView]:
+        """The browsers that are signed in to the page, the last used first."""
+        return self.typed(BrowserList, "browsers_list").browsers
+
+    def remove_browser(self, browser: str) -> Removed:
+        """Sign one browser out, by its `id`."""
+        return self.typed(Removed, "browsers_remove", id=browser)
 
     def audit(
         self, *, after: int | None = None, limit: int | None = None, wait: float | None = 0

@@ -1,4 +1,4 @@
-"""Results about tokens and the audit log."""
+"""Results about tokens, browsers and the audit log."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -22,6 +22,29 @@ class NewToken(TokenView):
 @dataclass(frozen=True)
 class TokenList:
     tokens: list[TokenView]
+
+
+@dataclass(frozen=True, kw_only=True)
+class BrowserView:
+    id: str
+    name: str | None
+    """What it says that it is, such as `Safari on iPhone`."""
+    origin: str | None
+    """The front that it came through. None for a tab on the hub's own port."""
+    signed_in_at: str | None
+    last_used_at: str | None
+    expires_at: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class BrowserList:
+    browsers: list[BrowserView]
+    """The last used first."""
+    origins: list[str]
+    """The fronts that the page is served to, on `port`."""
+    port: int | None
+    error: str | None
+    """Why those are not as `settings.toml` says."""
 
 
 @dataclass(frozen=True, kw_only=True)

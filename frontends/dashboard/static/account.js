@@ -1,4 +1,4 @@
-// Signing in to a relay, and the account's devices.
+// Signing in to a relay, the account's devices, and the browsers that stay signed in.
 
 import { button, command, confirm, field, form, heading, problem } from "./controls.js";
 import { fill, h } from "./dom.js";
@@ -22,7 +22,46 @@ export function accountView(signal) {
   }
 
   whileSeen(signal, load);
-  return h(".view", heading("Account", "Needed only to reach nodes through a relay"), body);
+  const parts = h(".stack", body, browsers(signal));
+  return h(".view", heading("Account", "Needed only to reach nodes through a relay"), parts);
+}
+
+/** Those that came through an HTTPS front. With no front, it shows nothing. */
+function browsers(signal) {
+  const section = h("section.stack", { "aria-label": "Browsers" });
+  const columns = ["Browser", "Address", "Last used", ""];
+  const list = table(columns, (browser) => browser.id, cells);
+
+  function cells({ id, name, origin, lastUsedAt }) {
+    const remove = () => hub.call("browsers_remove", { id }).then(load);
+    const ask = () =>
+      confirm(`Remove ${name ?? id}?`, "It needs a new link to come back.", "Remove", remove);
+    return [
+      [h("strong", name ?? "Unknown"), h("p.subtle.mono", id)],
+      new URL(origin).host,
+      ago(lastUsedAt),
+      hub.isBrowser(id)
+        ? badge("quiet", "This browser")
+        : button("Remove", ask, { kind: ".plain.danger" }),
+    ];
+  }
+
+  async function load() {
+    try {
+      const { browsers, origins, error } = await hub.call("browsers_list");
+      const lasting = browsers.filter((browser) => browser.origin);
+      list.show(lasting);
+      const add = origins.map((origin) => command(`strix open --origin ${origin} --qr`));
+      const content = [error && problem({ message: error }), lasting.length && list.element, ...add];
+      const shown = content.filter(Boolean);
+      fill(section, shown.length > 0 && h("h2", "Browsers that stay signed in"), shown);
+    } catch (error) {
+      fill(section, hub.online && problem(error));
+    }
+  }
+
+  whileSeen(signal, load);
+  return section;
 }
 
 function signIn({ relay, lastError }, reload) {

@@ -4,7 +4,7 @@ import { isNotifying, toggleNotifying } from "./attention.js";
 import { button, command } from "./controls.js";
 import { h, refresh } from "./dom.js";
 import { fleet, needsYou } from "./fleet.js";
-import { hub } from "./hub.js";
+import { hub, IS_BEHIND_FRONT } from "./hub.js";
 import { icon } from "./icons.js";
 import { badge, sentence } from "./words.js";
 
@@ -48,7 +48,7 @@ export function frame(main) {
       () => applyTheme(THEMES[(THEMES.indexOf(theme()) + 1) % 3]),
     ),
     setting(
-      () => "Lock this tab",
+      () => (IS_BEHIND_FRONT ? "Lock this browser" : "Lock this tab"),
       "lock",
       () => hub.lock(),
     ),
@@ -57,7 +57,9 @@ export function frame(main) {
     ".offline",
     { role: "status" },
     sentence(
-      "the hub is not running; sessions go on without it. `strix hub start` brings this page back.",
+      IS_BEHIND_FRONT
+        ? "the hub cannot be reached; sessions go on without it, and this page keeps trying."
+        : "the hub is not running; sessions go on without it. `strix hub start` brings this page back.",
     ),
   );
   fleet.watch(new AbortController().signal, () => {
@@ -74,14 +76,16 @@ export function frame(main) {
 }
 
 export function lockedView() {
-  const reason = hub.refusal?.message ?? "this tab is locked";
+  const locked = IS_BEHIND_FRONT ? "this browser is not signed in" : "this tab is locked";
+  const reason = hub.refusal?.message ?? locked;
+  const open = IS_BEHIND_FRONT ? `strix open --origin ${location.origin} --qr` : "strix open";
   const explained = h(
     "p",
     "This page gives a shell, so it opens only by a one-time link. To get one, run:",
   );
   return h(
     "main.locked",
-    h(".empty", brand(), h("h1", sentence(reason)), explained, command("strix open")),
+    h(".empty", brand(), h("h1", sentence(reason)), explained, command(open)),
   );
 }
 

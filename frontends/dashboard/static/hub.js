@@ -3,6 +3,9 @@
 
 const PROTOCOL = 2;
 const TOKEN = "strix.key";
+/** Behind the user's HTTPS front, the whole browser signs in, and stays so when its tabs close. */
+export const IS_BEHIND_FRONT = location.protocol === "https:";
+const store = IS_BEHIND_FRONT ? localStorage : sessionStorage;
 /** Where Strix 0.1 kept its token. */
 const OLD_TOKEN = "strix.token";
 /** The ids of locked tokens. They are in localStorage, which duplicated tabs share. */
@@ -38,11 +41,12 @@ class Hub extends EventTarget {
   #retry = 0;
   #lockRetry = 0;
   #justLoaded = true;
+  #token = null;
 
   constructor() {
     super();
     addEventListener("storage", () => {
-      if (lockedIds().includes(idOf(sessionStorage.getItem(TOKEN)))) this.#shutOut(null);
+      if (lockedIds().includes(idOf(this.#token))) this.#tokenEnded(null);
     });
   }
 
@@ -50,9 +54,15 @@ class Hub extends EventTarget {
     return this.state === "online";
   }
 
+  /** Whether an id from browsers_list is this browser's. */
+  isBrowser(id) {
+    return Boolean(this.#token?.startsWith(id));
+  }
+
   connect(ticket) {
     this.#hangUp();
-    const secret = ticket ?? sessionStorage.getItem(TOKEN);
+    this.#token = store.getItem(TOKEN);
+    const secret = ticket ?? this.#token;
     // The hub cannot prove that it knows an old token. So that goes only to whoever has just
     // served this script, and could have read it anyway.
     const oldToken = this.#justLoaded && sessionStorage.getItem(OLD_TOKEN);
@@ -78,9 +88,9 @@ class Hub extends EventTarget {
 
   lock() {
     if (this.online) this.#send({ lock: true });
-    const id = idOf(sessionStorage.getItem(TOKEN));
+    const id = idOf(store.getItem(TOKEN));
     this.#shutOut(null);
-    if (id) localStorage.setItem(LOCKED, [...lockedIds(), id].slice(-MOST_LOCKED).join(" "));
+    if (id) markLocked(id);
   }
 
   /** A stream's messages go to `onMessage(message, reply)`. `signal` cancels the call. */
@@ -141,7 +151,14 @@ class Hub extends EventTarget {
   }
 
   #enter({ token, ...about }) {
-    if (token) keep(token);
+    if (token) {
+      const replaced = IS_BEHIND_FRONT && this.#token;
+      keep((this.#token = token));
+      if (replaced) {
+        markLocked(idOf(replaced));
+        this.#reportLocks();
+      }
+    }
     if (this.about.version && this.about.version !== about.version) return location.reload();
     this.about = about;
     this.#retryMs = FIRST_RETRY_MS;
@@ -150,14 +167,22 @@ class Hub extends EventTarget {
 
   #refused({ kind, code }) {
     if (kind !== "Forbidden") return;
-    if (code !== "bad_ticket") this.#shutOut({ message: "this tab's access has ended" });
+    if (code !== "bad_ticket") this.#tokenEnded({ message: "this tab's access has ended" });
     // A spent link takes nothing from a tab that is in already.
-    else if (sessionStorage.getItem(TOKEN)) this.connect();
+    else if (store.getItem(TOKEN)) this.connect();
     else this.#shutOut({ message: "this link has been used, or has expired" });
   }
 
+  /** Another tab of this browser may have signed in again meanwhile. */
+  #tokenEnded(refusal) {
+    const stored = store.getItem(TOKEN);
+    if (stored && stored !== this.#token) this.connect();
+    else this.#shutOut(refusal);
+  }
+
   #shutOut(refusal) {
-    sessionStorage.removeItem(TOKEN);
+    this.#token = null;
+    store.removeItem(TOKEN);
     sessionStorage.removeItem(OLD_TOKEN);
     this.#hangUp();
     this.#reportLocks();
@@ -193,7 +218,7 @@ function openSocket(claim) {
 }
 
 function keep(token) {
-  sessionStorage.setItem(TOKEN, token);
+  store.setItem(TOKEN, token);
   sessionStorage.removeItem(OLD_TOKEN);
 }
 
@@ -206,6 +231,10 @@ function lockedIds() {
   return localStorage.getItem(LOCKED)?.split(" ") ?? [];
 }
 
+function markLocked(id) {
+  localStorage.setItem(LOCKED, [...lockedIds(), id].slice(-MOST_LOCKED).join(" "));
+}
+
 async function proof(secret, lines) {
   const bytes = (text) => new TextEncoder().encode(text);
   const raw = bytes(secret.slice(secret.indexOf("-") + 1));
@@ -216,7 +245,9 @@ async function proof(secret, lines) {
 }
 
 function offline() {
-  const message = "the hub is not running; start it with `strix hub start`";
+  const message = IS_BEHIND_FRONT
+    ? "the hub cannot be reached; check this device's network"
+    : "the hub is not running; start it with `strix hub start`";
   return new HubError({ kind: "Unavailable", code: "hub_offline", message });
 }
 

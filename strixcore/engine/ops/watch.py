@@ -1,32 +1,20 @@
-"""Streams for a live viewer, which send one result after another, and the page's link."""
+"""Streams for a live viewer, which send one result after another."""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
-from typing import NoReturn, Protocol
+from typing import NoReturn
 
 from strixcore.formats.shapes import to_json
 from strixcore.limits import TERMINAL_ROWS
-from strixcore.results.watching import PageLink, Picture, SessionChanges
+from strixcore.results.watching import Picture, SessionChanges
 
 from .. import tasks
-from ..dispatch import Access, Call, OnHub, OnMachine, OnSession, Origin, arg, operation
+from ..dispatch import Access, Call, OnMachine, OnSession, Origin, arg, operation
 from ..sessions.screen_updates import ScreenUpdates
 from ..sessions.session import Session
 from ..sessions.view import LiveList
-
-
-class PageLinks(Protocol):
-    def link(self) -> PageLink: ...
-
-
-@operation("page_link", access=Access.OWNER, tool=False, hub_only=True)
-class MakeLink(OnHub[PageLink]):
-    """A link that opens the page, once."""
-
-    async def run(self, call: Call) -> PageLink:
-        return call.service(PageLinks).link()
 
 
 @operation("sessions_watch_list", access=Access.READ, streams=True)

@@ -14,7 +14,7 @@ from ..runtime.process import Process, run_detached
 from .daemon import forget_launcher, start_daemon
 
 # Modules of this package with an `async def start(daemon)`, in the order that they start.
-_PARTS = ["access", "endpoint", "fleet.registry", "transfer", "page"]
+_PARTS = ["access", "endpoint", "fleet.registry", "transfer", "page", "notify"]
 
 
 class _Hub:

@@ -14,6 +14,7 @@ from .agents import AgentCalls
 from .events import EventCalls
 from .live_fleet import WatchCalls
 from .nodes import NodeCalls
+from .notifications import NotifyCalls
 from .terminals import TerminalCalls
 from .transfer import TransferCalls
 
@@ -22,6 +23,7 @@ class Hub(
     TerminalCalls,
     AgentCalls,
     EventCalls,
+    NotifyCalls,
     WatchCalls,
     NodeCalls,
     AccountCalls,
@@ -52,9 +54,9 @@ class Hub(
         """Replace the token in `mcp.token`."""
         self.call("hub_rotate_token")
 
-    def page_link(self) -> PageLink:
-        """A link that opens the page, once."""
-        return self.typed(PageLink, "page_link")
+    def page_link(self, origin: str | None = None) -> PageLink:
+        """A link that opens the page, once: on this machine, or through one of `page_origins`."""
+        return self.typed(PageLink, "page_link", origin=origin)
 
     def encode_input(
         self, text: str = "", keys: Sequence[str] = (), *, submit: bool = False, paste: bool = False

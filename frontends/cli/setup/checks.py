@@ -201,6 +201,31 @@ def nodes() -> Findings:
         yield Finding("nodes", "ok", "none is paired")
 
 
+def notify() -> Findings:
+    targets = _call("notify_list")["targets"]
+    for target in targets:
+        name = target["name"]
+        if target["lastError"]:
+            remedy = f"mend that and run `strix notify test {name}`, or remove the target"
+            yield Finding("notify", "fail", f"{name}: {target['lastError']}", remedy)
+        else:
+            last = display.ago(target["lastSentAt"])
+            yield Finding("notify", "ok", f"{name}: {f'sent {last}' if last else 'nothing yet'}")
+    if not targets:
+        yield Finding("notify", "ok", "no target is set; `strix notify add` adds one")
+
+
+def phone() -> Findings:
+    served = _call("browsers_list")
+    if served["error"]:
+        fault, _, remedy = served["error"].rpartition("; ")
+        yield Finding("phone", "fail", fault, remedy)
+    elif served["origins"]:
+        yield Finding("phone", "ok", f"port {served['port']} serves {', '.join(served['origins'])}")
+    else:
+        yield Finding("phone", "ok", "no page_origins are set, so the page is for this machine")
+
+
 def strixd() -> Findings:
     """Only where this machine is a node too."""
     if not Path(locate(), "strixd.key").exists():
@@ -241,5 +266,7 @@ ALL: list[tuple[str, Callable[[], Findings], bool]] = [
     ("agents", agents, False),
     ("relay", relay, True),
     ("nodes", nodes, True),
+    ("notify", notify, True),
+    ("phone", phone, True),
     ("strixd", strixd, False),
 ]

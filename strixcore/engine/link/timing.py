@@ -35,10 +35,14 @@ class Timing:
 
 def configured() -> Timing:
     """The usual figures, times `$STRIX_LINK_TIME_SCALE`."""
+    return Timing().scaled(time_scale("STRIX_LINK_TIME_SCALE"))
+
+
+def time_scale(variable: str) -> float:
     try:
-        factor = float(os.environ.get("STRIX_LINK_TIME_SCALE") or 1)
+        factor = float(os.environ.get(variable) or 1)
     except ValueError:
         factor = 0
     if not 0.01 <= factor <= 100:
-        raise BadRequest("bad_setting", "STRIX_LINK_TIME_SCALE must be a number from 0.01 to 100")
-    return Timing().scaled(factor)
+        raise BadRequest("bad_setting", f"{variable} must be a number from 0.01 to 100")
+    return factor

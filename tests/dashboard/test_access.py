@@ -107,7 +107,7 @@ def test_nothing_is_answered_before_the_hello(shared, first):
 
 
 def test_a_page_has_none_of_the_sockets_own_operations(shared):
-    arguments = {"name": "abc", "destination": "x", "nodeId": "x"}
+    arguments = {"name": "abc", "destination": "x", "nodeId": "x", "forwardAgent": True}
     arguments["route"] = {"destination": "x", "sshCommand": ["false"], "remoteCommand": "x"}
     owned = [s for s in ops.table().values() if s.spec.access is Access.OWNER]
     with PageSocket.enter(shared) as page:

@@ -34,6 +34,7 @@ TOOLS = LOOKS | CHANGES | ADMINISTERS
 SOCKET_ONLY = {
     *("tokens_add", "tokens_list", "tokens_remove", "hub_rotate_token", "page_link"),
     *("nodes_add_ssh", "nodes_prepare_ssh", "nodes_set"),
+    *("notify_add", "notify_list", "notify_remove", "notify_test"),
 }
 # These name no machine, and leave out or refuse what is out of reach.
 UNAIMED = {

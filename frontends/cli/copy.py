@@ -1,4 +1,4 @@
-"""`strix cp`: copy a file or a tree between any two machines."""
+"""`strix cp` and `strix sync`: move files between any two machines."""
 
 from __future__ import annotations
 
@@ -15,10 +15,11 @@ from strixcore.client.places import parse_place
 from strixcore.errors import HubUnavailable, StrixError
 
 from . import display
-from .invocation import Invocation
+from .invocation import ERROR, OK, Invocation
 from .parser import Parser, UsageError
 
 _REDRAW_SECONDS = 0.2
+_SHOWN_CHANGES = 20
 
 
 def define(parser: Parser) -> None:
@@ -35,20 +36,60 @@ def define(parser: Parser) -> None:
     )
 
 
-def copy(cli: Invocation) -> None:
-    """The hub calls the copy off if this process goes."""
-    copy_id, args = os.urandom(6).hex(), cli.args
+def define_sync(parser: Parser) -> None:
+    parser.add_argument("source", metavar="SRC", help="a working tree: PATH or NODE:PATH")
+    parser.add_argument("target", metavar="DST", help="its copy, never the folder above")
+    parser.add_argument(
+        "--exclude", action="append", metavar="P", help="also leave this out, as in .gitignore"
+    )
+    parser.add_argument("-n", "--dry-run", action="store_true", help="only say what would change")
+    parser.add_argument("-f", "--force", action="store_true", help="settle conflicts for SRC")
+    parser.runs(sync)
+    parser.examples("strix sync . web:app", "strix sync web:app . --exclude '*.log' --dry-run")
+
+
+def _run_job(cli: Invocation, tool: str, **options: object) -> dict[str, Any]:
+    """The hub calls it off if this process goes."""
+    job_id, args = os.urandom(6).hex(), cli.args
     places = {"from": parse_place(args.source), "to": parse_place(args.target)}
-    _refuse_a_parent(args.source, args.target)
     try:
-        cli.hub.request("files_copy", {**places, "overwrite": args.force, "id": copy_id})
+        cli.hub.request(tool, {**places, **options, "id": job_id})
         if sys.stderr.isatty() and not cli.quiet and os.environ.get("TERM") != "dumb":
-            _show_progress(cli, copy_id)
-        result = cli.hub.receive()["result"]
+            _show_progress(cli, job_id)
+        result: dict[str, Any] = cli.hub.receive()["result"]
     except ConnectionLost:
         raise HubUnavailable(
             "connection_lost", "the hub stopped; the same command goes on where this one stopped"
         ) from None
+    return result
+
+
+def sync(cli: Invocation) -> int:
+    args = cli.args
+    if args.target.partition(":")[1:] == (":", "") and not args.source.endswith("/"):
+        raise UsageError(f"{args.target} is the whole home there; name a folder, such as app")
+    result = _run_job(
+        cli, "files_sync", exclude=args.exclude, dryRun=args.dry_run, force=args.force
+    )
+    changed, deleted, conflicts = result["changed"], result["deleted"], result["conflicts"]
+    named = {"changed": changed, "deleted": deleted, "left out": result["leftOut"]}
+    if len(changed) > _SHOWN_CHANGES and not args.dry_run:
+        del named["changed"]
+    lines = [
+        f"{word:<9}{display.printable(path)}"
+        for word, paths in {**named, "conflict": conflicts}.items()
+        for path in paths
+    ]
+    counts = f"{len(changed):,} changed, {len(deleted):,} deleted, {len(conflicts):,} in conflict."
+    cli.show(result, "\n".join([*lines, counts if changed or lines else "Nothing has changed."]))
+    if result["hint"]:
+        cli.say(f"Note: {result['hint']}.")
+    return ERROR if conflicts else OK
+
+
+def copy(cli: Invocation) -> None:
+    _refuse_a_parent(cli.args.source, cli.args.target)
+    result = _run_job(cli, "files_copy", overwrite=cli.args.force)
     cli.show(result, _summary(result))
     if result["hint"]:
         cli.say(f"Note: {result['hint']}.")

@@ -24,6 +24,7 @@ def build_parser() -> Parser:
     strix.lazy("open", "Open the live page in a browser", "page")
     strix.lazy("nodes", "Add, list and remove machines", "nodes")
     strix.lazy("cp", "Copy files between machines", "copy")
+    strix.lazy("sync", "Make a copy of a working tree follow it", "copy:define_sync")
     strix.lazy("files", "Read, write and edit a file on any machine", "files")
     strix.lazy("tunnels", "Reach a node's ports and sockets from here", "tunnels")
     strix.lazy("register", "Connect your coding agents to Strix", "register.command")

@@ -17,6 +17,7 @@ from strixcore.engine.dispatch.directory import Directory
 from strixcore.engine.dispatch.dispatcher import Dispatcher
 from strixcore.engine.dispatch.serving import serve_requests
 from strixcore.engine.files.job import Copies
+from strixcore.engine.files.sync.records import Records
 from strixcore.engine.link.stream import Pipes
 from strixcore.engine.ops.tunnels import Dialler
 from strixcore.engine.sessions.table import SessionTable
@@ -96,6 +97,7 @@ async def start_daemon(
 
     dispatcher.listeners.append(follow_ssh_agents)
     dispatcher.services[Copies] = Copies()
+    dispatcher.services[Records] = Records(folder / "syncs")
     dispatcher.services[Pipes] = ChildPipes()
     dispatcher.services[Dialler] = SocketDialler()
     dispatcher.services[Worktrees] = Worktrees(home, folder)

@@ -1,13 +1,14 @@
-"""The library's methods for single files. A path is here, or `"NODE:PATH"`, or on `node`."""
+"""The library's methods for files and syncs. A path is here, or `"NODE:PATH"`, or on `node`."""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 
 from .. import codec
 from ..limits import FILE_READ_CHARS
-from ..results.files import Edited, FileText, Written
-from .calls import Calls
+from ..results.files import Edited, FileText, SyncView, Written
+from .calls import Calls, milliseconds
 from .places import parse_place
 
 PathLike = str | os.PathLike[str]
@@ -49,6 +50,34 @@ class FileCalls(Calls):
     ) -> Edited:
         """Replace `old`, which must occur once unless `all`."""
         return self.typed(Edited, "files_edit", **_place(path, node), old=old, new=new, all=all)
+
+    def sync(
+        self,
+        source: PathLike,
+        target: PathLike,
+        *,
+        exclude: Sequence[str] = (),
+        dry_run: bool = False,
+        force: bool = False,
+        timeout: float | None = None,
+    ) -> SyncView:
+        """Make `target` follow the working tree `source`. Look at the result's `conflicts`.
+
+        At a `timeout` the result is not `done`, and the sync goes on: see `await_sync`.
+        """
+        return self.typed(
+            SyncView,
+            "files_sync",
+            **{"from": parse_place(source), "to": parse_place(target)},
+            exclude=exclude or None,
+            dryRun=dry_run,
+            force=force,
+            timeoutMs=None if timeout is None else milliseconds(timeout),
+        )
+
+    def await_sync(self, sync_id: str, *, timeout: float | None = None) -> SyncView:
+        """Wait again. `cancel_copy` calls a sync off too."""
+        return self.typed(SyncView, "files_sync", id=sync_id, timeoutMs=milliseconds(timeout))
 
 
 def _place(path: PathLike, node: str | None) -> dict[str, str]:

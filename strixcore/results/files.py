@@ -26,6 +26,17 @@ class CopyView:
 
 
 @dataclass(frozen=True, kw_only=True)
+class SyncView(CopyView):
+    """`bytes` and `total_bytes` count only what has changed. The lists are filled at its end."""
+
+    changed: list[str]
+    """New files too."""
+    deleted: list[str]
+    conflicts: list[str]
+    """These differ at the target, and were left alone."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class FileText:
     text: str
     first_line: int

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+from collections.abc import AsyncIterator, Callable
+from typing import NoReturn
 
 from strixcore.errors import BadRequest, NotFound, StrixError, Unavailable
 from strixcore.formats.frames import FrameError
@@ -13,6 +15,7 @@ from strixcore.results.files import CopyView
 
 from .. import tasks
 from ..dispatch import Call
+from ..dispatch.definition import Operation
 from ..dispatch.nodes import NodeOffline
 from ..link.channel import Channel
 from ..link.stream import ByteStream, pump
@@ -20,21 +23,17 @@ from .ends import Receive, Send
 from .messages import NAMED_LEFT_OUT, Progress
 
 _LONGEST_PAUSE = 1.0
-_GOES_ON = "it goes on; files_copy with this id alone waits again"
 _CALLED_OFF = "it was called off; the files that had arrived stay"
 _NO_TIMES = "times were not kept, since a node's Strix is too old; `strix nodes update` mends that"
 
 
 class Job:
-    def __init__(self, copy_id: str, call: Call, send: Send, receive: Receive) -> None:
-        self.id = copy_id
-        self.machines = (send.node_id, receive.node_id)
-        self.ends = (send.arguments(), receive.arguments())
+    """Work between two ends that outlasts its call, and is tried again after a drop."""
+
+    def __init__(self, job_id: str, call: Call, machines: tuple[str | None, str | None]) -> None:
+        self.id, self.machines = job_id, machines
         self.cancelled = False
-        self._call, self._send, self._receive = call, send, receive
-        self._earlier = Progress(left_out=[])
-        """What the tries before this one put in place."""
-        self._latest = Progress(left_out=[])
+        self._call = call
         self._last_heard: float | None = None
         self._waiting_for: str | None = None
         self.task = tasks.Task(self._run(), watched=True)
@@ -48,8 +47,76 @@ class Job:
 
     def view(self) -> CopyView:
         """How far it is. If it has failed, that is raised."""
-        if self.task.done.fired and not self.cancelled:
+        raise NotImplementedError
+
+    async def _try(self) -> None:
+        raise NotImplementedError
+
+    def _is_done(self) -> bool:
+        if ended := self.task.done.fired and not self.cancelled:
             self.task.result()
+        return ended
+
+    def _unfinished(self, tool: str) -> str:
+        return (
+            _CALLED_OFF if self.cancelled else f"it goes on; {tool} with this id alone waits again"
+        )
+
+    def _heard(self) -> None:
+        self._last_heard, self._waiting_for = tasks.now(), None
+
+    async def _run(self) -> None:
+        started, pause = tasks.now(), 0.05
+        while True:
+            try:
+                return await self._try()
+            except (FrameError, ShapeError) as error:
+                raise Unavailable(
+                    "bad_reply", f"from one of its ends: {error}; update it"
+                ) from None
+            except ConnectionError:
+                self._waiting_for = "the link dropped"
+            except StrixError as error:
+                absent = isinstance(error, NodeOffline) and self._last_heard is not None
+                if not (absent or error.code == "target_busy"):
+                    raise
+                self._waiting_for = error.message
+            if tasks.now() > (self._last_heard or started) + COPY_PATIENCE_SECONDS:
+                raise Unavailable(
+                    "copy_stalled", f"{self._waiting_for}; the same call goes on where this stopped"
+                )
+            await tasks.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+    @contextlib.asynccontextmanager
+    async def _opened(
+        self, sending: Operation[None], receiving: Operation[None]
+    ) -> AsyncIterator[tuple[Channel, Channel]]:
+        with contextlib.ExitStack() as ends:
+            source = await self._call.open(sending)
+            ends.callback(source.stream.abort)
+            target = await self._call.open(receiving)
+            ends.callback(target.stream.abort)
+            try:
+                yield source, target
+            except tasks.Cancelled:
+                # Unlike a reset, this tells the receiver to throw its draft away.
+                ends.pop_all()
+                source.stream.abort()
+                target.stream.close()
+                raise
+
+
+class CopyJob(Job):
+    def __init__(self, copy_id: str, call: Call, send: Send, receive: Receive) -> None:
+        super().__init__(copy_id, call, (send.node_id, receive.node_id))
+        self._send, self._receive = send, receive
+        self._earlier = Progress(left_out=[])
+        """What the tries before this one put in place."""
+        self._latest = Progress(left_out=[])
+
+    def view(self) -> CopyView:
+        self._is_done()
         now = _sum(self._earlier, self._latest)
         return CopyView(
             id=self.id,
@@ -67,46 +134,15 @@ class Job:
     def _hint(self, now: Progress) -> str | None:
         if now.done:
             return None if now.keeps_times else _NO_TIMES
-        return _CALLED_OFF if self.cancelled else _GOES_ON
-
-    async def _run(self) -> None:
-        started, pause = tasks.now(), 0.05
-        while True:
-            try:
-                return await self._try()
-            except (FrameError, ShapeError) as error:
-                raise Unavailable("bad_reply", f"from the target: {error}; update it") from None
-            except ConnectionError:
-                self._waiting_for = "the link dropped"
-            except StrixError as error:
-                absent = isinstance(error, NodeOffline) and self._last_heard is not None
-                if not (absent or error.code == "target_busy"):
-                    raise
-                self._waiting_for = error.message
-            if tasks.now() > (self._last_heard or started) + COPY_PATIENCE_SECONDS:
-                raise Unavailable(
-                    "copy_stalled", f"{self._waiting_for}; the same copy goes on where this stopped"
-                )
-            await tasks.sleep(pause)
-            pause = min(2 * pause, _LONGEST_PAUSE)
+        return self._unfinished("files_copy")
 
     async def _try(self) -> None:
         so_far = _sum(self._earlier, self._latest)
-        with contextlib.ExitStack() as ends:
-            source = await self._call.open(dataclasses.replace(self._send, after=so_far.last))
-            ends.callback(source.stream.abort)
-            target = await self._call.open(self._receive)
-            ends.callback(target.stream.abort)
-            try:
-                await tasks.race(
-                    _forward(source.stream, target.stream), self._follow(source, target, so_far)
-                )
-            except tasks.Cancelled:
-                # Unlike a reset, this tells the receiver to throw its draft away.
-                ends.pop_all()
-                source.stream.abort()
-                target.stream.close()
-                raise
+        send = dataclasses.replace(self._send, after=so_far.last)
+        async with self._opened(send, self._receive) as (source, target):
+            await tasks.race(
+                forward(source.stream, target.stream), self._follow(source, target, so_far)
+            )
 
     async def _follow(self, source: Channel, target: Channel, earlier: Progress) -> None:
         """The source's errors come this way too: the receiver passes them on."""
@@ -122,11 +158,12 @@ class Job:
                     await source.stream.drain()
 
 
-async def _forward(source: ByteStream, target: ByteStream) -> None:
+async def forward(source: ByteStream, target: ByteStream) -> NoReturn:
     """It ends only if the source is cut off. Any other ending is the receiver's to report."""
     with contextlib.suppress(BrokenPipeError):
         await pump(source, target)
-    await tasks.wait()
+    while True:
+        await tasks.wait()
 
 
 def _sum(earlier: Progress, latest: Progress) -> Progress:
@@ -143,15 +180,16 @@ def _sum(earlier: Progress, latest: Progress) -> Progress:
 
 
 class Copies:
-    """A hub's running copies, and those that ended last."""
+    """A hub's running copies and syncs, and those that ended last."""
 
     def __init__(self) -> None:
         self._jobs: dict[str, Job] = {}
+        self._asked: dict[str, object] = {}
 
-    def start(self, copy_id: str, call: Call, send: Send, receive: Receive) -> Job:
+    def start(self, copy_id: str, asked: object, make: Callable[[], Job]) -> Job:
         """A caller that repeats a running copy, with its id, is given that copy."""
         if (job := self._jobs.get(copy_id)) and not job.task.done.fired:
-            if job.ends != (send.arguments(), receive.arguments()):
+            if self._asked[copy_id] != asked:
                 raise BadRequest("bad_argument", "that id is another copy's; leave it out")
             return job
         ended = [job.id for job in self._jobs.values() if job.task.done.fired]
@@ -160,8 +198,9 @@ class Copies:
                 "too_many_copies", f"{RUNNING_COPIES} copies are running; wait for one to end"
             )
         for old in ended[:-ENDED_COPIES]:
-            del self._jobs[old]
-        job = self._jobs[copy_id] = Job(copy_id, call, send, receive)
+            del self._jobs[old], self._asked[old]
+        job = self._jobs[copy_id] = make()
+        self._asked[copy_id] = asked
         return job
 
     def find(self, copy_id: str, call: Call) -> Job:

@@ -36,17 +36,78 @@ _REPORT_SECONDS = 0.1
 _FILE_MODE, _FOLDER_MODE = 0o777, 0o3777
 
 
-class Receiver(Worker):
-    def __init__(self, path: str, label: str = "", *, overwrite: bool = False) -> None:
+class ContentReceiver(Worker):
+    """Takes one file at a time into a draft."""
+
+    def __init__(self, path: str, label: str) -> None:
         super().__init__(path, label)
         self.progress = Progress(left_out=[])
+        self._draft: Draft | None = None
+        self._reported = 0.0
+
+    def _release(self, resumable: bool) -> None:
+        if self._draft:
+            self._draft.close(discard=not resumable)
+            self._draft = None
+
+    def _open_draft(self, folder: int, name: bytes) -> Draft:
+        try:
+            self._draft = Draft(folder, name)
+        except DraftBusy:
+            raise Unavailable(
+                "target_busy", f"another copy is writing {self.where()}; let it finish"
+            ) from None
+        return self._draft
+
+    def _fill(self, draft: Draft, opening: Opening) -> Steps[str]:
+        if opening.keep < 0:
+            raise frames.FrameError("a file came with a negative offset")
+        draft.cut_to(min(opening.keep, draft.size))
+        digest = yield from hash_start(draft.fd, draft.size)
+        # A sender that gives no times sends its holes as zeros.
+        append = draft.append_sparsely if opening.mtime_ns is None else draft.append
+        while True:
+            kind, data = yield from self._next_frame()
+            if kind == frames.DATA:
+                append(data)
+                self.progress.sent += len(data)
+            elif (hole := (message := frames.parse_message(data)).get("hole")) is None:
+                break
+            elif isinstance(hole, int) and 0 < hole <= CHUNK_BYTES:
+                draft.append_hole(hole)
+                data = bytes(hole)
+            else:
+                raise frames.FrameError("a hole has no proper size")
+            digest.update(data)
+            self.progress.unfinished_bytes = draft.size
+            self._report_at_times()
+            yield
+        if message.get("sha256") != digest.hexdigest():
+            raise self._mismatch()
+        return digest.hexdigest()
+
+    def _mismatch(self) -> Unavailable:
+        return Unavailable(
+            "checksum_mismatch", f"{self.where()} did not arrive as it was sent; copy it again"
+        )
+
+    def _report_at_times(self) -> None:
+        if time.monotonic() > self._reported + _REPORT_SECONDS:
+            self._reported = time.monotonic()
+            self._report()
+
+    def _report(self) -> None:
+        raise NotImplementedError
+
+
+class Receiver(ContentReceiver):
+    def __init__(self, path: str, label: str = "", *, overwrite: bool = False) -> None:
+        super().__init__(path, label)
         self._overwrite = overwrite
         self._tree: Tree | None = None
         self._replacements: Replacements | None = None
-        self._draft: Draft | None = None
         self._listed: deque[Entry] = deque()
         self._listed_bytes = 0
-        self._reported = 0.0
         self._set_root_mode = False
         self._made_folders: set[str] = set()
         """Those that this try made, and is still filling."""
@@ -67,9 +128,7 @@ class Receiver(Worker):
         self._report()
 
     def _release(self, resumable: bool) -> None:
-        if self._draft:
-            self._draft.close(discard=not resumable)
-            self._draft = None
+        super()._release(resumable)
         if self._replacements:
             if not resumable:
                 deque(self._replacements.put_in_order(), maxlen=0)
@@ -126,12 +185,12 @@ class Receiver(Worker):
         whole = draft = None
         if there := status(folder, name):
             if stat.S_ISREG(there.st_mode) and there.st_size == entry.size:
-                whole = yield from _sha256(folder, name, entry.size)
+                whole = yield from sha256_of(folder, name, entry.size)
             if whole is None:
                 self._check_replaceable(there)
         left = status(folder, left_name := draft_name(name))
         if left and stat.S_ISREG(left.st_mode):
-            draft = yield from _sha256(folder, left_name, left.st_size)
+            draft = yield from sha256_of(folder, left_name, left.st_size)
         return Held(index, whole, draft, left.st_size if left else 0) if whole or draft else None
 
     def _place_up_to_a_file(self) -> Steps[None]:
@@ -208,17 +267,10 @@ class Receiver(Worker):
             if self._overwrite and stat.S_IMODE(there.st_mode) != mode:
                 set_mode(folder, name, mode)
             return self._count(entry, there.st_size, skipped=True)
-        if (opening := from_json(Opening, message)).keep < 0:
-            raise frames.FrameError("a file came with a negative offset")
+        opening = from_json(Opening, message)
         if there := status(folder, name):
             self._check_replaceable(there)
-        try:
-            draft = self._draft = Draft(folder, name)
-        except DraftBusy:
-            raise Unavailable(
-                "target_busy", f"another copy is writing {self.where()}; let it finish"
-            ) from None
-        yield from self._fill(draft, opening)
+        yield from self._fill(draft := self._open_draft(folder, name), opening)
         if there := status(folder, name):
             self._check_replaceable(there)
         mtime_ns = draft.set_time(None if there else opening.mtime_ns)
@@ -228,30 +280,6 @@ class Receiver(Worker):
         self._draft = None
         draft.close()
         self._count(entry, draft.size, skipped=False)
-
-    def _fill(self, draft: Draft, opening: Opening) -> Steps[None]:
-        draft.cut_to(min(opening.keep, draft.size))
-        digest = yield from hash_start(draft.fd, draft.size)
-        # A sender that gives no times sends its holes as zeros.
-        append = draft.append_sparsely if opening.mtime_ns is None else draft.append
-        while True:
-            kind, data = yield from self._next_frame()
-            if kind == frames.DATA:
-                append(data)
-                self.progress.sent += len(data)
-            elif (hole := (message := frames.parse_message(data)).get("hole")) is None:
-                break
-            elif isinstance(hole, int) and 0 < hole <= CHUNK_BYTES:
-                draft.append_hole(hole)
-                data = bytes(hole)
-            else:
-                raise frames.FrameError("a hole has no proper size")
-            digest.update(data)
-            self.progress.unfinished_bytes = draft.size
-            self._report_at_times()
-            yield
-        if message.get("sha256") != digest.hexdigest():
-            raise self._mismatch()
 
     def _check_replaceable(self, there: os.stat_result) -> None:
         if stat.S_ISDIR(there.st_mode):
@@ -274,11 +302,6 @@ class Receiver(Worker):
         )
         return BadRequest("is_a_folder", f"{self.where()} is a folder; {advice}")
 
-    def _mismatch(self) -> Unavailable:
-        return Unavailable(
-            "checksum_mismatch", f"{self.where()} did not arrive as it was sent; copy it again"
-        )
-
     def _count(self, entry: Entry, size: int, *, skipped: bool) -> None:
         progress = self.progress
         progress.files += 1
@@ -290,16 +313,11 @@ class Receiver(Worker):
             progress.last = entry.path
             self._report_at_times()
 
-    def _report_at_times(self) -> None:
-        if time.monotonic() > self._reported + _REPORT_SECONDS:
-            self._report()
-
     def _report(self) -> None:
-        self._reported = time.monotonic()
         self._say({"progress": to_json(self.progress)})
 
 
-def _sha256(folder: int, name: bytes, size: int) -> Steps[str | None]:
+def sha256_of(folder: int, name: bytes, size: int) -> Steps[str | None]:
     try:
         fd = open_entry(folder, name)
     except (PermissionError, FileNotFoundError):

@@ -33,7 +33,46 @@ from .tree import Tree, hash_start, open_entry
 from .worker import Worker
 
 
-class Sender(Worker):
+class ContentSender(Worker):
+    """Sends one open file."""
+
+    _sends_holes = False
+
+    def _send_content(self, fd: int, opened: os.stat_result, held: Held | None) -> Steps[None]:
+        digest, at = hashlib.sha256(), 0
+        if held and held.draft and 0 < held.draft_bytes <= opened.st_size:
+            start = yield from hash_start(fd, held.draft_bytes)
+            if start.hexdigest() == held.draft:
+                digest, at = start, held.draft_bytes
+        self._say(to_json(Opening(at, mtime_of(opened))))
+        sparse = self._sends_holes and opened.st_blocks * 512 < opened.st_size
+        # A growing log is taken as it was when opened. Files in /proc claim to be empty.
+        while at < opened.st_size or not opened.st_size:
+            is_hole, size = _extent(fd, at, opened.st_size) if sparse else (False, CHUNK_BYTES)
+            if is_hole:
+                chunk = bytes(size)
+                self._say({"hole": size})
+            elif chunk := os.pread(fd, size, at):
+                self._send(frames.pack(frames.DATA, chunk))
+            else:
+                break
+            digest.update(chunk)
+            at += len(chunk)
+            yield
+        if os.fstat(fd).st_mtime_ns != opened.st_mtime_ns:
+            again = yield from hash_start(fd, at)
+            if at < opened.st_size or again.digest() != digest.digest():
+                raise self._changed()
+        self._say({"sha256": digest.hexdigest()})
+        yield
+
+    def _changed(self) -> Unavailable:
+        return Unavailable(
+            "source_changed", f"{self.where()} changed while it was read; copy it when it is still"
+        )
+
+
+class Sender(ContentSender):
     def __init__(
         self, path: str, label: str = "", *, after: str | None = None, target: str | None = None
     ) -> None:
@@ -42,7 +81,6 @@ class Sender(Worker):
         self._after = None if after is None else from_wire(after).split(b"/")
         self._target = target
         self._tree: Tree | None = None
-        self._sends_holes = False
 
     def _run(self) -> Steps[None]:
         self._refuse_copy_into_itself()
@@ -100,7 +138,7 @@ class Sender(Worker):
             status = os.lstat(last, dir_fd=folder)
         else:
             status = os.stat(self.root)
-        mode, mtime_ns = stat.S_IMODE(status.st_mode), _mtime_ns(status)
+        mode, mtime_ns = stat.S_IMODE(status.st_mode), mtime_of(status)
         if stat.S_ISREG(status.st_mode):
             return Entry("file", name, mode, status.st_size, mtime_ns=mtime_ns)
         if stat.S_ISDIR(status.st_mode):
@@ -146,41 +184,8 @@ class Sender(Worker):
         finally:
             os.close(fd)
 
-    def _send_content(self, fd: int, opened: os.stat_result, held: Held | None) -> Steps[None]:
-        digest, at = hashlib.sha256(), 0
-        if held and held.draft and 0 < held.draft_bytes <= opened.st_size:
-            start = yield from hash_start(fd, held.draft_bytes)
-            if start.hexdigest() == held.draft:
-                digest, at = start, held.draft_bytes
-        self._say(to_json(Opening(at, _mtime_ns(opened))))
-        sparse = self._sends_holes and opened.st_blocks * 512 < opened.st_size
-        # A growing log is taken as it was when opened. Files in /proc claim to be empty.
-        while at < opened.st_size or not opened.st_size:
-            is_hole, size = _extent(fd, at, opened.st_size) if sparse else (False, CHUNK_BYTES)
-            if is_hole:
-                chunk = bytes(size)
-                self._say({"hole": size})
-            elif chunk := os.pread(fd, size, at):
-                self._send(frames.pack(frames.DATA, chunk))
-            else:
-                break
-            digest.update(chunk)
-            at += len(chunk)
-            yield
-        if os.fstat(fd).st_mtime_ns != opened.st_mtime_ns:
-            again = yield from hash_start(fd, at)
-            if at < opened.st_size or again.digest() != digest.digest():
-                raise self._changed()
-        self._say({"sha256": digest.hexdigest()})
-        yield
 
-    def _changed(self) -> Unavailable:
-        return Unavailable(
-            "source_changed", f"{self.where()} changed while it was read; copy it when it is still"
-        )
-
-
-def _mtime_ns(status: os.stat_result) -> int:
+def mtime_of(status: os.stat_result) -> int:
     """A message holds 64 bits, which is the years 1678 to 2262."""
     return max(1 - 2**63, min(status.st_mtime_ns, 2**63 - 1))
 

@@ -1,18 +1,23 @@
-"""Copies between any two machines."""
+"""Copies and syncs between any two machines."""
 
 from __future__ import annotations
 
+import dataclasses
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from strixcore.errors import BadRequest, Unavailable
-from strixcore.results.files import CopyView
+from strixcore.limits import SYNC_NAMED_PATHS
+from strixcore.results.files import CopyView, SyncView
 
 from .. import tasks
 from ..dispatch import Access, Call, OnHub, arg, operation
 from ..files.disk import check_path
 from ..files.ends import Receive, Send
-from ..files.job import Copies, Job
+from ..files.job import Copies, CopyJob, Job
+from ..files.sync.job import SyncJob, SyncSource, SyncTarget
 
 _LONGEST_ID = 64
 
@@ -21,6 +26,13 @@ _LONGEST_ID = 64
 class Place:
     node_id: str | None = arg("Default: this machine.", default=None)
     path: str = arg("")
+
+
+class _End(NamedTuple):
+    node_id: str | None
+    path: str
+    label: str
+    """What goes before its paths in errors."""
 
 
 @operation("files_copy", access=Access.WRITE)
@@ -36,39 +48,94 @@ class Copy(OnHub[CopyView]):
     timeout_ms: int | None = arg("How long to wait.", default=None, low=0, tool=False)
 
     async def run(self, call: Call) -> CopyView:
-        starts = bool(self.from_ or self.to or not self.id)
-        job = self._start(call) if starts else call.service(Copies).find(self.id or "", call)
-        if self.cancel:
-            job.cancel()
-        try:
-            await tasks.wait(job.task.done, deadline=call.deadline(self.timeout_ms))
-        except tasks.Cancelled:
-            # Whoever waits without end and then leaves has pressed Ctrl-C, and has no id.
-            if starts and self.timeout_ms is None and call.caller.front_end.is_owner:
-                job.cancel()
-            raise
-        if job.cancelled and not self.cancel:
-            raise Unavailable("copy_cancelled", "it was called off; start it again to go on")
-        return job.view()
+        def make(job_id: str, source: _End, target: _End) -> Job:
+            nearby = target.path if source.node_id == target.node_id else None
+            send = Send(**source._asdict(), target=nearby)
+            return CopyJob(
+                job_id, call, send, Receive(**target._asdict(), overwrite=self.overwrite)
+            )
 
-    def _start(self, call: Call) -> Job:
-        if self.from_ is None or self.to is None or self.cancel:
+        return await _start_or_await(self, call, make)
+
+
+@operation("files_sync", access=Access.WRITE, omit_nulls=True)
+class Sync(OnHub[SyncView]):
+    """Make a folder follow a working tree, either way: sends changes and deletions, less .git and
+    what git ignores. Files changed at both ends are conflicts. If not done, call with its id."""
+
+    from_: Place | None = arg("", default=None)
+    to: Place | None = arg("", default=None)
+    exclude: list[str] | None = arg("As in .gitignore.", default=None)
+    dry_run: bool = arg("", default=False)
+    force: bool = arg("Overwrite conflicts.", default=False)
+    id: str | None = arg("", default=None)
+    cancel: bool = arg("With id: call it off.", default=False, tool=False)
+    timeout_ms: int | None = arg("How long to wait.", default=None, low=0, tool=False)
+
+    async def run(self, call: Call) -> SyncView:
+        def make(job_id: str, source: _End, target: _End) -> Job:
+            return SyncJob(
+                job_id,
+                call,
+                SyncSource(**source._asdict(), exclude=self.exclude),
+                SyncTarget(**target._asdict(), exclude=self.exclude),
+                force=self.force,
+                dry_run=self.dry_run,
+            )
+
+        if not isinstance(view := await _start_or_await(self, call, make), SyncView):
+            raise BadRequest("bad_argument", "that id is a copy's; give it to files_copy")
+        return view if call.caller.front_end.longest_wait_ms is None else _shortened(view)
+
+
+async def _start_or_await(
+    asked: Copy | Sync, call: Call, make: Callable[[str, _End, _End], Job]
+) -> CopyView:
+    copies, job_id = call.service(Copies), asked.id or os.urandom(6).hex()
+    if starts := bool(asked.from_ or asked.to or not asked.id):
+        if asked.from_ is None or asked.to is None or asked.cancel:
             raise BadRequest(
                 "bad_argument", "give from and to, each {nodeId?, path}, or a running copy's id"
             )
-        if len(self.id or "") > _LONGEST_ID:
+        if len(job_id) > _LONGEST_ID:
             raise BadRequest("bad_argument", f"id takes at most {_LONGEST_ID} characters")
-        source, source_label = _machine(call, self.from_)
-        target, target_label = _machine(call, self.to)
-        nearby = self.to.path if source == target else None
-        return call.service(Copies).start(
-            self.id or os.urandom(6).hex(),
-            call,
-            Send(node_id=source, path=self.from_.path, label=source_label, target=nearby),
-            Receive(
-                node_id=target, path=self.to.path, label=target_label, overwrite=self.overwrite
-            ),
-        )
+        ends = _end(call, asked.from_), _end(call, asked.to)
+        options = dataclasses.replace(asked, from_=None, to=None, id=None, timeout_ms=None)
+        work = (asked.spec.name, ends, options.arguments())
+        job = copies.start(job_id, work, lambda: make(job_id, *ends))
+    else:
+        job = copies.find(job_id, call)
+    if asked.cancel:
+        job.cancel()
+    try:
+        await tasks.wait(job.task.done, deadline=call.deadline(asked.timeout_ms))
+    except tasks.Cancelled:
+        # Whoever waits without end and then leaves has pressed Ctrl-C, and has no id.
+        if starts and asked.timeout_ms is None and call.caller.front_end.is_owner:
+            job.cancel()
+        raise
+    if job.cancelled and not asked.cancel:
+        raise Unavailable("copy_cancelled", "it was called off; start it again to go on")
+    return job.view()
+
+
+def _shortened(view: SyncView) -> SyncView:
+    """An agent pays for each path, and a first sync changes thousands."""
+    lists = {"changed": view.changed, "deleted": view.deleted, "conflicts": view.conflicts}
+    long = [f"{len(paths):,} {name}" for name, paths in lists.items() if paths[SYNC_NAMED_PATHS:]]
+    if not long:
+        return view
+    note = (
+        f"only the first {SYNC_NAMED_PATHS} are named of {' and '.join(long)}; "
+        "`strix call files_sync` with this id gives all"
+    )
+    return dataclasses.replace(
+        view,
+        changed=view.changed[:SYNC_NAMED_PATHS],
+        deleted=view.deleted[:SYNC_NAMED_PATHS],
+        conflicts=view.conflicts[:SYNC_NAMED_PATHS],
+        hint=f"{view.hint}; {note}" if view.hint else note,
+    )
 
 
 @operation("files_progress", access=Access.READ, tool=False)
@@ -81,11 +148,10 @@ class Look(OnHub[CopyView]):
         return call.service(Copies).find(self.id, call).view()
 
 
-def _machine(call: Call, place: Place) -> tuple[str | None, str]:
-    """The id of the place's node, and what goes before its paths in errors."""
+def _end(call: Call, place: Place) -> _End:
     node = call.machine(place.node_id)
     check_path(place.path, from_afar=node is not None)
-    if node:
-        node.ask_for()
-        return node.node_id, f"{node.name}:"
-    return None, ""
+    if node is None:
+        return _End(None, place.path, "")
+    node.ask_for()
+    return _End(node.node_id, place.path, f"{node.name}:")

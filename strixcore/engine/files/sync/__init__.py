@@ -1,0 +1,1 @@
+"""A sync: a source and a target, each on its own machine, and the hub between them."""

@@ -23,6 +23,7 @@ from .rules import ATTENTION_KINDS, is_wanted
 _WRITER = "notify: busy nodes"
 _ANSWER_SECONDS = 5
 _REST_SECONDS = 1
+_NAME_CHARS = 100
 
 
 class Checks:
@@ -65,7 +66,7 @@ class Checks:
             return event  # As far as anyone knows, it is still wanted.
         if view.liveness == "unreachable":
             return event
-        named = dataclasses.replace(event, name=view.name)
+        named = dataclasses.replace(event, name=view.name and view.name[:_NAME_CHARS])
         return named if is_wanted(event.kind, view.attention) else None
 
     def _node(self, node_id: str | None) -> Node | None:

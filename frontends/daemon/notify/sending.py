@@ -46,6 +46,8 @@ class Sender:
             return f"it did not finish in {NOTIFY_SEND_SECONDS} s"
         except OSError as error:
             return f"it did not start: {error.strerror}"
+        except UnicodeError:
+            return "it did not start: it has characters that this machine cannot encode"
         except StrixError as error:
             return error.message
         if status == 0:

@@ -54,7 +54,7 @@ class AddTarget(OnHub[NotifyTarget]):
     kinds: list[EventKind] | None = arg("The events that it is told of.", default=None)
     with_message: bool = arg("Tell it what the session says too.", default=False)
     cwd: str | None = arg("Where the command runs. Default: the user's home.", default=None)
-    path: str | None = arg("Folders to search before the login's PATH.", default=None)
+    path: str | None = arg("Folders to search before the login's PATH.", default=None, private=True)
 
     def __post_init__(self) -> None:
         _check_name(self.name)

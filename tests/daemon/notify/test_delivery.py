@@ -68,6 +68,11 @@ class Recorder:
         self._path.touch()
         self.command = f"cat >> {shlex.quote(str(self._path))}"
 
+    def held_once_by(self, gate):
+        """The command, with a first run that lasts until the gate opens."""
+        first = f"mkdir {shlex.quote(str(self._path))}.ran 2>/dev/null"
+        return f"{self.command}; if {first}; then {gate.waits}; fi"
+
     def calls(self):
         return [json.loads(line) for line in self._path.read_text().split("\n")[:-1]]
 
@@ -174,13 +179,12 @@ def test_a_slow_or_failing_target_holds_up_nothing_and_is_retried(fleet, hub, re
 
 def test_what_was_answered_meanwhile_is_not_sent_and_the_rest_goes_as_one(hub, recorder, tmp_path):
     gate = Gate(tmp_path)
-    hub.add_notify_target(command=f"{recorder.command}; [ -e {tmp_path}/open ] || {gate.waits}")
+    hub.add_notify_target(command=recorder.held_once_by(gate))
     block(hub, "holds")
     recorder.awaits(("blocked", "holds"))
     for name in ("one", "answered", "two"):
         block(hub, name).wait(timeout=60)
     hub.call("sessions_dismiss", uuid="answered")
-    (tmp_path / "open").touch()
     gate.open()
     recorder.awaits(("blocked", "holds"), ("blocked", "one"), ("blocked", "two"))
     assert len(recorder.calls()) == 2
@@ -188,14 +192,13 @@ def test_what_was_answered_meanwhile_is_not_sent_and_the_rest_goes_as_one(hub, r
 
 def test_a_hubs_death_neither_loses_nor_repeats_one(fleet, hub, recorder, tmp_path):
     sending, asking = Gate(tmp_path, "sending"), Gate(tmp_path, "asking")
-    hub.add_notify_target(command=f"{recorder.command}; [ -e {tmp_path}/open ] || {sending.waits}")
+    hub.add_notify_target(command=recorder.held_once_by(sending))
     hub.spawn(f"{asking.waits}; {report('blocked')}; cat", name="while-down", shell="/bin/sh")
     block(hub, "in-flight")
     recorder.awaits(("blocked", "in-flight"))
     fleet.hub.kill()
     asking.open()
     fleet.hub.call("hub_status")
-    (tmp_path / "open").touch()
     sending.open()
     recorder.awaits(("blocked", "in-flight"), ("blocked", "while-down"))
     settled(hub, "command")

@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import math
-from typing import Any
+import os
+from typing import Any, cast
 
 from strixcore.client.connection import ConnectionLost, connect_hub, own_environment
 from strixcore.engine import ops, tasks
@@ -13,6 +14,7 @@ from strixcore.engine.caller import Caller
 from strixcore.engine.dispatch import OnHub, OnStrixd
 from strixcore.engine.dispatch.definition import Operation
 from strixcore.engine.link.channel import Channel
+from strixcore.engine.ops.agents import Answer, Ask, Start
 from strixcore.errors import HubUnavailable
 from strixcore.formats import frames
 from strixcore.formats.shapes import JsonObject
@@ -54,6 +56,9 @@ class HubProxy:
 
     async def _ride_out_restarts(self, operation: Operation[Any], caller: Caller) -> JsonObject:
         began, most_ms = tasks.now(), _longest_wait(operation, caller)
+        # With a key, a change is made once however often it is sent.
+        if has_key := isinstance(operation, Start | Ask | Answer):
+            operation = dataclasses.replace(cast(Any, operation), key=os.urandom(12).hex())
         for _ in range(_TRIES):
             channel = await self._connect()
             with contextlib.closing(channel.stream):
@@ -64,7 +69,7 @@ class HubProxy:
                     return result
                 except (ConnectionError, frames.FrameError):
                     # A change may have been made, and must not be made twice.
-                    if operation.spec.changes:
+                    if operation.spec.changes and not has_key:
                         break
         raise ConnectionLost
 

@@ -18,6 +18,7 @@ def build_parser() -> Parser:
     strix.add_argument("--version", action="version", version=f"strix {__version__}")
     strix.lazy("attach", "Open the switcher, or join a session", "switcher.command")
     strix.lazy("run", "Run a command here or on nodes", "run.command")
+    strix.lazy("agents", "Start coding agents, ask them and answer them", "agents")
     strix.lazy("sessions", "Start, read, steer and join terminals", "sessions")
     strix.lazy("events", "Show what has happened to sessions and nodes", "events")
     strix.lazy("notify", "Be told when a session wants you", "notify")

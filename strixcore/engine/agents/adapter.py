@@ -128,6 +128,8 @@ class Adapter:
     """They are pressed only while the input box has text."""
     takes_enter_with_paste: ClassVar[bool] = False
     """If not, Enter waits until the box shows the paste."""
+    deaf_seconds: ClassVar[float] = 0.0
+    """For how long a dialog that has just been drawn ignores keys."""
     reads_files: ClassVar[bool] = False
     """Whether `read` is to be called."""
 

@@ -8,6 +8,7 @@ import dataclasses
 import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from strixcore.errors import StrixError
 from strixcore.formats import stored
@@ -19,7 +20,7 @@ from .. import tasks
 from ..sessions.record import AgentRecord
 from ..sessions.session import Session
 from ..sessions.status import Recognised, Stated
-from .adapter import DECISIONS, Asked, Conversation, Fact
+from .adapter import DECISIONS, Asked, Began, Conversation, Ended, Fact
 from .adapters import adapters
 from .hooks import Hook, Hooks
 from .turns import FACT_S, Seen, Turns
@@ -34,6 +35,8 @@ _DETAILS_S = 1.5
 _UNTAKEN_S = 5.0
 # An agent takes its report back for a moment as it starts, and for good as it exits.
 _CLEARED_S = 3.0
+# An agent that works draws something in this time.
+_STILL_S = 4.0
 
 _log = logging.getLogger(__name__)
 
@@ -56,6 +59,7 @@ class Agent:
         self._standing: tuple[object, float] = None, 0.0
         self._stated: tuple[ProgramStatus | None, int] | None = None
         self._reads_until = 0.0
+        self._candidate: tuple[object, float] = None, 0.0
 
     async def catch_up(self) -> float | None:
         """Take in all that the agent has said. Gives the time to do so again, even with no news."""
@@ -72,19 +76,36 @@ class Agent:
             self._noticed, self._reads_until = noticed, tasks.now() + FACT_S
             self._learn(lambda: self.adapter.notice(status))
         pauses = [await self._read(own)]
+        own = own._replace(seconds=tasks.now() - self._standing[1])
         pauses.append(turns.follow(own, session.input.count))
+        if self.adapter.apps and turns.running and not turns.reports:
+            pauses.append(await self._go_by_screen())
         self._state()
         if error := self._departure(own):
-            if pauses[-1] is not None:
-                turns.follow(own._replace(seconds=FACT_S), session.input.count)
+            turns.follow(own._replace(seconds=FACT_S), session.input.count)
             turns.leave(session.end, error)
             self._state()
-        elif turns.reports and own.report is None and turns.ready:
-            pauses.append(_CLEARED_S)
+        elif turns.reports and own.report is None and own.seconds < _CLEARED_S:
+            pauses.append(_CLEARED_S - own.seconds)
         pauses.append(await self._find_request(own))
         await self.store()
         due = [pause for pause in pauses if pause is not None]
         return tasks.now() + min(due) if due else None
+
+    def outline(self) -> object:
+        """It differs whenever the session has changed in a way that `catch_up` looks at."""
+        status = self.session.status
+        # Spinners turn in titles too.
+        title = None if self.turns.reports else status.title
+        place = status.state, status.mark, status.current
+        return status.report_end, status.reporting, status.inputs, place, title
+
+    @property
+    def is_occupied(self) -> bool:
+        """It takes no prompt now."""
+        reporting = self.session.status.reporting
+        is_working = reporting == "working" and not self.turns.in_background
+        return bool(self.turns.running) or is_working or reporting == "blocked"
 
     async def screen(self) -> Screen:
         return await self.session.terminal.screen()
@@ -153,11 +174,20 @@ class Agent:
     def _hear(self, hook: Hook) -> None:
         # The last daemon may have died between storing a hook's facts and removing its file.
         if hook.agent == self.turns.agent and hook.mark != self.turns.last_hook:
-            self._learn(lambda: self.adapter.hear(hook.payload()))
+            self.turns.heard = True
+            self._learn(lambda: self._facts_of(hook))
             self.turns.last_hook, self._reads_until = hook.mark, tasks.now() + FACT_S
             with contextlib.suppress(StrixError):
                 self.save()
         hook.remove()
+
+    def _facts_of(self, hook: Hook) -> Sequence[Fact]:
+        payload, variables = hook.read()
+        facts = self.adapter.hear(payload)
+        if facts and not self._is_the_program:
+            homes = self.adapter.home_variables
+            self._note(homes={name: variables[name] for name in homes if name in variables})
+        return facts
 
     def _learn(self, source: Callable[[], Sequence[Fact]]) -> None:
         try:
@@ -169,8 +199,10 @@ class Agent:
         session = self.session
         for fact in facts:
             if isinstance(fact, Conversation):
-                self._note_conversation(fact.id)
+                self._note(conversation=fact.id)
             else:
+                if isinstance(fact, Began | Ended):
+                    self._standing = self._standing[0], tasks.now()
                 self.turns.learn(fact, Seen(None, session.status.report_end), session.input.count)
 
     async def _read(self, own: Seen) -> float | None:
@@ -184,12 +216,30 @@ class Agent:
         is_due = turns.prompt or (turns.running and not (is_working and turns.running.prompted))
         return _AGAIN_S if is_due and tasks.now() < self._reads_until else None
 
-    def _note_conversation(self, conversation: str | None) -> None:
+    def _note(self, **facts: Any) -> None:
         record = self.session.record
-        known = record.agent or AgentRecord(name=self.turns.agent)
-        if record.agent is None or known.conversation != conversation:
-            record.agent = dataclasses.replace(known, conversation=conversation)
+        noted = dataclasses.replace(record.agent or AgentRecord(name=self.turns.agent), **facts)
+        if noted != record.agent:
+            record.agent = noted
             self.session.save_record()
+
+    async def _go_by_screen(self) -> float | None:
+        """Its reports are switched off, and no hook says that a dialog or a turn was closed."""
+        turns, status = self.turns, self.session.status
+        assert turns.running is not None
+        if turns.running.final:
+            turns.end("done", status.end, answer=turns.running.answer)
+        elif self.adapter.draft(await self.screen()) is not None:
+            if turns.showing:
+                turns.asked = []
+            quiet = tasks.now() - max(status.active_at, self._standing[1])
+            if quiet < _STILL_S:
+                return _STILL_S - quiet if not turns.asked else _AGAIN_S
+            if not turns.running.is_in_background:
+                turns.end("interrupted", status.end)
+        elif status.input_at + _STILL_S > tasks.now():
+            return _AGAIN_S * 2
+        return None
 
     def _state(self) -> None:
         """Tell the observer what an agent that sends no report is doing."""
@@ -245,9 +295,14 @@ class Agent:
             turns.showing = showing = None
         asked = self.adapter.request(report, turns.asked, await self.screen())
         if asked is None and showing is None:
-            if own.seconds < (_DETAILS_S if turns.heard or turns.ready else _AGAIN_S * 6):
+            if self._age_of((at, turns.number)) < _DETAILS_S:
                 return _AGAIN_S
-            asked = await self._as_reported(report)
+            asked = await self._as_reported(report) if turns.reports else turns.asked[-1]
+        elif asked and not (showing and asked == showing.asked):
+            # Whoever is told of it may press a key at once.
+            deaf = self.adapter.deaf_seconds
+            if (left := deaf - self._age_of((at, turns.number, asked))) > 0:
+                return left
         untaken = tasks.now() - self.answered_at >= _UNTAKEN_S
         if showing and asked in (None, showing.asked) and not (showing.answered_by and untaken):
             if self.session.status.current:
@@ -256,8 +311,13 @@ class Agent:
         turns.show(asked or await self._as_reported(report), at, inputs)
         return None
 
+    def _age_of(self, candidate: object) -> float:
+        if candidate != self._candidate[0]:
+            self._candidate = candidate, tasks.now()
+        return tasks.now() - self._candidate[1]
+
     async def _as_reported(self, report: ProgramStatus) -> Asked:
-        kinds: dict[str | None, RequestKind] = {"question": "question", "auth": "auth"}
-        kind = kinds.get(report.kind, "permission")
-        message = report.message or await self.screen_text()
+        kinds: dict[str | None, RequestKind] = {"permission": "permission", "auth": "auth"}
+        kind = kinds.get(report.kind, "question")
+        message = (report.kind and report.message) or await self.screen_text()
         return Asked(kind, message, DECISIONS if kind == "permission" else [])

@@ -10,12 +10,12 @@ import re
 
 from strixcore.errors import BadRequest, StrixError, Unavailable
 from strixcore.keys import ENTER
+from strixcore.limits import PROMPT_CHARS
 from strixcore.results.reading import Screen
 
 from .. import tasks
 from .adapter import Asked, Reply
 from .agent import Agent
-from .limits import PROMPT_CHARS
 from .turns import Prompt, Showing
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -104,6 +104,12 @@ class Delivery:
         await self.go_on()
         return None
 
+    def withdraw(self, key: str) -> None:
+        """Its caller has lost the right to type."""
+        turns = self._agent.turns
+        if turns.prompt and turns.prompt.key == key and turns.prompt.typed_at is None:
+            turns.give_up("interrupted", None)
+
     async def go_on(self) -> float | None:
         """Take the next step with our prompt. Gives the time to do so again, even with no news."""
         turns = self._agent.turns
@@ -124,11 +130,9 @@ class Delivery:
         if turns.knows(key):
             return
         reply = _fitted(self._standing(request_id).asked, reply, choice)
-        # Someone at the keyboard may have answered, and the agent not have said so yet.
-        if self._session.input.count != self._ours:
-            await self._await_reaction()
-            await agent.catch_up()
-            await self.go_on()
+        await self._await_reaction()
+        await agent.catch_up()
+        await self.go_on()
         showing = self._standing(request_id)
         showing.answered_by, inputs = key, self._session.input.count
         turns.note_reply(key)
@@ -174,9 +178,13 @@ class Delivery:
                 )
             # In a dialog the key may only close that. At rest, a second one opens a menu.
             occasion = turns.number, self._session.status.reporting
-            if turns.running and occasion != pressed_for and occasion[1] in ("working", "blocked"):
+            is_due = occasion[1] == "working" or turns.showing
+            if turns.running and occasion != pressed_for and is_due:
                 await self._press_interrupt(settled=pressed_for is not None)
                 pressed_for = occasion
+            is_late = tasks.now() >= self._pressed_at + _FIRST_RETRY_S and occasion[1] == "working"
+            if turns.running and turns.running.is_in_background and is_late:
+                turns.leave_in_background(self._session.status.report_end)
             await tasks.wait(self._session.observer.changed, deadline=tasks.now() + _LOOK_S)
             await agent.catch_up()
             await self.go_on()
@@ -231,10 +239,11 @@ class Delivery:
 
     async def _type_if_ready(self, prompt: Prompt | None) -> float | None:
         agent, turns, status = self._agent, self._agent.turns, self._session.status
-        if turns.running or status.reporting in ("working", "blocked"):
+        if agent.is_occupied:
             return None
         waited = tasks.now() - max(self._waiting_since, status.input_at)
-        is_silent = not turns.ready and waited >= _SILENT_S and status.state == "needs_input"
+        quiet = min(waited, tasks.now() - status.output_at)
+        is_silent = not turns.ready and quiet >= _SILENT_S and status.state == "needs_input"
         screen = await self.screen()
         has_box = agent.adapter.draft(screen) is not None
         if not has_box and (asked := await self._unreported(screen, is_silent=is_silent)):
@@ -246,10 +255,14 @@ class Delivery:
         turns.showing = None
         turns.ready |= is_silent
         turns.has_box |= has_box
-        if not turns.ready or (not has_box and waited < _SHOWN_S):
-            return _LOOK_S if turns.ready else _DRAWN_S if waited < 2 * _SILENT_S else None
+        if not turns.ready:
+            if waited < 2 * _SILENT_S:
+                return _DRAWN_S
+            return _SILENT_S - quiet if quiet < _SILENT_S else None
         if prompt is None:
             return None
+        if not has_box and waited < _SHOWN_S:
+            return _LOOK_S / 2
         if refusal := await self._obstacle():
             turns.give_up("error", f"{refusal.code}: {refusal.message}")
             return None
@@ -270,7 +283,7 @@ class Delivery:
     async def _await_receipt(self, prompt: Prompt) -> float | None:
         """Enter is pressed again only while the prompt is plainly still in the box."""
         agent, turns, session = self._agent, self._agent.turns, self._session
-        if turns.running or session.status.reporting in ("working", "blocked"):
+        if agent.is_occupied:
             return None
         waited, paused = tasks.now() - self._waiting_since, tasks.now() - self._pressed_at
         draft = agent.adapter.draft(await self.screen())
@@ -301,12 +314,15 @@ class Delivery:
             await tasks.sleep(_LOOK_S / 10)
 
     async def _await_reaction(self) -> None:
-        observer, deadline = self._session.observer, tasks.now() + _SHOWN_S
+        """Someone at the keyboard may have answered, and the agent not have said so yet."""
+        observer, began = self._session.observer, tasks.now()
         with observer.watched():
-            status = await observer.refresh()
-            while status.reporting == "blocked" and not status.current and tasks.now() < deadline:
-                await tasks.sleep(_LOOK_S)
-                status = await observer.refresh()
+            while (status := await observer.refresh()).reporting == "blocked":
+                # An agent that is still setting its dialog up drops a key.
+                is_calm = not status.probe.busy or tasks.now() >= began + _DRAWN_S
+                if (status.current and is_calm) or tasks.now() >= began + _SHOWN_S:
+                    return
+                await tasks.sleep(_LOOK_S / 5)
 
 
 def _fitted(asked: Asked, reply: Reply, choice: str | None) -> Reply:

@@ -2,7 +2,8 @@
 
 A hook puts what it was told in a file, `new/SESSION.AGENT.NUMBER`, in one rename. Then it writes
 a byte to the FIFO `bell`, which it opens for reading too, so that it never waits for a daemon.
-The files stay until a daemon has taken them in.
+The files stay until a daemon has taken them in. Each is JSON, which may follow the variables that
+say where agents keep their files, each as `NAME=value` and a NUL.
 """
 
 from __future__ import annotations
@@ -16,9 +17,9 @@ from typing import NamedTuple
 from strixcore.errors import StrixError
 from strixcore.formats import jsontext, stored
 from strixcore.formats.shapes import JsonObject
+from strixcore.limits import HOOK_BYTES
 
 from .adapters import adapters
-from .limits import HOOK_BYTES
 
 # It is sourced, with the agent's name in $1. Whatever happens, it prints nothing and succeeds.
 _SCRIPT = """\
@@ -27,7 +28,7 @@ umask 077
 number=$$
 while [ -e "$STRIX_HOOKS/new/$STRIX_SESSION.$1.$number" ]; do number=$((number + 1)); done
 name=$STRIX_SESSION.$1.$number
-if command -p cat >"$STRIX_HOOKS/new/.$name"; then
+if { printf '%s\\0' @HOMES@ && command -p cat; } >"$STRIX_HOOKS/new/.$name"; then
   command -p mv "$STRIX_HOOKS/new/.$name" "$STRIX_HOOKS/new/$name"
   [ -p "$STRIX_HOOKS/bell" ] && printf . 1<>"$STRIX_HOOKS/bell"
 fi
@@ -49,9 +50,12 @@ class Hook(NamedTuple):
         """Tells it from every other."""
         return f"{self.written_ns}.{self.number}"
 
-    def payload(self) -> JsonObject:
+    def read(self) -> tuple[JsonObject, dict[str, str]]:
+        """What it was told, and those of the variables that were set."""
         with open(self.path, "rb") as file:
-            return dict(jsontext.parse(file.read(HOOK_BYTES)))
+            *variables, payload = file.read(HOOK_BYTES).split(b"\0")
+        pairs = (os.fsdecode(each).partition("=") for each in variables)
+        return dict(jsontext.parse(payload)), {name: value for name, _, value in pairs if value}
 
     def remove(self) -> None:
         with contextlib.suppress(OSError):
@@ -64,7 +68,9 @@ class Hooks:
 
     def open(self) -> int | None:
         """Write the script and the adapters' files. Gives a descriptor that hooks make readable."""
-        files = {self.folder / "hook": _SCRIPT}
+        homes = (name for adapter in adapters().values() for name in adapter.home_variables)
+        script = _SCRIPT.replace("@HOMES@", " ".join(f'"{name}=${name}"' for name in homes))
+        files = {self.folder / "hook": script}
         for name, adapter in adapters().items():
             files |= {self.folder / name / path: text for path, text in adapter.files().items()}
         try:

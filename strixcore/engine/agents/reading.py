@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 from strixcore.errors import BadRequest
 from strixcore.formats.shapes import arg
+from strixcore.limits import ANSWER_CHARS, REQUEST_CHARS
 from strixcore.results.agents import Request, Rest, Turn
 
 from .. import tasks
 from .agent import Agent
-from .limits import ANSWER_CHARS, REQUEST_CHARS
 from .turns import Ending, Showing
 
 _PLACE = re.compile(r"([0-9a-f]{8}):(\d{1,9})(?:\+(\d{1,9}))?")
@@ -23,7 +23,10 @@ _FROM_SCREEN = (
 _NO_TURN = "answer is the screen's text: the agent began no turn"
 _WORKING = "call agents_wait with after: next"
 _HELD = "the prompt is held, and is delivered once the agent is ready; do not send it again"
-_IN_BACKGROUND = "it has replied, and waits for work in the background; " + _WORKING
+_IN_BACKGROUND = (
+    f"it has replied, and waits for work in the background; {_WORKING}, or agents_ask with "
+    "interrupt to get that reply and go on"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,8 +60,9 @@ def parse_places(text: str | None) -> dict[str, tuple[int, int]]:
 async def await_turn(agent: Agent, awaited: Awaited) -> Turn:
     deadline = tasks.now() + awaited.timeout_ms / 1000
     while True:
+        # Cut short, it could lose what an adapter has just read.
+        await tasks.shield(_catch_up(agent))
         async with agent.lock:
-            await agent.catch_up()
             news = _news(agent, awaited)
             if news is None and awaited.after is None and awaited.key is None:
                 # From here on nothing is missed, even if it is over before the next look.
@@ -75,6 +79,11 @@ async def await_turn(agent: Agent, awaited: Awaited) -> Turn:
             await tasks.wait(changed, deadline=deadline)
         finally:
             agent.changed.ignore(changed.fire)
+
+
+async def _catch_up(agent: Agent) -> None:
+    async with agent.lock:
+        await agent.catch_up()
 
 
 def _is_idle(agent: Agent) -> bool:
@@ -123,7 +132,7 @@ def _describe(agent: Agent, news: Ending | Showing | None, awaited: Awaited) -> 
         return dataclasses.replace(turn, state="idle")
     if awaited.until_delivered:
         return turn
-    has_replied = running and running.answer is not None and not running.final
+    has_replied = running and running.is_in_background
     return dataclasses.replace(turn, hint=_IN_BACKGROUND if has_replied else turn.hint or _WORKING)
 
 

@@ -22,7 +22,7 @@ from ..sessions.table import SessionTable
 from .adapter import HOOKS_VARIABLE
 from .adapters import adapters
 from .agent import TURNS_FILE, Agent
-from .delivery import Delivery
+from .delivery import Delivery, checked_text
 from .hooks import Hooks
 from .turns import Turns
 
@@ -42,10 +42,8 @@ class Agents:
 
     def open(self) -> None:
         """Go on with the agents that the last daemon left."""
-        for session in self._sessions.all():
-            if session.record.agent and not session.observer.end_number:
-                self._agent_in(session)
-        for uuid in self._sessions.live:
+        for uuid, session in self._sessions.live.items():
+            self._agent_in(session)
             self._note_report(uuid)
         self.hear()
 
@@ -53,9 +51,12 @@ class Agents:
         """Some hook has run."""
         for hook in self.hooks.waiting():
             session = self._sessions.live.get(hook.uuid)
+            if ended := self._sessions.archive.ended.get(hook.uuid):
+                # It may have answered and exited while no daemon ran.
+                self._agent_in(ended)
             if hook.uuid in self._followed:
                 self._followed[hook.uuid][0].stirred.fire()
-            elif session and hook.agent in adapters() and session.status.state != "prompt":
+            elif session and hook.agent in adapters() and _may_be_in_front(session):
                 self._appear(session, hook.agent)
             else:
                 hook.remove()
@@ -80,6 +81,23 @@ class Agents:
                 yield delivery
             finally:
                 agent.stirred.fire()
+
+    async def ask(
+        self, session: Session, caller: Caller, key: str, prompt: str | None, **how: bool
+    ) -> None:
+        """As `Delivery.ask`. A prompt that is held goes if the caller's token does."""
+        async with self.typing_into(session) as delivery:
+            await delivery.ask(key, prompt and checked_text(prompt), **how)
+        tasks.Task(self._hold(self.find(session), delivery, caller, key))
+
+    async def _hold(self, agent: Agent, delivery: Delivery, caller: Caller, key: str) -> None:
+        while (prompt := agent.turns.prompt) and prompt.key == key and prompt.typed_at is None:
+            if caller.revoked.fired:
+                async with agent.lock:
+                    delivery.withdraw(key)
+                    await agent.store()
+            else:
+                await tasks.wait(agent.changed, caller.revoked)
 
     @contextlib.asynccontextmanager
     async def starting(self, key: str) -> AsyncIterator[Session | None]:
@@ -141,9 +159,8 @@ class Agents:
             return
         mark, record = session.status.mark, session.record
         since = max(mark.end if mark else 0, known.turns.since if known else 0)
-        if not (record.agent and record.agent.name == name):
-            record.agent = AgentRecord(name=name)
-            session.save_record()
+        record.agent = AgentRecord(name=name)
+        session.save_record()
         self._follow(
             Agent(session, (known.turns if known else Turns()).appear(name, since), self.hooks)
         )
@@ -176,19 +193,19 @@ class Agents:
         session = agent.session
         try:
             while agent.turns.present:
-                news = tasks.Latch()
-                signals = agent.stirred, session.observer.changed
-                for signal in signals:
+                news, times, outline = tasks.Latch(), [], agent.outline()
+                for signal in agent.stirred, agent.changed:
                     signal.listen(news.fire)
-                times = []
                 async with agent.lock:
                     # The session may end, or its disk fill, in the middle of a step.
                     with contextlib.suppress(StrixError):
                         times.append(await agent.catch_up())
                         times.append(await delivery.go_on())
-                if agent.turns.present:
-                    await tasks.wait(news, deadline=min(filter(None, times), default=None))
-                for signal in signals:
+                due = min(filter(None, times), default=None)
+                while agent.turns.present and not news.fired and agent.outline() == outline:
+                    if not await tasks.wait(news, session.observer.changed, deadline=due):
+                        break
+                for signal in agent.stirred, agent.changed:
                     signal.ignore(news.fire)
         finally:
             del self._followed[session.uuid]
@@ -197,3 +214,10 @@ class Agents:
             session.save_record()
         self._note_report(session.uuid)
         self.hear()
+
+
+def _may_be_in_front(session: Session) -> bool:
+    """A multiplexer's panes share its variables, and what we type may go to another."""
+    status = session.status
+    is_multiplexer = (status.foreground or "").startswith(("tmux", "screen", "zellij"))
+    return status.state != "prompt" and not is_multiplexer

@@ -15,16 +15,19 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from strixcore.limits import KEPT_TURNS
 from strixcore.results.agents import TurnState
 from strixcore.results.sessions import ProgramStatus
 
-from .adapter import Asked, Began, Ended, Fact, Ready, Resumed, Said
-from .limits import KEPT_TURNS
+from .adapter import Asked, Began, Ended, Fact, Outcome, Ready, Resumed, Said
 
-# A hook or a transcript has followed its report by then, if it is going to.
+# A fact has followed its report by then, or a report its fact, if it is going to.
 FACT_S = 3.0
+REPORT_S = 1.0
 # Nothing says "interrupted" but an idle report. An outcome that is on its way arrives by then.
 IDLE_S = 0.3
+# An agent that has taken a prompt reports its work by then, unless it has dropped the prompt.
+START_S = 10.0
 _MOST_ASKED = 32
 
 
@@ -50,6 +53,14 @@ class Running:
     prompted: bool = False
     answer: str | None = None
     final: bool = False
+    outcome: Outcome | None = None
+    error: str | None = None
+    """A fact has given these, and the report has yet to follow."""
+
+    @property
+    def is_in_background(self) -> bool:
+        """It has replied, and only waits for work that it has started."""
+        return self.answer is not None and not self.final
 
 
 @dataclass
@@ -74,7 +85,10 @@ class Showing:
 
 
 class Seen(NamedTuple):
-    """The program's own report, the offset at which it changed, and for how long it has stood."""
+    """The program's own report, the offset at which it changed, and for how long it has stood.
+
+    A fact that begins or ends a turn starts that time again.
+    """
 
     report: ProgramStatus | None
     at: int
@@ -96,6 +110,8 @@ class Turns:
     """Its hooks or transcript work."""
     has_box: bool = False
     """Its adapter has found its input box, so a screen without one shows something else."""
+    in_background: bool = False
+    """Its `working` stands for what an earlier turn has left running, and for no turn."""
     number: int = 0
     spent: int = 0
     """Reports up to this offset belong to turns that have ended."""
@@ -117,9 +133,9 @@ class Turns:
         running = self.running
         if isinstance(fact, Began):
             self.heard = self.ready = True
-            if running and running.final and not fact.automatic:
+            if running and (running.outcome or not fact.automatic):
                 # A prompt that was queued, or typed while no daemon ran, follows with no report.
-                self.end("done", self.spent, answer=running.answer)
+                self._end_as_told(self.spent)
             self._begin(inputs, prompted=not fact.automatic, ours=not fact.automatic)
         elif isinstance(fact, Ready):
             self.heard = self.ready = True
@@ -129,21 +145,37 @@ class Turns:
             self.asked = [a for a in self.asked if fact.detail not in (None, a.detail)]
         elif isinstance(fact, Said) and running:
             running.answer, running.final = fact.text, fact.final
-        elif isinstance(fact, Ended) and running:
-            if fact.outcome == "done":
-                answer = running.answer if fact.text is None else fact.text
-                self.end("done", seen.at, answer=answer)
-            else:
-                self.end(fact.outcome, seen.at, error=fact.text)
+            if fact.final and self.in_background:
+                self.end("done", seen.at, answer=fact.text)
+        elif isinstance(fact, Ended) and running and not running.outcome:
+            running.outcome = fact.outcome
+            if fact.outcome != "done":
+                running.error = fact.text
+            elif fact.text is not None:
+                running.answer = fact.text
+            if self.in_background or not self.reports:
+                self._end_as_told(seen.at)
 
     def follow(self, seen: Seen, inputs: int) -> float | None:
         """Go by the report. Gives the seconds after which to do so again, if a fact is due."""
         report = seen.report
+        if self.running and self.running.outcome:
+            # A caller who has the outcome must not find the session still working.
+            if report and report.state in ("working", "blocked") and seen.seconds < REPORT_S:
+                return REPORT_S - seen.seconds
+            self._end_as_told(seen.at)
         if report is None:
             return None
         self.reports = True
         self.ready |= report.state in ("idle", "done", "error")
-        if seen.at <= self.spent or report.state == "blocked" or not self.ready:
+        self.in_background &= report.state in ("working", "blocked")
+        if report.state == "blocked" or self.in_background or not self.ready:
+            return None
+        if seen.at <= self.spent:
+            if self.running and report.state != "working":
+                if seen.seconds < START_S:
+                    return START_S - seen.seconds
+                self.end("interrupted", seen.at)
             return None
         # With no hooks, a whole turn may have gone by between two looks.
         if not self.running and (report.state == "working" or self._is_unheard_end(report)):
@@ -169,6 +201,11 @@ class Turns:
         elif state in ("done", "idle", "exited"):
             ending.source = "screen"
 
+    def leave_in_background(self, at: int) -> None:
+        """Nothing stops what it waits for, so the turn ends without that."""
+        self.end("interrupted", at, answer=self.running.answer if self.running else None)
+        self.in_background = True
+
     def give_up(self, state: TurnState, error: str | None) -> None:
         """Our prompt will not be acknowledged."""
         if self.prompt:
@@ -177,6 +214,7 @@ class Turns:
 
     def leave(self, at: int, error: str) -> None:
         """The agent has exited."""
+        self._end_as_told(at)
         if self.prompt and not self.running:
             self.give_up("exited", error)
         else:
@@ -213,6 +251,13 @@ class Turns:
             error = last.error and " ".join(last.error.split())[:500]
             return ProgramStatus(state=last.state, message=error, app=self.agent)
         return ProgramStatus(state="idle", app=self.agent) if self.ready else None
+
+    def _end_as_told(self, at: int) -> None:
+        """If the facts say how."""
+        if (running := self.running) and (running.outcome or running.final):
+            outcome = running.outcome or "done"
+            answer = running.answer if outcome == "done" else None
+            self.end(outcome, at, answer=answer, error=running.error)
 
     def _is_unheard_end(self, report: ProgramStatus) -> bool:
         is_command = self.prompt and self.prompt.is_command

@@ -65,8 +65,7 @@ class Launch(OnMachine[Turn]):
                     )
                     space.session = session
         if self.prompt:
-            async with agents.typing_into(session) as delivery:
-                await delivery.ask(key, checked_text(self.prompt), first=True)
+            await agents.ask(session, call.caller, key, self.prompt, first=True)
         return Turn(uuid=session.uuid, agent=self.agent, state="working", hint=note)
 
     def received(self, result: Turn, origin: Origin) -> Turn:
@@ -83,12 +82,10 @@ class Send(OnSession[Turn]):
     interrupt: bool = arg("", default=False)
 
     async def run(self, call: Call, session: Session) -> Turn:
-        return await tasks.shield(self._send(call.service(Agents), session))
-
-    async def _send(self, agents: Agents, session: Session) -> Turn:
-        prompt = self.prompt and checked_text(self.prompt)
-        async with agents.typing_into(session) as delivery:
-            await delivery.ask(self.key, prompt, interrupt=self.interrupt)
+        agents, caller = call.service(Agents), call.caller
+        await tasks.shield(
+            agents.ask(session, caller, self.key, self.prompt, interrupt=self.interrupt)
+        )
         return Turn(uuid=session.uuid, state="working")
 
 

@@ -25,6 +25,7 @@ from ..terminal.escapes import passable_length
 from ..terminal.pacing import Pace
 from ..terminal.queries import Colours, fit_to_show
 from ..terminal.repaint import repaint
+from ..terminal.reports import CLEAR
 from .input import SessionEnded
 from .session import Session
 
@@ -67,7 +68,7 @@ class Viewer:
         self.window: tuple[int, int] | None = None
         self._is_writer = False
         self._refusal: str | None = None
-        self._refused = self._outdated = False
+        self._refused = self._outdated = self._has_report = False
 
     async def show(self, cursor: int | None) -> None:
         """Until the session has ended and all of its output is sent."""
@@ -87,7 +88,7 @@ class Viewer:
                     await self._repaint()
                 elif session.ended:
                     return
-                else:
+                elif not self._clear_reports():
                     await tasks.wait(session.changed)
                     continue
             await self._channel.stream.drain()
@@ -109,6 +110,13 @@ class Viewer:
         if self._is_writer != (self._session.writer is self._caller):
             self._is_writer = not self._is_writer
             self._channel.send({"writer": self._is_writer})
+
+    def _clear_reports(self) -> bool:
+        """A killed program clears nothing, and the terminal is not shown the prompt's mark."""
+        had, self._has_report = self._has_report, self._session.status.report is not None
+        if is_due := had and not (self._has_report or self._unbroken):
+            self._send(CLEAR, self._cursor)
+        return is_due
 
     def _is_outdated(self) -> bool:
         session = self._session
@@ -140,6 +148,7 @@ class Viewer:
         self._outdated = False
         async with self._session.terminal.drawn() as replay:
             picture = await repaint(replay, joining=joining, window=self.window)
+            picture += self._session.terminal.reports.sequence()
             self._send(picture, replay.drawn, repaint=True)
             incomplete = replay.stale and replay.emulator.alt_screen
         if joining and incomplete:

@@ -208,7 +208,7 @@ class Status(NamedTuple):
     def awaits_approval(self) -> bool:
         """A known agent shows a dialog in which any Enter may be a yes."""
         kind = self.report.kind if self.report else None
-        return bool(self.agent) and self.reporting == "blocked" and kind in (None, "permission")
+        return bool(self.agent) and self.reporting == "blocked" and kind == "permission"
 
     @property
     def active_at(self) -> float:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from strixcore.results.sessions import ProgramState, ProgramStatus
 
 PREFIX = b"7501;"
+CLEAR = b"\x1b]7501;state=clear\x1b\\"
 QUERY_REPLY = b"?:states=idle,working,done,blocked,error:kinds=permission,question,auth"
 
 _REPORT_BYTES = 4096

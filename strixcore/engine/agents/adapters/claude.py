@@ -37,7 +37,11 @@ _EVENTS = ("SessionStart", "UserPromptSubmit", "PermissionRequest", "Stop", "Sto
 _UNLESS_HEADLESS = 'case "$CLAUDE_CODE_ENTRYPOINT" in sdk*) exit 0;; esac; exec '
 _POINTER = "\u276f"
 _RULE = "\u2500" * 3
-_DOWN = b"\x1b[B"
+_UP, _DOWN = b"\x1b[A", b"\x1b[B"
+# A paste of more reaches the model marked as pasted content, and not as the user's own words.
+_PIECE = re.compile(r"[^\n]{1,400}\n?|\n")
+_IN_PIECES_CHARS = 9_000
+_MOST_OTHERS = 100
 _SUBJECTS = ("command", "file_path", "notebook_path", "url", "query", "plan")
 
 
@@ -47,6 +51,7 @@ class Claude(Adapter):
     apps = ("claude-code", "claude")
     home_variables = ("CLAUDE_CONFIG_DIR",)
     takes_enter_with_paste = True
+    deaf_seconds = 0.2
 
     @classmethod
     def files(cls) -> dict[str, str]:
@@ -71,17 +76,27 @@ class Claude(Adapter):
 
     def hear(self, payload: JsonObject) -> Sequence[Fact]:
         event, conversation = payload["hook_event_name"], Conversation(payload["session_id"])
+        memo = self.memo
+        if event == "SessionStart" and payload.get("source") == "startup" and "old" in memo:
+            # This one has had a prompt, so that is another, which it has started.
+            memo["others"] = [*memo.get("others", []), conversation.id][-_MOST_OTHERS:]
+        if conversation.id in memo.get("others", ()):
+            return []
         if event == "SessionStart" and payload.get("source") in ("resume", "clear"):
             # An id that has had no prompt cannot be resumed.
             return [conversation if payload["source"] == "resume" else Conversation(None)]
         if event == "UserPromptSubmit":
             automatic = payload["prompt"].lstrip().startswith("<task-notification>")
+            if not automatic:
+                memo["old"] = memo.get("tasks", [])
             return [conversation, Began(automatic)]
         if event == "PermissionRequest":
             return _asked(payload["tool_name"], payload["tool_input"])
         if event == "Stop":
             answer = payload.get("last_assistant_message")
-            final = not payload.get("background_tasks")
+            memo["tasks"] = [each.get("id") for each in payload.get("background_tasks") or ()]
+            # A server that an earlier turn has left running does not hold this one up.
+            final = set(memo["tasks"]) <= set(memo.get("old", ()))
             return [Said(answer, final)] if isinstance(answer, str) else []
         if event == "StopFailure":
             return [Ended("error", payload.get("last_assistant_message") or payload.get("error"))]
@@ -90,8 +105,11 @@ class Claude(Adapter):
     def request(
         self, report: ProgramStatus | None, asked: list[Asked], screen: Screen
     ) -> Asked | None:
-        if report is None:
+        # The report comes up to half a second before the dialog.
+        if self.draft(screen) is not None:
             return None
+        if report is None or report.kind is None:
+            return _menu(screen)
         said = report.message or ""
         if said.startswith("trust "):
             return Asked("trust", f"Trust this folder? {_trusted_folder(screen)}", DECISIONS)
@@ -123,19 +141,23 @@ class Claude(Adapter):
 
     def paste(self, prompt: str) -> bytes:
         # After a backslash, Enter starts a new line.
-        return bracket_paste(encode_text(prompt + " " * prompt.endswith("\\")))
+        prompt += " " * prompt.endswith("\\")
+        pieces = _PIECE.findall(prompt) if len(prompt) <= _IN_PIECES_CHARS else [prompt]
+        return b"".join(bracket_paste(encode_text(piece)) for piece in pieces)
 
     async def answer(self, keyboard: Keyboard, asked: Asked, reply: Reply) -> None:
         if reply.decision == "deny":
             await keyboard.press(ESCAPE)
         elif asked.kind == "trust":
             await _pick(keyboard, "Yes")
+        elif asked.detail.get("menu") and reply.choice is not None:
+            await _pick(keyboard, asked.options[reply.choice])
         elif reply.decision:
             # The other digits that say yes widen the agent's permissions.
-            if not await keyboard.shows(r"\b1\. Yes *$"):
+            if not await keyboard.shows(r"\b1\. Yes(, (proceed|and manually approve edits))? *$"):
                 raise _by_keys("its first choice is not a plain yes")
             await keyboard.press(b"1")
-        elif not asked.options or asked.detail.get("several"):
+        elif not asked.options or asked.detail.get("several") or asked.detail.get("menu"):
             raise _by_keys("this is no list of which one is chosen")
         else:
             index = len(asked.options) if reply.choice is None else reply.choice
@@ -178,14 +200,38 @@ def _squeezed(text: str) -> str:
     return re.sub(r"[\s\u2502]+", "", text)
 
 
+def _choices(screen: Screen) -> tuple[dict[int, str], int]:
+    """Those of the menu that has the cursor, by their rows; and the row that is chosen."""
+    lines, chosen = screen.lines, screen.cursor.row
+    indent, pointer, _ = lines[chosen].partition(f"{_POINTER} ")
+    if not pointer or indent.strip():
+        return {}, chosen
+    rows, col = [chosen], len(indent) + 2
+    for step in -1, 1:
+        row = chosen + step
+        while 0 <= row < len(lines) and lines[row][col:] and not lines[row][:col].strip():
+            rows += [row] * (lines[row][col] != " ")
+            row += step
+    return {row: re.sub(r"^\d+\. ", "", lines[row][col:]).strip() for row in sorted(rows)}, chosen
+
+
+def _menu(screen: Screen) -> Asked | None:
+    """One that no hook tells of, as at a first start."""
+    if not (choices := _choices(screen)[0]):
+        return None
+    above = (line.strip() for line in screen.lines[_dialog_top(screen) + 1 : min(choices)])
+    return Asked("question", "\n".join(filter(None, above)), [*choices.values()], {"menu": True})
+
+
 async def _pick(keyboard: Keyboard, start: str) -> None:
-    """In a menu of two."""
-    chosen = rf"{_POINTER} (\d\. )?{start}"
-    if not await keyboard.shows(rf"^ *({_POINTER} )?(\d\. )?{start}"):
-        raise _by_keys(f"it offers no {start}")
-    if not re.search(chosen, "\n".join((await keyboard.screen()).lines)):
-        await keyboard.press(_DOWN)
-    if await keyboard.shows(chosen):
+    choices, chosen = _choices(await keyboard.screen())
+    rows = list(choices)
+    if (wanted := next((row for row in rows if choices[row].startswith(start)), None)) is None:
+        raise _by_keys(f"it does not offer {start!r}")
+    steps = rows.index(wanted) - rows.index(chosen)
+    for _ in range(abs(steps)):
+        await keyboard.press(_DOWN if steps > 0 else _UP)
+    if await keyboard.shows(rf"{_POINTER} (\d+\. )?{re.escape(start)}"):
         await keyboard.press(ENTER)
 
 

@@ -17,8 +17,13 @@ _VARIABLES = {
     "CLAUDE_CODE_NO_FLICKER": "1",
     "DISABLE_INSTALLATION_CHECKS": "1",
     "OPENCODE_DISABLE_DEFAULT_PLUGINS": "1",
+    "OPENCODE_DISABLE_FFF": "1",
     "OPENCODE_DISABLE_LSP_DOWNLOAD": "1",
     "OPENCODE_DISABLE_MODELS_FETCH": "1",
+    "OPENCODE_EXPERIMENTAL_DISABLE_FILEWATCHER": "1",
+    # In a run this short, Bun's optimising compilers cost more than they save.
+    "BUN_JSC_useDFGJIT": "0",
+    "BUN_JSC_useFTLJIT": "0",
 }
 
 _CODEX_BASICS = """\
@@ -43,7 +48,7 @@ base_url = "{url}/v1"
 
 
 class AgentHome:
-    """`project` is a git repository with one commit, which they trust. `untrusted` is a folder."""
+    """They trust `project` and not `untrusted`. Each is a git repository with one commit."""
 
     def __init__(self, home, model, cache):
         self.home, self._model = home, model
@@ -53,16 +58,18 @@ class AgentHome:
             "GEMINI_API_KEY": "mock",
             "GOOGLE_GEMINI_BASE_URL": model.url("gemini"),
             "NODE_COMPILE_CACHE": str(cache),
+            "OPENCODE_MODELS_PATH": str(home / ".config/no-models.json"),
             # Codex makes no links to its helpers in a home that is under the temporary folder.
             "TMPDIR": str(home / "tmp"),
         }
         (home / "tmp").mkdir()
         self._write(".gitconfig", "[user]\nname = Test\nemail = test@example.com\n")
-        self._write("untrusted/README.md", "A folder.\n")
-        self._write("project/README.md", "A project.\n")
-        for words in "init -qb main", "add .", "commit -qm Start":
-            git = [need("git"), *words.split()]
-            subprocess.run(git, cwd=self.project, env={"HOME": str(home)}, check=True)
+        # Codex asks for trust only in a repository.
+        for folder in self.project, self.untrusted:
+            self._write(folder / "README.md", "A project.\n")
+            for words in "init -qb main", "add .", "commit -qm Start":
+                git = [need("git"), *words.split()]
+                subprocess.run(git, cwd=folder, env={"HOME": str(home)}, check=True)
         self._set_up_claude()
         self._set_up_codex()
         self._set_up_gemini()
@@ -117,12 +124,15 @@ class AgentHome:
             self._write(f"{folder}/trustedFolders.json", {str(self.project): "TRUST_FOLDER"})
 
     def _set_up_opencode(self):
+        # Its own catalogue of models takes seconds to load.
+        self._write(self.variables["OPENCODE_MODELS_PATH"], {})
         # Left to itself, it asks for nothing.
         basics = {"autoupdate": False, "permission": {"bash": "ask", "edit": "ask"}}
-        basics["$schema"] = "https://opencode.ai/config.json"
+        basics |= {"$schema": "https://opencode.ai/config.json", "snapshot": False}
         options = {"baseURL": f"{self._model.url('opencode')}/v1", "apiKey": "mock"}
         provider = {"npm": "@ai-sdk/anthropic", "options": options, "models": {"mock": {}}}
         account = {"model": "mock/mock", "provider": {"mock": provider}}
+        account["enabled_providers"] = ["mock"]
         for folder, config in (".config", basics | account), ("signed-out", basics):
             self._write(f"{folder}/opencode/opencode.json", config)
             # It runs npm's installer unless these say that its plugin library is there.

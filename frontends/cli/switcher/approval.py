@@ -68,16 +68,15 @@ class Approval:
             )
 
     def note_drawn(self, *, is_whole: bool) -> None:
-        if not (self._uuid and self.request):
-            self.shown = None
-            return
+        assert self._uuid and self.request
         if not self.shown or (self.shown.uuid, self.shown.request) != (self._uuid, self.request):
             self.shown = Shown(self._uuid, self.request, time.monotonic())
         self.shown.is_whole = is_whole
 
     def _take(self, uuid: str, turn: Result | None) -> None:
         if uuid == self._uuid:
-            self.request, self._is_asking = (turn and from_json(Turn, turn).request) or None, False
+            self.request = from_json(Turn, turn).request if turn else None
+            self._is_asking = False
             if self._is_outdated:
                 self.refresh()
 

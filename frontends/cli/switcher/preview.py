@@ -30,6 +30,7 @@ class Preview:
         self.lines: list[Line] = []
         self._connect, self._changed = connect, changed
         self._connection: Connection | None = None
+        self._pause = _SETTLE_SECONDS
         self._lock, self._closed = threading.Lock(), threading.Event()
         threading.Thread(target=self._follow, daemon=True).start()
 
@@ -40,15 +41,14 @@ class Preview:
                 self._connection.socket.shutdown(socket.SHUT_RDWR)
 
     def _follow(self) -> None:
-        pause = _SETTLE_SECONDS
-        while not self._closed.wait(pause):
+        while not self._closed.wait(self._pause):
             try:
                 with contextlib.closing(self._connect()) as connection:
                     with self._lock:
                         self._connection = connection
                     self._read(connection)
             except (Unavailable, OSError):
-                pause = min(max(2 * pause, _FIRST_RETRY_SECONDS), _LAST_RETRY_SECONDS)
+                self._pause = min(max(2 * self._pause, _FIRST_RETRY_SECONDS), _LAST_RETRY_SECONDS)
             except (StrixError, FrameError, ShapeError) as error:
                 self._show([[(FAINT, harmless(f" No preview: {error!s:.300}"))]])
                 return
@@ -64,6 +64,7 @@ class Preview:
                 elif (row := picture.changed.get(str(at))) is not None:
                     lines[at] = screen_line(row)
             self._show(lines.copy())
+            self._pause = 0
             self._closed.wait(_FRAME_SECONDS)
             connection.send({})
 

@@ -12,7 +12,7 @@ from .approval import Approval
 from .background import Background
 from .dialogs import Dialog, Drawn
 from .layout import Hint
-from .lines import FAINT, PLAIN, RED, URGENT, Line, fit, rule, wrapped
+from .lines import FAINT, PLAIN, RED, URGENT, Line, rule, wrapped
 from .listing import Listing
 from .preview import Preview
 
@@ -108,16 +108,16 @@ class Screen:
         self._follow(None if why_not else view, rows)
         screen = self._preview.lines if self._preview else wrapped(why_not, cols, FAINT)
         self.approval.follow(view, screen)
-        request = self.approval.request
-        text = (request.message or request.kind) if request else ""
-        asked = wrapped(text[: cols * (rows + 1)], cols, URGENT) if text else []
-        # The last rows may be under a message.
-        most = max(rows - _MESSAGE_ROWS, 1)
-        self.approval.note_drawn(is_whole=len(asked) <= most and rows > 1)
-        if len(asked) > most:
-            asked[most - 1 :] = [[(FAINT, fit(" … and more, which y shows first", cols))]]
-        if not request:
+        if not (request := self.approval.request):
+            self.approval.shown = None
             return screen[:rows]
+        # The last rows may be under a message.
+        text, most = request.message or request.kind, max(rows - _MESSAGE_ROWS, 0)
+        asked = wrapped(text[: cols * most], cols, URGENT)
+        is_whole = len(asked) <= most and len(text) <= cols * most
+        self.approval.note_drawn(is_whole=is_whole)
+        if not is_whole:
+            asked[most:] = [[(FAINT, " … and more")]]
         used = max((at for at, line in enumerate(screen, 1) if line), default=0)
         return [*asked, [], *screen[max(used - (rows - len(asked) - 1), 0) :]][:rows]
 
@@ -134,6 +134,8 @@ class Screen:
         old, wanted = self._preview, (view.uuid, rows) if view and rows > 0 else None
         if wanted == (old and (old.uuid, old.rows)):
             return
+        self._preview = wanted and Preview(self._background.connect, *wanted, self._background.wake)
         if old:
             old.close()
-        self._preview = wanted and Preview(self._background.connect, *wanted, self._background.wake)
+            if self._preview and self._preview.uuid == old.uuid:
+                self._preview.lines = old.lines

@@ -12,6 +12,7 @@ from strixcore.results.agents import AgentName
 from ..attach import colour_variables, window_size
 from .background import Result
 from .dialogs import Field, Form
+from .layout import from_home
 from .loop import Switcher
 
 
@@ -37,7 +38,7 @@ class _Place:
 
 def _own_folder() -> str:
     with contextlib.suppress(FileNotFoundError):
-        return os.getcwd()
+        return from_home(os.getcwd())
     return "~"
 
 

@@ -10,7 +10,17 @@ from pathlib import Path
 
 from .rows import BENCHMARKS, Row
 
-_MODULES = ("jobs", "calls", "remote_run", "floods", "tunnel", "copies", "memory", "relay_devices")
+_MODULES = (
+    "jobs",
+    "calls",
+    "remote_run",
+    "floods",
+    "tunnel",
+    "copies",
+    "memory",
+    "relay_devices",
+    "switcher",
+)
 
 
 def _figure(value: float | None, unit: str) -> str:

@@ -67,10 +67,9 @@ class Approval:
                 lambda error: self._take(uuid, None),
             )
 
-    def note_drawn(self, *, is_whole: bool) -> None:
-        assert self._uuid and self.request
-        if not self.shown or (self.shown.uuid, self.shown.request) != (self._uuid, self.request):
-            self.shown = Shown(self._uuid, self.request, time.monotonic())
+    def note_drawn(self, uuid: str, request: Request, *, is_whole: bool) -> None:
+        if not self.shown or (self.shown.uuid, self.shown.request) != (uuid, request):
+            self.shown = Shown(uuid, request, time.monotonic())
         self.shown.is_whole = is_whole
 
     def _take(self, uuid: str, turn: Result | None) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gc
+
 from ..attach.alerts import watching
 from ..attach.commands import add_read_only, join
 from ..display import has_full_terminal
@@ -31,7 +33,11 @@ def switch(cli: Invocation) -> int:
     cli.connect().close()
     # The nodes answer while urwid loads.
     with watching(cli) as fleet:
+        # Collecting among its new classes would take a fifth of the time, and find nothing.
+        gc.disable()
         from .keys import KEYS
         from .loop import Switcher
 
+        gc.freeze()
+        gc.enable()
         return Switcher(cli, fleet, KEYS).run()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,7 +10,7 @@ from urwid import AttrSpec
 from strixcore.results.sessions import SessionView
 
 from .lines import BOLD, CYAN, FAINT, GREEN, PLAIN, RED, SELECTED, URGENT, Line, fit, rule, width
-from .listing import Listing, label, needs_person, program, state, summary
+from .listing import Listing, folder_of, label, needs_person, program, state, summary
 
 # The signs tell the states apart where there is no colour.
 _LOOKS = {
@@ -93,9 +92,7 @@ def _widest(name: str, texts: Sequence[str], most: int) -> int:
 
 def caption(listing: Listing, view: SessionView, place: str, cols: int) -> Line:
     """The rule above a session's preview."""
-    folder = view.current_dir or view.cwd or ""
-    if not view.node_id:
-        folder = from_home(folder)
+    folder = folder_of(view)
     if len(folder) > (most := cols // 2):
         folder = "…" + folder[-most:]
     where = f"{listing.machine_name(view)}:{folder}" if view.node_id else folder
@@ -104,11 +101,6 @@ def caption(listing: Listing, view: SessionView, place: str, cols: int) -> Line:
         what = f"exited with {view.signal or view.exit_code}"
     parts: list[tuple[AttrSpec, str]] = [(BOLD, label(view)), (PLAIN, what), (FAINT, where)]
     return rule(cols, [(FAINT, place), *parts, (URGENT, "adopted" if view.writer else "")])
-
-
-def from_home(folder: str) -> str:
-    home = os.path.expanduser("~")
-    return "~" + folder[len(home) :] if f"{folder}/".startswith(f"{home}/") else folder
 
 
 def key_line(hints: Sequence[Hint]) -> Line:

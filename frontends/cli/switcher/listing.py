@@ -5,6 +5,7 @@ The selection stays on its session, and for a moment after each key the rows kee
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 
 from strixcore.results.sessions import SessionView
@@ -23,6 +24,16 @@ def program(view: SessionView) -> str:
 
 def label(view: SessionView) -> str:
     return view.name or view.uuid[:8]
+
+
+def from_home(folder: str) -> str:
+    home = os.path.expanduser("~")
+    return "~" + folder[len(home) :] if f"{folder}/".startswith(f"{home}/") else folder
+
+
+def folder_of(view: SessionView) -> str:
+    folder = view.current_dir or view.cwd or ""
+    return folder if view.node_id else from_home(folder)
 
 
 def state(view: SessionView) -> str:
@@ -44,7 +55,8 @@ def summary(view: SessionView) -> str:
     said = view.question or (view.status and view.status.message)
     if view.attention == "notice":
         said = view.notice or said
-    return " ".join((said or view.title or view.exec_cmd or program(view)).split())
+    what = folder_of(view) if view.state == "prompt" else view.exec_cmd or program(view)
+    return " ".join((said or view.title or what).split())
 
 
 class Listing:

@@ -14,7 +14,7 @@ from .dialogs import Dialog, Drawn
 from .layout import Hint
 from .lines import FAINT, PLAIN, RED, URGENT, Line, rule, wrapped
 from .listing import Listing
-from .preview import Preview
+from .preview import Content, Preview
 
 # The heading, the columns' names, and the rules above and below the preview.
 _FRAME_ROWS = 4
@@ -51,7 +51,7 @@ class Screen:
 
     def put_away(self) -> None:
         """Another program gets the terminal."""
-        self._follow(None, 0)
+        self._follow(None)
         self.approval.shown = None
 
     def at(self, col: int, row: int) -> SessionView | Hint | None:
@@ -105,21 +105,20 @@ class Screen:
 
     def _details(self, view: SessionView, cols: int, rows: int) -> list[Line]:
         why_not = self._why_no_preview(view)
-        self._follow(None if why_not else view, rows)
-        screen = self._preview.lines if self._preview else wrapped(why_not, cols, FAINT)
+        self._follow(None if why_not else view.uuid)
+        screen = self._preview.content if self._preview else Content(wrapped(why_not, cols, FAINT))
         self.approval.follow(view, screen)
         if not (request := self.approval.request):
             self.approval.shown = None
-            return screen[:rows]
+            return screen.window(rows)
         # The last rows may be under a message.
         text, most = request.message or request.kind, max(rows - _MESSAGE_ROWS, 0)
         asked = wrapped(text[: cols * most], cols, URGENT)
         is_whole = len(asked) <= most and len(text) <= cols * most
-        self.approval.note_drawn(is_whole=is_whole)
+        self.approval.note_drawn(view.uuid, request, is_whole=is_whole)
         if not is_whole:
             asked[most:] = [[(FAINT, " … and more")]]
-        used = max((at for at, line in enumerate(screen, 1) if line), default=0)
-        return [*asked, [], *screen[max(used - (rows - len(asked) - 1), 0) :]][:rows]
+        return [*asked, [], *screen.window(rows - len(asked) - 1)][:rows]
 
     def _why_no_preview(self, view: SessionView) -> str:
         if view.uuid == own_uuid():
@@ -130,12 +129,9 @@ class Screen:
         cause = self.trouble or (machine and machine.last_error) or "its machine is offline"
         return f"Out of reach: {cause[:500]}"
 
-    def _follow(self, view: SessionView | None, rows: int) -> None:
-        old, wanted = self._preview, (view.uuid, rows) if view and rows > 0 else None
-        if wanted == (old and (old.uuid, old.rows)):
-            return
-        self._preview = wanted and Preview(self._background.connect, *wanted, self._background.wake)
-        if old:
-            old.close()
-            if self._preview and self._preview.uuid == old.uuid:
-                self._preview.lines = old.lines
+    def _follow(self, uuid: str | None) -> None:
+        if self._preview and self._preview.uuid != uuid:
+            self._preview.close()
+            self._preview = None
+        if uuid and not self._preview:
+            self._preview = Preview(self._background.connect, uuid, self._background.wake)

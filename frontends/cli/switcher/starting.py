@@ -12,7 +12,7 @@ from strixcore.results.agents import AgentName
 from ..attach import colour_variables, window_size
 from .background import Result
 from .dialogs import Field, Form
-from .layout import from_home
+from .listing import from_home
 from .loop import Switcher
 
 

@@ -5,7 +5,7 @@ import urwid
 from hypothesis import given
 from hypothesis import strategies as st
 
-from strix_frontends.cli.switcher import approval, lines, screen
+from strix_frontends.cli.switcher import approval, lines, preview, screen
 from strix_frontends.cli.switcher.listing import HOLD_SECONDS, Listing
 from strixcore.results.sessions import SessionView
 from strixcore.results.watching import Machine
@@ -56,6 +56,18 @@ def test_a_filter_wants_each_of_its_words_somewhere():
         assert names(listing) == found
 
 
+def test_a_preview_closes_gaps_and_keeps_the_cursor_in_sight():
+    rows = ["", "answer", "", " ", "", "box", "status", ""]
+    drawn = [lines.screen_line([[text, len(text)]]) for text in rows]
+
+    def window(height, cursor):
+        return [line[0][1] for line in preview.squeezed(drawn, cursor).window(height)]
+
+    assert window(9, 5) == ["answer", "", "box", "status"]
+    assert window(2, None) == ["box", "status"]
+    assert window(2, 1) == ["answer", ""]
+
+
 class Calls:
     """In place of the hub: calls wait here until the test answers them."""
 
@@ -73,9 +85,9 @@ class Calls:
 
 
 class StillPreview:
-    def __init__(self, connect, uuid, rows, changed):
-        self.uuid, self.rows = uuid, rows
-        self.lines = [lines.screen_line([[HOSTILE, 9, 300, "#zz", -1], [7], []])]
+    def __init__(self, connect, uuid, changed):
+        self.uuid = uuid
+        self.content = preview.Content([lines.screen_line([[HOSTILE, 9, 300, "#zz", -1], [7], []])])
 
     def close(self):
         pass

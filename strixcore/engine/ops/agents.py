@@ -174,6 +174,8 @@ class Start(OnHub[Turn]):
         )
         node, begun = await _change(call, launch)
         await note_start(call, where, begun.uuid)
+        # Making a worktree may have used up the time, and the node is not late for that.
+        deadline = max(deadline, tasks.now())
         awaited = Awaited(key=key, until_delivered=self.until_delivered, max_chars=self.max_chars)
         if not self.prompt:
             awaited = Awaited(after=0, until_idle=True, max_chars=self.max_chars)

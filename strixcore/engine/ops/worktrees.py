@@ -16,15 +16,16 @@ from ..dispatch import Access, Call, OnHub, OnMachine, Origin, arg, operation
 from ..dispatch.nodes import LOCAL, Node
 from ..dispatch.retry import GLANCE_SECONDS
 from ..sessions.session import Session
+from ..sessions.status import Recognised
 from ..worktrees import changes
 from ..worktrees.fetching import fetch, open_worktree
 from ..worktrees.git import Git, Repository
 from ..worktrees.records import Record, Worktrees
 from ..worktrees.scratch import Scratch
 from ..worktrees.starting import SINCE
-from .sessions import Kill
 
 _WHICH = "Agent's uuid or name."
+_KEY = "A worktree's id, or a session's uuid."
 # A start may take this long to make the worktree that the hub has noted.
 _START_SECONDS = 86_400
 
@@ -62,7 +63,7 @@ class List(OnHub[WorktreeList]):
 class DiffHere(OnMachine[Diff]):
     """The diff of a worktree or a session of this machine."""
 
-    key: str = arg("A worktree's id, or a session's uuid.")
+    key: str = arg(_KEY)
     path: str | None = arg("", default=None)
     max_chars: int | None = arg("Without it, no text.", default=None, low=0, high=DIFF_CHARS)
 
@@ -106,7 +107,7 @@ class DiffOfAgent(OnHub[Diff]):
         found = await _find(call, self.uuid, self.node_id, ended_sessions_first=True)
         asked = DiffHere(
             node_id=found.node_id,
-            key=found.id if isinstance(found, WorktreeView) else found.uuid,
+            key=_key(found),
             path=self.path,
             max_chars=None if self.stat else min(self.max_chars, DIFF_CHARS),
         )
@@ -153,14 +154,27 @@ class Fetch(OnHub[Fetched]):
 
 @operation("worktrees_remove", access=Access.WRITE, tool=False, since=SINCE)
 class RemoveHere(OnMachine[Removed]):
-    """End a worktree's session, and remove it."""
+    """End an agent of this machine, and remove its worktree if it has one."""
 
-    id: str = arg("")
+    key: str = arg(_KEY)
     force: bool = arg("", default=False)
 
     async def run(self, call: Call) -> Removed:
-        worktree = await open_worktree(call, self.id)
-        return await tasks.shield(worktree.remove(force=self.force))
+        return await tasks.shield(self._remove(call))
+
+    async def _remove(self, call: Call) -> Removed:
+        if record := call.service(Worktrees).local.find(self.key):
+            worktree, uuid = await open_worktree(call, record.id), record.uuid or ""
+            removed = await worktree.remove(force=self.force)
+        else:
+            removed, uuid = Removed(), self.key
+            await call.sessions.kill(call.sessions.find(uuid))
+        # Its output stays readable, but it is no longer listed as an agent.
+        if uuid in call.sessions and (agent := (session := call.sessions.find(uuid)).record.agent):
+            session.record.agent = dataclasses.replace(agent, left=True)
+            session.save_record()
+            session.observer.observe(Recognised(None))
+        return removed
 
 
 @operation("agents_remove", access=Access.WRITE, tool=False)
@@ -173,14 +187,10 @@ class Remove(OnHub[Removed]):
 
     async def run(self, call: Call) -> Removed:
         found = await _find(call, self.uuid, self.node_id)
-        if not isinstance(found, WorktreeView):
-            await call.invoke(Kill(uuid=found.uuid, node_id=found.node_id))
-            return Removed()
-        removed = await call.invoke(
-            RemoveHere(node_id=found.node_id, id=found.id, force=self.force)
-        )
+        asked = RemoveHere(node_id=found.node_id, key=_key(found), force=self.force)
+        removed = await call.invoke(asked)
         records = call.service(Worktrees).remote
-        if (noted := records.by_id.get(found.id)) and noted.node_id == found.node_id:
+        if (noted := records.by_id.get(asked.key)) and noted.node_id == found.node_id:
             records.forget(noted)
         return removed
 
@@ -287,6 +297,10 @@ async def _glance_at(call: Call, node: Node | None) -> list[WorktreeView]:
             for record in call.service(Worktrees).remote.by_id.values()
             if record.node_id == node.node_id and record.uuid
         ]
+
+
+def _key(found: WorktreeView | SessionView) -> str:
+    return found.id if isinstance(found, WorktreeView) else found.uuid
 
 
 def _view(record: Record) -> WorktreeView:

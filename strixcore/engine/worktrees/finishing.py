@@ -95,8 +95,8 @@ class OpenWorktree:
         record, call = self.record, self.call
         if not force:
             await self._check_nothing_is_lost()
-        if session := call.sessions.live.get(record.uuid or ""):
-            await call.sessions.kill(session)
+        if record.uuid and record.uuid in call.sessions:
+            await call.sessions.kill(call.sessions.find(record.uuid))
             if not force:
                 # The agent may have written more in the meantime.
                 await self._check_nothing_is_lost()

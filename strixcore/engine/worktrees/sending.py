@@ -20,7 +20,7 @@ from .. import tasks
 from ..dispatch import Access, Call, OnMachine, arg, operation
 from ..dispatch.nodes import Node
 from .git import Git, Repository
-from .packs import MOST_KNOWN, crossing, newest_commits, receive_pack, send_pack
+from .packs import MOST_KNOWN, crossing, newest_commits, quarantine, receive_pack, send_pack
 from .records import RemoteWorktree, Worktrees, id_for, make_folder
 from .starting import (
     SINCE,
@@ -66,7 +66,8 @@ class Receive(OnMachine[None]):
             offer = from_json(_Offer, await channel.receive())
             if offer.shallow:
                 stored.write_file(folder / "shallow", "\n".join([*offer.shallow, ""]).encode())
-            await receive_pack(git, channel)
+            async with quarantine(await Repository.around(git, git.folder)) as incoming:
+                await receive_pack(incoming, channel)
             await git.text("update-ref", "refs/strix/sent", self.sent.commit)
             for key in _AUTHOR & offer.author.keys():
                 await git.text("config", "--", key, offer.author[key])

@@ -16,7 +16,6 @@ from ..dispatch import Access, Call, OnHub, OnMachine, Origin, arg, operation
 from ..dispatch.nodes import LOCAL, Node
 from ..dispatch.retry import GLANCE_SECONDS
 from ..sessions.session import Session
-from ..sessions.status import Recognised
 from ..worktrees import changes
 from ..worktrees.fetching import fetch, open_worktree
 from ..worktrees.git import Git, Repository
@@ -173,7 +172,6 @@ class RemoveHere(OnMachine[Removed]):
         if uuid in call.sessions and (agent := (session := call.sessions.find(uuid)).record.agent):
             session.record.agent = dataclasses.replace(agent, left=True)
             session.save_record()
-            session.observer.observe(Recognised(None))
         return removed
 
 

@@ -68,7 +68,7 @@ class Observer:
 
     def __init__(self, uuid: str, record: Record, shared: Shared) -> None:
         self.status = Status(record.interactive, record.marked, current_dir=record.cwd or None)
-        if record.agent and record.agent.key and not record.agent.left:
+        if record.agent and record.agent.key:
             self.status = self.status._replace(agent=record.agent.name)
         self.changed = tasks.Signal()
         """Fires at each observation but those of `observe_quietly`."""

@@ -37,6 +37,8 @@ def describe(session: Session) -> SessionView:
     if ended:
         # The observer hears of the end only once it has been through all of the output.
         observed.update(state="exited", guessed=False, foreground=None)
+        if record.agent and record.agent.left:
+            observed.update(agent=None)
     if record.agent and record.agent.left:
         observed.update(agent=None)
     return SessionView(

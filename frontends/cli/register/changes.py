@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from strixcore.engine.agents.adapter import ADDITION
+from strixcore.engine.agents.adapters import adapters
 from strixcore.errors import BadRequest
 
 from . import entries
@@ -18,7 +21,7 @@ from .skill import installed_skill, packaged_skill, skill_file
 @dataclass(frozen=True)
 class Change:
     part: str
-    """`server` or `skill`."""
+    """`server`, `skill` or `hooks`."""
     action: str
     """`added`, `updated`, `unchanged` or `removed`."""
     path: Path
@@ -33,6 +36,13 @@ def open_config(agent: Agent, project: Path | None) -> Config:
     return found[0] if found else Config(paths[0], agent.table)
 
 
+def hook_files(agent: Agent, project: Path | None) -> dict[Path, bytes]:
+    """What lets Strix follow an agent that is started by hand. It is never put in a project."""
+    adapter = adapters().get(agent.name)
+    files = adapter.additions(os.environ) if adapter and project is None else {}
+    return {path: text.encode() for path, text in files.items()}
+
+
 class Registrar:
     def __init__(self, home: str, project: Path | None, *, dry_run: bool) -> None:
         self._home, self._project, self._dry_run = home, project, dry_run
@@ -41,7 +51,10 @@ class Registrar:
     def register(self, agent: Agent, *, http: bool) -> Iterator[Change]:
         yield self._add_server(agent, http)
         for skills in agent.place(self._project).skills:
-            yield self._add_skill(skill_file(skills))
+            file = skill_file(skills)
+            yield self._put("skill", file, installed_skill(file), packaged_skill())
+        for file, wanted in hook_files(agent, self._project).items():
+            yield self._put("hooks", file, file.read_bytes() if file.exists() else None, wanted)
 
     def uninstall(self, agent: Agent) -> Iterator[Change]:
         place = agent.place(self._project)
@@ -54,10 +67,11 @@ class Registrar:
                     continue
             except BadRequest:
                 continue
-            if not self._dry_run:
-                self._receipt.paths.add(file.parent)
-                self._receipt.remove_with_folders(file)
-            yield Change("skill", "removed", file)
+            yield self._remove("skill", file, [file.parent])
+        for file in filter(Path.exists, hook_files(agent, self._project)):
+            # Starting an agent may have added it, with no receipt.
+            ours = [each for each in file.parents[:2] if ADDITION in each.parts[-2:]]
+            yield self._remove("hooks", file, ours)
 
     def finish(self) -> None:
         if not self._dry_run:
@@ -107,11 +121,16 @@ class Registrar:
             self._receipt.tables.discard(config.path)
         return Change("server", "removed", config.path)
 
-    def _add_skill(self, file: Path) -> Change:
-        found, wanted = installed_skill(file), packaged_skill()
+    def _remove(self, part: str, file: Path, our_folders: list[Path]) -> Change:
+        if not self._dry_run:
+            self._receipt.paths.update(our_folders)
+            self._receipt.remove_with_folders(file)
+        return Change(part, "removed", file)
+
+    def _put(self, part: str, file: Path, found: bytes | None, wanted: bytes) -> Change:
         if found == wanted:
-            return Change("skill", "unchanged", file)
+            return Change(part, "unchanged", file)
         if not self._dry_run:
             self._receipt.make_room_for(file)
             replace_file(file, wanted)
-        return Change("skill", "added" if found is None else "updated", file)
+        return Change(part, "added" if found is None else "updated", file)

@@ -38,7 +38,7 @@ def define(parser: Parser) -> None:
     )
     parser.add_argument("--project", action="store_true", help="for this folder, not for the user")
     parser.add_argument("--http", action="store_true", help="connect by HTTP, not by `strix mcp`")
-    parser.add_argument("--uninstall", action="store_true", help="remove the server and the skill")
+    parser.add_argument("--uninstall", action="store_true", help="remove all that was added")
     parser.add_argument("--dry-run", action="store_true", help="only say what would change")
     parser.examples(
         "strix register", "strix register --agent codex --project", "strix register --uninstall"

@@ -15,7 +15,7 @@ from strixcore.limits import MCP_WAIT_MS
 
 from . import entries
 from .agents import SERVER, Agent, Entry, known_agents
-from .changes import open_config
+from .changes import hook_files, open_config
 from .config import others_can_read
 from .skill import installed_skill, packaged_skill, skill_file
 
@@ -55,6 +55,7 @@ def _look_at(agent: Agent, home: str) -> Registration:
             _server_fault(entry, config.path, home)
             or _wait_fault(agent, entry)
             or _skill_fault(agent)
+            or _hooks_fault(agent)
         )
     except StrixError as error:
         return Registration(agent, State.BLOCKED, error.message)
@@ -112,6 +113,13 @@ def _words(line: str) -> list[str]:
         return shlex.split(line)
     except ValueError:
         return [line]
+
+
+def _hooks_fault(agent: Agent) -> str | None:
+    for file, wanted in hook_files(agent, None).items():
+        if not file.exists() or file.read_bytes() != wanted:
+            return "its hooks are missing or out of date"
+    return None
 
 
 def _skill_fault(agent: Agent) -> str | None:

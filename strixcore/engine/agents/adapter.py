@@ -24,6 +24,8 @@ from ..sessions.status import Status
 
 HOOKS_VARIABLE = "STRIX_HOOKS"
 """In every session, the folder where hooks leave what they hear. See `hooks`."""
+ADDITION = "strix-sessions"
+"""The name of what we add among the user's own extensions or plugins."""
 ESCAPE = b"\x1b"
 DECISIONS = ["allow", "deny"]
 
@@ -37,7 +39,7 @@ class Conversation(NamedTuple):
 
 
 class Ready(NamedTuple):
-    """It has started, and shows no dialog."""
+    """It has started. It takes a prompt once its input box shows."""
 
 
 class Began(NamedTuple):
@@ -143,6 +145,11 @@ class Adapter:
         return {}
 
     @classmethod
+    def additions(cls, env: Mapping[str, str]) -> dict[Path, str]:
+        """What `strix register` writes in the user's folders, if `variables` cannot do the job."""
+        return {}
+
+    @classmethod
     def variables(cls, folder: Path, env: Mapping[str, str]) -> dict[str, str]:
         """What every session gets besides `env`, so that an agent started by hand is heard too."""
         return {}
@@ -168,7 +175,7 @@ class Adapter:
     def read(self, status: Status) -> Sequence[Fact]:
         """What is new in its transcript. It runs on a thread, with no other call beside it.
 
-        It is called after each hook and report, and again for a while if a fact is still due.
+        It is called after each hook, report and input, and again for a while if a fact is due.
         """
         return ()
 
@@ -199,6 +206,11 @@ def hook_command(agent: str) -> str:
     """A line for any shell, which hands its stdin to `hear`. Outside Strix it does nothing."""
     script = f'[ -z "${HOOKS_VARIABLE}" ] || . "${HOOKS_VARIABLE}/hook"'
     return shlex.join(["/bin/sh", "-c", script, "sh", agent])
+
+
+def user_folder(env: Mapping[str, str], variable: str, default: str = "") -> Path:
+    """The folder that a variable names, or else that one in the user's home."""
+    return Path(env.get(variable) or Path(env.get("HOME") or Path.home(), default)).absolute()
 
 
 def without_options(args: list[str], flags: Sequence[str], valued: Sequence[str]) -> list[str]:

@@ -72,7 +72,7 @@ class Agent:
         status, own = session.status, self._own_report()
         for hook in self._hooks.waiting(session.uuid):
             self._hear(hook)
-        if (noticed := (status.title, own.at)) != self._noticed:
+        if (noticed := (status.title, own.at, session.input.count)) != self._noticed:
             self._noticed, self._reads_until = noticed, tasks.now() + FACT_S
             self._learn(lambda: self.adapter.notice(status))
         pauses = [await self._read(own)]
@@ -88,6 +88,7 @@ class Agent:
         elif turns.reports and own.report is None and own.seconds < _CLEARED_S:
             pauses.append(_CLEARED_S - own.seconds)
         pauses.append(await self._find_request(own))
+        self._state()
         await self.store()
         due = [pause for pause in pauses if pause is not None]
         return tasks.now() + min(due) if due else None

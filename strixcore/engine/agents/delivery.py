@@ -222,7 +222,11 @@ class Delivery:
         return draft and draft.strip()
 
     async def _obstacle(self) -> BadRequest | None:
-        draft = await self._draft()
+        draft, deadline = await self._draft(), tasks.now() + _SHOWN_S / 2
+        # A turn may be over before the box is drawn again.
+        while draft is None and self._agent.turns.has_box and tasks.now() < deadline:
+            await tasks.wait(self._session.changed, deadline=deadline)
+            draft = await self._draft()
         if draft:
             return BadRequest(
                 "draft",
@@ -253,7 +257,10 @@ class Delivery:
                 turns.show(asked, _UNREPORTED, self._session.input.count)
             return _DRAWN_S if waited < _SILENT_S else None
         turns.showing = None
-        turns.ready |= is_silent
+        # One that sends no report runs its first hook under a start-up dialog too.
+        if not turns.ready and (is_silent or (has_box and turns.heard and not agent.adapter.apps)):
+            turns.ready = True
+            agent.stirred.fire()
         turns.has_box |= has_box
         if not turns.ready:
             if waited < 2 * _SILENT_S:

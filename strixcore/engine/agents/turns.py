@@ -138,7 +138,7 @@ class Turns:
                 self._end_as_told(self.spent)
             self._begin(inputs, prompted=not fact.automatic, ours=not fact.automatic)
         elif isinstance(fact, Ready):
-            self.heard = self.ready = True
+            self.heard = True
         elif isinstance(fact, Asked):
             self.asked = [*self.asked, fact][-_MOST_ASKED:]
         elif isinstance(fact, Resumed):
@@ -241,7 +241,8 @@ class Turns:
         if self.reports or not self.present:
             return None
         if self.asked:
-            kind, message = self.asked[0].kind, " ".join(self.asked[0].message.split())[:500]
+            front = self.showing.asked if self.showing else self.asked[0]
+            kind, message = front.kind, " ".join(front.message.split())[:500]
             shown = "permission" if kind == "trust" else kind
             return ProgramStatus(state="blocked", kind=shown, message=message, app=self.agent)
         if self.running:

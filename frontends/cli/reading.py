@@ -10,6 +10,7 @@ from collections import Counter
 from typing import Any
 
 from strixcore import codec
+from strixcore.client.connection import answered_within
 from strixcore.client.exporting import TextReader, receive_export
 from strixcore.client.following import follow_output, wait_through_restarts
 from strixcore.errors import Unavailable
@@ -82,7 +83,8 @@ def _read_json(reader: TextReader) -> None:
 def _until_more(cli: Invocation, uuid: str, cursor: int) -> None:
     next(follow_output(cli.call_again, uuid, cursor, most=1), None)
     settle = {"uuid": uuid, "cursor": cursor, "pattern": r"\n", "timeoutMs": _FOLLOW_MS}
-    wait_through_restarts(cli.call_again, {**settle, "maxChars": 0})
+    with answered_within(None):
+        wait_through_restarts(cli.call_again, {**settle, "maxChars": 0})
 
 
 def _say_dropped(cli: Invocation, count: int) -> None:

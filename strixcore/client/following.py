@@ -76,7 +76,8 @@ def follow_output(
             if until is not None:
                 raise Unavailable("node_offline", page["hint"])
             back = {"uuid": uuid, "cursor": asked["cursor"], "idleMs": 0, "pattern": r"[\s\S]"}
-            wait_through_restarts(call, {**back, "timeoutMs": 5_000, "maxChars": 0})
+            with answered_within(None):
+                wait_through_restarts(call, {**back, "timeoutMs": 5_000, "maxChars": 0})
             continue
         for frame in page["frames"]:
             yield Chunk(frame["cursor"], codec.decode(frame["dataBase64"]), frame["droppedBefore"])

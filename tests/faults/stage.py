@@ -31,6 +31,9 @@ class Stage(contextlib.ExitStack):
             "LD_PRELOAD": str(library or missing("libfaketime")),
             "FAKETIME_CACHE_DURATION": "1",
             "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+            # With that on, the timed wait for Python's lock ends at once, and threads crawl.
+            "FAKETIME_FORCE_MONOTONIC_FIX": "0",
+            "STRIX_KEEP_ENVIRONMENT": "1",
             "PYTHONPATH": str(INSIDE),
             "PLANTED_BUG": plant or "",
             "STRIX_LINK_TIME_SCALE": str(LINK_TIME_SCALE),

@@ -10,6 +10,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from strixcore import StrixError
+from strixcore.client.connection import answered_within
 
 _HEAD = struct.Struct("!QI")
 _PIECE_BYTES = 16 * 1024
@@ -103,11 +104,13 @@ class Copies:
         before, running = _read_tree(there), None
         while True:
             try:
-                if running:
-                    running = self._hub.await_copy(running.id, timeout=0.5)
-                else:
-                    ends = _place(source, here), _place(target, there)
-                    running = self._hub.copy(*ends, overwrite=True, timeout=0.5)
+                # These timeouts are only for a look at the target, so a frozen hub is waited out.
+                with answered_within(None):
+                    if running:
+                        running = self._hub.await_copy(running.id, timeout=0.5)
+                    else:
+                        ends = _place(source, here), _place(target, there)
+                        running = self._hub.copy(*ends, overwrite=True, timeout=0.5)
             except StrixError as error:
                 if error.code not in _COPY_HINDRANCES:
                     self._checker.fail(target.name, f"a copy from {source.name} gave {error}")

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from strixcore import codec
 from strixcore.client.calls import Calls
 from strixcore.client.commands import run_to_end
+from strixcore.client.connection import answered_within
 from strixcore.client.following import follow_output, repeated, wait_through_restarts
 from strixcore.errors import StrixError, Unavailable
 from strixcore.formats.shapes import to_json
@@ -48,7 +49,7 @@ def run_raw(job: Job) -> int:
 
 def run_as_lines(job: Job) -> int:
     """Plain text, since several terminals cannot share one screen."""
-    with _begun(job) as (hub, uuid):
+    with _begun(job) as (hub, uuid), answered_within(None):
         awaited = {"uuid": uuid, "cursor": 0, "timeoutMs": _LINES_MS, "maxChars": UNLIMITED}
         told = None
         while True:
@@ -114,7 +115,7 @@ def _interruptible(job: Job, hub: Calls, uuid: str) -> contextlib.AbstractContex
 
 def _type_stdin(job: Job, hub: Calls, uuid: str) -> None:
     last = b""
-    with contextlib.suppress(StrixError):
+    with contextlib.suppress(StrixError), answered_within(None):
         while data := read_stdin():
             _type(hub, uuid, last := data)
         # With no input at all, someone else may mean to type. After half a line, EOF takes two.

@@ -1,8 +1,10 @@
+import os
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from strixcore import BadRequest
+from strixcore import BadRequest, HubUnavailable
 from tests.support.machine import Gate
 
 
@@ -160,3 +162,11 @@ def test_a_match_on_the_screen_leaves_the_prompt_for_the_next_wait(local):
     assert shell.wait().reason == "prompt"
     assert shell.wait("42", screen=True, cursor=sent.cursor).reason == "matched"
     assert shell.wait(timeout=20).reason == "prompt"
+
+
+def test_a_wait_on_a_frozen_hub_ends_soon_after_its_timeout(sandbox):
+    with sandbox.library() as hub:
+        session = hub.spawn("sleep 99")
+        os.kill(sandbox.pid("hub.lock"), signal.SIGSTOP)
+        with pytest.raises(HubUnavailable, match="not_answering"):
+            session.wait(timeout=0.1)

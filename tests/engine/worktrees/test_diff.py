@@ -11,9 +11,9 @@ from tests.support.relay import refused
 from tests.support.repositories import Checkout, StandIn, snapshot
 
 
-def test_it_has_committed_staged_loose_and_new_files(machine, repo):
+def test_it_has_committed_staged_loose_and_new_files(node, repo):
     repo.commit({"moved.txt": "1\n2\n3\n", "gone.txt": "x\n", "undone.txt": "same\n"})
-    base, agent = repo.at("HEAD"), StandIn(machine, cwd=repo, worktree="x")
+    base, agent = repo.at("HEAD"), StandIn(node, cwd=repo, worktree="x")
     agent.commit({"a.txt": "one\n2\nthree\n", "undone.txt": "other\n"})
     agent.git("mv", "moved.txt", "src/moved.txt")
     (agent / "gone.txt").unlink()
@@ -44,12 +44,12 @@ def test_it_has_committed_staged_loose_and_new_files(machine, repo):
         agent.diff(path="../elsewhere")
 
 
-def test_without_a_worktree_the_users_earlier_work_is_not_the_agents(machine, repo):
+def test_without_a_worktree_the_users_earlier_work_is_not_the_agents(node, repo):
     repo.write({"a.txt": "one\ntwo\nmine\n", "notes.txt": "mine\n", "draft.txt": "mine\n"})
     (repo / "src/b.txt").unlink()
     with open(repo / "huge", "wb") as file:
         file.truncate(BASELINE_BYTES + 1)
-    base, agent = repo.at("HEAD"), StandIn(machine, cwd=repo / "src")
+    base, agent = repo.at("HEAD"), StandIn(node, cwd=repo / "src")
     assert agent.changes() == {}
     repo.commit({"a.txt": "one\ntwo\nmine\nagent\n"})
     repo.write({"draft.txt": "mine\nagent\n", "new.txt": ""})

@@ -367,14 +367,15 @@ class Model:
         write_tree(pair.a, {"anchor": b""})
         pair.sync()
 
-    def work(self, root):
+    def work(self, root, hides_edits=True):
         before, path = contents(root), root / self.random.choice(self.PATHS)
         action = self.random.choice(["write", "write", "edit", "delete", "rename", "link"])
         content = b"%08d" % next(self.numbers)
         if action == "edit" and path.is_file() and not path.is_symlink():
             was = path.stat()
             path.write_bytes(content)
-            os.utime(path, ns=(was.st_atime_ns, was.st_mtime_ns))
+            if hides_edits:
+                os.utime(path, ns=(was.st_atime_ns, was.st_mtime_ns))
         else:
             self._clear(root, path)
             others = sorted(contents(root).keys() - {"anchor"})
@@ -422,7 +423,7 @@ class Model:
                 if disturbance == "kill":
                     raise Killed
                 self.check()
-                self.work(self.random.choice(self.roots))
+                self.work(self.random.choice(self.roots), hides_edits=False)
             real_slice(worker)
 
         def fatal(real):
@@ -463,6 +464,22 @@ def test_no_change_at_a_target_is_ever_lost(pair, monkeypatch, seed):
     pair.sync(force=True)
     pair.sync(back=True, force=True)
     assert contents(pair.a) == contents(pair.b)
+
+
+@pytest.mark.parametrize("name", ["changed", "deleted", "new"])
+def test_an_edit_between_the_plan_and_its_turn_is_a_conflict(pair, name):
+    write_tree(pair.a, {"changed": b"old", "deleted": b"old"})
+    pair.sync()
+    write_tree(pair.a, {"changed": b"new", "new": b"new"})
+    (pair.a / "deleted").unlink()
+
+    class Overtaken(target.Target):
+        def _carry_out(self, *given):
+            write_tree(pair.b, {name: b"own"})
+            return super()._carry_out(*given)
+
+    assert pair.sync(ends=(source.Source, Overtaken)).conflicts == [name]
+    assert contents(pair.b) == contents(pair.a) | {name: b"own"}
 
 
 @pytest.mark.parametrize("undo", ["deleted", "put back"])

@@ -8,7 +8,6 @@ import functools
 import hashlib
 import os
 import stat
-import sys
 import time
 from collections.abc import Collection
 from typing import TypeVar
@@ -36,6 +35,8 @@ class End(Worker):
         self._records, self._exclude = records, exclude
         self._tree: Tree | None = None
         self._journal: Journal | None = None
+        self._open: tuple[bytes, int] | None = None
+        """The folder that the tree has open."""
 
     def _greet(self) -> Steps[None]:
         self.root = os.path.realpath(self.root)
@@ -102,9 +103,15 @@ class End(Worker):
         return ignored | set(filter(excluded, paths)) if excluded else ignored
 
     def _locate(self, path: bytes) -> tuple[int, bytes]:
-        self._tree = self._tree or Tree(self.root, is_folder=True)
         self.at = to_wire(path)
-        return self._tree.locate(self.at)
+        folder, _, name = path.rpartition(b"/")
+        # Most paths lie beside the one before.
+        if self._open and self._open[0] == folder and name not in (b"", b".", b".."):
+            return self._open[1], name
+        self._tree, self._open = self._tree or Tree(self.root, is_folder=True), None
+        place = self._tree.locate(self.at)
+        self._open = (folder, place[0]) if path else None
+        return place
 
     def _status(self, path: bytes) -> os.stat_result | None:
         """What lies behind a link is not in the tree."""
@@ -138,6 +145,6 @@ class End(Worker):
         except FileNotFoundError:
             return ABSENT
         try:
-            return state_of(found.st_mode, (yield from hash_start(fd, sys.maxsize)).hexdigest())
+            return state_of(found.st_mode, (yield from hash_start(fd, found.st_size)).hexdigest())
         finally:
             os.close(fd)

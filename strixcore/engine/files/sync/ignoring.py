@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import os
 import shutil
 import stat
@@ -83,8 +84,11 @@ class GitRules:
     def names(self, base: bytes) -> dict[bytes, list[bytes]]:
         """By folder, what is not ignored under `base`, up to any other repository."""
         found = defaultdict(list)
-        for path in self._list(base, "--cached", "--others"):
-            folder, _, name = path.rstrip(b"/").rpartition(b"/")
+        paths = self._list(base, "--cached", "--others")
+        for folder, _, name in map(bytes.rpartition, paths, itertools.repeat(b"/")):
+            if not name:
+                # Another repository is listed with a slash at its end.
+                folder, name = split(folder)
             found[folder].append(name)
         return {join(base, folder).rstrip(b"/"): names for folder, names in found.items()}
 

@@ -31,6 +31,7 @@ from ..messages import CHUNK_BYTES, LONGEST_PATH, to_wire
 ABSENT, FOLDER, SPECIAL = b"", b"folder", b"special"
 CHANGED, AGREED, CONFLICT, IGNORED = b"changed", b"agreed", b"conflict", b"ignored"
 
+_NO_NAMES = frozenset([b"", b".", b".."])
 _STATE = re.compile(rb"([fxl][0-9a-f]{64})?")
 # HFS+ skips these characters in a name, and NTFS its last dots and spaces.
 _SKIPPED = dict.fromkeys([*range(0x200C, 0x2010), *range(0x202A, 0x2070), 0xFEFF])
@@ -195,6 +196,6 @@ def is_reserved(path: bytes) -> bool:
 
 def check(path: bytes, state: bytes = ABSENT) -> None:
     """Another machine's word for a path and its state."""
-    outside = not {b"", b".", b".."}.isdisjoint(path.split(b"/")) or len(path) > LONGEST_PATH
+    outside = not _NO_NAMES.isdisjoint(path.split(b"/")) or len(path) > LONGEST_PATH
     if outside or is_reserved(path) or not _STATE.fullmatch(state):
         raise frames.FrameError(f"{to_wire(path)[:80]!r} is not a file that a sync may touch")

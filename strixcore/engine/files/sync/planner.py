@@ -36,6 +36,7 @@ class Plan:
     deleting: dict[bytes, bytes] = field(default_factory=dict)
     """Each path, with the state that it must still have when its turn comes."""
     writing: dict[bytes, bytes] = field(default_factory=dict)
+    in_new_folders: set[bytes] = field(default_factory=set)
     verdicts: dict[bytes, tuple[bytes, bytes]] = field(default_factory=dict)
     """Each with the state that both ends then have."""
 
@@ -53,8 +54,12 @@ class Planner(End):
                 if new:
                     plan.verdicts[path] = IGNORED, ABSENT
                 continue
-            now = yield from self._state(path, self._status(path))
-            others = [] if now or not new else blocker(split(path)[0])
+            if (above := blocker(split(path)[0])) is None:
+                now = yield from self._state(path, self._status(path))
+            else:
+                now = ABSENT
+                plan.in_new_folders.add(path)
+            others = above if above and new else []
             if now == FOLDER:
                 now, others = ABSENT, (yield from self._all_under(path))[0] if new else []
             others = [each for each in others if each not in plan.deleting]
@@ -85,14 +90,14 @@ class Planner(End):
             else:
                 plan.deleting |= states
 
-    def _blocker(self, folder: bytes) -> list[bytes]:
-        """The file or link, if any, that stands where this folder or one above it should."""
+    def _blocker(self, folder: bytes) -> list[bytes] | None:
+        """None if the folder is there. Else the file or link, if any, that is in its way."""
         for each in reversed([*and_above(folder)]):
             if (found := self._status(each)) is None:
-                break
+                return []
             if not stat.S_ISDIR(found.st_mode):
                 return [each]
-        return []
+        return None
 
     def _all_under(self, top: bytes) -> Steps[tuple[list[bytes], list[bytes]]]:
         """The files, and the folders and drafts with each after the folder that it is in."""

@@ -135,7 +135,7 @@ class Index:
     def unchanged(self, folder: bytes, names: list[bytes], stamps: Iterable[int]) -> bytes | None:
         """The folder's listing, if it has just these files with these stamps."""
         known, listed = self._stored.get(folder, (b"", b""))
-        same = known == b"%d " * len(names) % tuple(stamps) and listed.split(b"/")[::2] == names
+        same = listed.split(b"/")[::2] == names and known == b"%d " * len(names) % tuple(stamps)
         return listed if same else None
 
     def knows(self, path: bytes) -> bool:

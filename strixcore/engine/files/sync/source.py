@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import os
 import stat
@@ -103,8 +104,8 @@ class Source(End, ContentSender):
             raise messages.too_many()
         # Most folders are as they were, and for those this is all the work.
         with contextlib.suppress(FileNotFoundError, NotADirectoryError, IndexError):
-            fd, lstat = self._locate(join(folder, names[0]))[0], os.lstat
-            stamps = [hash(STAMPED(lstat(name, dir_fd=fd))) for name in names]
+            lstat = functools.partial(os.lstat, dir_fd=self._locate(join(folder, names[0]))[0])
+            stamps = map(hash, map(STAMPED, map(lstat, names)))
             if listed := self._index.unchanged(folder, names, stamps):
                 self._listings[folder] = listed
                 self._count += len(names)

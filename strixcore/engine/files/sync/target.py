@@ -123,7 +123,8 @@ class Target(Planner, ContentReceiver):
     def _take_files(self) -> Steps[None]:
         wanted: list[bytes] = []
         for path in self._plan.writing:
-            wanted += path, *(yield from self._earlier_draft(path))
+            is_new = path in self._plan.in_new_folders
+            wanted += path, *((b"", b"") if is_new else (yield from self._earlier_draft(path)))
             yield
         self._send(messages.pack(Report(), wanted))
         start, modes = yield from self._next_packet(Answer)

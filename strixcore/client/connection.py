@@ -51,14 +51,15 @@ _deadline: ContextVar[float | None] = ContextVar("deadline", default=None)
 class answered_within:  # noqa: N801
     """In this block, a daemon that has frozen is given up on soon after so many milliseconds.
 
-    The outermost block counts, since a long wait may begin with a short call.
+    None is no limit. The outermost block counts, since a long wait may be made of short calls.
     """
 
     def __init__(self, milliseconds: object) -> None:
         self._deadline = _deadline.get()
-        if self._deadline is None and isinstance(milliseconds, int | float):
-            is_limit = 0 <= milliseconds < UNLIMITED / 2
-            self._deadline = time.monotonic() + milliseconds / 1000 if is_limit else _NEVER
+        if self._deadline is None:
+            self._deadline = _NEVER
+            if isinstance(milliseconds, int | float) and 0 <= milliseconds < UNLIMITED / 2:
+                self._deadline = time.monotonic() + milliseconds / 1000
 
     def __enter__(self) -> None:
         self._token = _deadline.set(self._deadline)

@@ -1,0 +1,182 @@
+"""Each real agent from its start to its end: by a call or by hand, and through restarts."""
+
+import json
+import os
+import signal
+import subprocess
+
+import pytest
+
+from strixcore import BadRequest
+from tests.agents.conftest import SECONDS, say, start, word
+from tests.support.conditions import eventually
+from tests.support.model_script import RAN
+from tests.support.offline import AgentMachine, OfflineFleet
+from tests.support.stdio_client import StdioClient
+
+SETTINGS = {
+    "claude": ".claude/settings.json",
+    "codex": ".codex/config.toml",
+    "gemini": ".gemini/settings.json",
+    "opencode": ".config/opencode/opencode.json",
+}
+
+
+@pytest.fixture(scope="module")
+def fleet(tmp_path_factory):
+    """One whose daemons may be killed, and whose settings may be changed."""
+    with OfflineFleet(tmp_path_factory.mktemp("lives")) as fleet:
+        fleet.add_node("web")
+        yield fleet
+
+
+def record_of(box, daemon, uuid):
+    path = box.strix_home / daemon / "sessions" / uuid / "session.json"
+    return json.loads(path.read_text())["agent"]
+
+
+def test_a_prompt_is_held_behind_the_trust_dialog_and_a_death_ends_its_turn(kind, web):
+    if kind == "opencode":
+        pytest.skip("it asks for no trust")
+    text, folder = word(), web.agents.untrusted.with_name(word())
+    folder.mkdir()
+    subprocess.run(["git", "init", "-q", folder], check=True)
+    agent = start(web, kind, say(text), cwd=folder)
+    turn = agent.turn
+    assert (turn.state, turn.delivered, turn.request.kind) == ("blocked", False, "trust"), turn
+    assert not web.model.arrivals(text)
+    turn = agent.allow(timeout=SECONDS)
+    assert (turn.state, turn.delivered, turn.answer) == ("done", True, text)
+    assert len(web.model.arrivals(text)) == 1
+
+    gate = web.model.gate()
+    agent.ask(f"HOLD {gate}", timeout=0)
+    gate.await_reached()
+    os.killpg(web.call("sessions_get", uuid=agent.uuid)["shellPid"], signal.SIGKILL)
+    turn = agent.wait(timeout=SECONDS)
+    assert (turn.state, turn.delivered) == ("exited", True)
+    assert "exited with 137" in turn.error
+    with pytest.raises(BadRequest, match="session_exited"):
+        agent.ask("Hello")
+
+
+def test_one_that_is_signed_out_says_so(kind, here):
+    if kind == "opencode":
+        pytest.skip("it needs no account")
+    agent = start(here, kind, "Hello", env=here.agents.signed_out(kind))
+    turn = agent.turn
+    here.call("sessions_kill", uuid=agent.uuid)
+    assert (turn.request and turn.request.kind == "auth") or "log" in turn.error, turn
+
+
+def test_one_started_by_hand_is_asked_and_answered_from_the_command_line(kind, fleet):
+    hub, name, file = fleet.hub, word(), word()
+    if kind in ("gemini", "opencode"):
+        hub.strix("register", "--agent", kind)
+    with AgentMachine(fleet) as here:
+        shell = here.shell(name=name)
+        shell.send(kind, submit=True)
+        eventually(lambda: shell.view().agent == kind, SECONDS)
+        assert hub.strix("agents", "ask", name, "-", input=say("a\tb")).stdout == "a\tb\n"
+        asked = hub.strix("agents", "ask", name, f"SHELL {file}", status=123)
+        assert f"tee -a {file}" in asked.stderr
+        assert [name, kind, "local", "blocked"] in [
+            line.split()[:4] for line in hub.strix("agents", "list").stdout.splitlines()
+        ]
+        hub.strix("agents", "allow", name)
+        assert hub.strix("agents", "wait", name).stdout == f"{RAN}\n"
+        assert "stale_request" in hub.strix("agents", "deny", name, status=1).stderr
+        gate = here.model.gate()
+        hub.strix("agents", "ask", name, f"HOLD {gate}", "--timeout", "0.1", status=124)
+        gate.await_reached()
+        assert record_of(hub, "hub", shell.uuid)["conversation"]
+
+        with open(f"/proc/{shell.view().shell_pid}/stat") as stat:
+            os.killpg(int(stat.read().rpartition(")")[2].split()[5]), signal.SIGKILL)
+        assert "exited with 137" in hub.strix("agents", "wait", name, status=1).stderr
+        assert (shell.view().agent, shell.view().status) == (None, None)
+        assert "agent_exited" in hub.strix("agents", "ask", name, "Hello", status=1).stderr
+
+
+def test_a_turn_outlasts_the_hub_strixd_and_the_link_and_the_users_settings_stay(kind, fleet):
+    hub, node, name = fleet.hub, fleet.nodes["web"], word()
+    settings, theirs = node.home / SETTINGS[kind], node.home / "their-hook-ran"
+    if kind == "claude":
+        hooks = {"Stop": [{"hooks": [{"type": "command", "command": f"echo >> {theirs}"}]}]}
+        settings.write_text(json.dumps({**json.loads(settings.read_text()), "hooks": hooks}))
+    before = settings.read_bytes()
+    where = "--node", "web", "--cwd", fleet.agents[node].project
+    uuid = hub.strix("agents", "start", kind, "--name", name, *where).stdout.strip()
+    assert record_of(node, "node", uuid)["conversation"] is None
+
+    # The whole turn ends, and its hooks run, while no strixd does.
+    gate, text = fleet.model.gate(), word()
+    asking = hub.popen("strix", "agents", "ask", name, f"HOLD {gate} {say(text)}", stdout=-1)
+    gate.await_reached()
+    with node.unreachable():
+        node.kill_strixd()
+        hub.kill()
+        gate.open()
+        eventually(lambda: fleet.model.arrivals(text)[0].finished)
+        eventually(lambda: kind != "claude" or theirs.exists())
+    assert asking.communicate(timeout=SECONDS)[0].decode() == f"{text}\n"
+    assert len(fleet.model.arrivals(text)) == 1
+
+    with StdioClient(hub, "strix", "mcp") as tools:
+        turn = tools.call("agents_ask", uuid=name, prompt=f"SHELL {word()}")
+        assert "error" not in turn
+        node.kill_strixd()
+        assert tools.call("agents_wait", uuid=name)["request"] == turn["request"]
+        assert hub.call("sessions_get", uuid=name)["attention"] == "blocked"
+        request = turn["request"]["id"]
+        turn = tools.call("agents_answer", uuid=name, requestId=request, decision="allow")
+        assert (turn["answer"], turn["node"]) == (RAN, "web")
+    told = hub.call("events_read", after=0, uuids=[uuid], kinds=["done", "blocked"])["events"]
+    assert [each["kind"] for each in told] == ["done", "blocked", "done"]
+    assert record_of(node, "node", uuid)["conversation"]
+    assert settings.read_bytes() == before
+    hub.call("sessions_kill", uuid=uuid)
+
+
+def test_claude_with_its_hooks_off_gives_the_screen_and_says_so(here):
+    agent = start(here, "claude", say("Seen"), args=["--settings", '{"disableAllHooks": true}'])
+    assert (agent.turn.state, agent.turn.delivered) == ("done", True)
+    assert "\u25cf Seen" in agent.turn.answer
+    assert "screen's text" in agent.turn.hint
+    assert "tee -a" in agent.ask(f"SHELL {word()}", timeout=SECONDS).request.message
+    assert RAN in agent.allow(timeout=SECONDS).answer
+    here.call("sessions_kill", uuid=agent.uuid)
+
+
+def test_claude_with_its_reports_off_goes_by_its_hooks_past_a_start_up_menu(fleet):
+    with AgentMachine(fleet) as here:
+        state = here.agents.home / ".claude.json"
+        state.write_text(state.read_text().replace("hasSeenAutoDefaultNudge", "other"))
+        env = {"CLAUDE_CODE_DISABLE_TERMINAL_TITLE": "1"}
+        agent = start(here, "claude", f"SHELL {word()}", env=env)
+        request = agent.turn.request
+        assert (request.kind, agent.turn.delivered) == ("question", False)
+        assert "auto mode" in request.message
+        assert agent.answer(request.options[1], timeout=SECONDS).request.kind == "permission"
+        assert here.call("sessions_get", uuid=agent.uuid)["attention"] == "blocked"
+        assert agent.allow(timeout=SECONDS).answer == RAN
+        assert "auto" not in (here.agents.home / SETTINGS["claude"]).read_text()
+
+
+def test_an_agent_supervises_two_others_on_two_nodes_at_one_call_a_step(fleet):
+    fleet.hub.strix("register", "--agent", "claude")
+    steps, files = [], []
+    for number, node in enumerate([fleet.nodes["web"], fleet.add_node("other")]):
+        files.append(fleet.agents[node].project / word())
+        begin = {"agent": "claude", "node": node.name, "cwd": str(files[-1].parent)}
+        first = 2 * number + 1
+        allow = {"uuid": f"<{first}.uuid>", "requestId": f"<{first}.request.id>"}
+        steps += [
+            f"CALL agents_start {json.dumps({**begin, 'prompt': f'SHELL {files[-1].name}'})}",
+            f"CALL agents_answer {json.dumps({**allow, 'decision': 'allow'})}",
+        ]
+    script = " ".join([*steps, say("<2.node>: <2.answer> <4.node>: <4.answer>")])
+    with AgentMachine(fleet) as here:
+        turn = start(here, "claude", script, args=["--allowedTools", "mcp__strix"]).turn
+    assert turn.answer == f"web: {RAN} other: {RAN}", turn
+    assert all(file.exists() for file in files)

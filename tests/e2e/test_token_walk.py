@@ -21,9 +21,10 @@ from tests.support.mcp import McpClient, tool_call
 LOOKS = {
     *("account_status", "hub_status", "nodes_list", "tunnels_list", "sessions_encode_input"),
     *("sessions_list", "sessions_list_all_nodes", "sessions_read_output", "sessions_screen"),
-    *("sessions_search", "sessions_wait", "events_read"),
+    *("sessions_search", "sessions_wait", "agents_wait", "events_read"),
 }
 CHANGES = {
+    *("agents_start", "agents_ask", "agents_answer"),
     *("files_sync", "files_read", "files_write", "files_edit", "sessions_dismiss"),
     *("files_copy", "tunnels_add", "tunnels_remove", "sessions_kill", "sessions_resize"),
     *("sessions_run", "sessions_send_input", "sessions_send_script", "sessions_spawn"),
@@ -76,6 +77,7 @@ HARMLESS = {
     "path": "/nonexistent/file",
     "method": "chunked_paste",
     "waitMs": 1,
+    "prompt": "Hello",
 }
 
 
@@ -110,7 +112,7 @@ class World:
             {"nodeIds": [machine]},
         ]
         rest = made_up(shape, machine)
-        if shape.spec.name == "sessions_wait":
+        if shape.spec.name in ("sessions_wait", "agents_wait"):
             ways.remove({"nodeId": machine})
         required = {key for key in ("uuid", "nodeId") if key in known and known[key].required}
         aimed = [{**rest, **way} for way in ways if required <= set(way) <= set(known)]

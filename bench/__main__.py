@@ -13,6 +13,7 @@ from .rows import BENCHMARKS, Row
 _MODULES = (
     "jobs",
     "calls",
+    "agents",
     "remote_run",
     "floods",
     "tunnel",

@@ -20,9 +20,11 @@ MCP = FrontEnd("mcp", longest_wait_ms=MCP_WAIT_MS, long_lived=True)
 
 # Codex shows only the first 250 characters.
 _INSTRUCTIONS = (
-    "Real terminals, here and on paired machines (nodeId). sessions_run gives a command's text and "
-    "exit code in one call. For servers, REPLs and TUIs: sessions_spawn, sessions_send_input with "
-    "waitMs, sessions_wait, sessions_screen. Never poll or sleep. "
+    "Terminals and coding agents, here and on paired machines (nodeId). sessions_run runs a "
+    "command. agents_start and agents_ask give another agent's exact answer; if it is blocked, use "
+    "agents_answer. Never poll or sleep: use sessions_wait or agents_wait. "
+    "For servers, REPLs and TUIs: sessions_spawn, sessions_send_input with waitMs, "
+    "sessions_screen. Allow only what your user would. "
     "Sessions outlive this conversation: name them, find them with sessions_list, and end them "
     "with sessions_kill. A call waits {} s at most, so give a long job a timeoutMs to match. "
     "After a timeout the command goes on: wait again from nextCursor. "

@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import codec
 from ..errors import Unavailable
-from ..limits import MIB, UNLIMITED
+from ..limits import MIB, REPLY_BYTES, UNLIMITED
 from ..ring import Chunk
 from .connection import ConnectionLost, answered_within
 
@@ -54,7 +54,8 @@ def turn_through_restarts(call: Call, operation: str, asked: dict[str, Any]) -> 
     if operation != "agents_wait":
         asked["key"] = os.urandom(12).hex()
     turn = wait_through_restarts(call, asked, operation)
-    while turn["omitted"]:
+    # A node could go on for ever.
+    while turn["omitted"] and len(turn["answer"]) < REPLY_BYTES:
         rest = {"uuid": turn["uuid"], "after": turn["omitted"]["after"], "maxChars": UNLIMITED}
         part = wait_through_restarts(call, {**rest, "timeoutMs": _REST_MS}, "agents_wait")
         if not part["answer"]:

@@ -16,6 +16,7 @@ from strixcore.engine.agents.adapters import adapters
 from strixcore.engine.agents.hooks import Hooks
 from strixcore.engine.dispatch.schema import describe_tool
 from tests.support.conditions import eventually
+from tests.support.sshd import Sshd
 from tests.support.window import Window
 
 STAND_IN = Path(__file__).with_name("stand_in.py")
@@ -156,11 +157,21 @@ def test_claude_resumes_with_its_other_arguments():
 
 
 def test_stored_turns_of_format_1_open(sandbox):
-    shutil.copytree(Path(__file__).parents[1] / "fixtures/agents-1", sandbox.strix_home)
-    for record in sandbox.strix_home.glob("hub/sessions/*/session.json"):
-        uuid = record.parent.name
-    turn = sandbox.call("agents_wait", uuid=uuid, after=f"{uuid[:8]}:0")
-    assert (turn["agent"], turn["state"], turn["answer"]) == ("claude", "done", "Kept.")
+    uuid = "002e3b6b-ef6f-4c46-9ee0-eb396eede8f2"
+    sandbox.strix_home.mkdir(mode=0o700, exist_ok=True)
+    sample = Path(__file__).parents[1] / "fixtures/agents-1"
+    shutil.copytree(sample, sandbox.strix_home / "hub/sessions" / uuid)
+    turn = sandbox.call("agents_wait", uuid="fix", after=f"{uuid[:8]}:1")
+    assert (turn["agent"], turn["state"], turn["answer"]) == ("claude", "done", "The command ran.")
+
+
+def test_one_behind_ssh_has_its_status_and_takes_a_prompt(local, env):
+    with Sshd(local.folder / "sshd", {"HOME": local.folder}) as sshd:
+        session = local.spawn(f"{sshd.ssh_command} -t direct {local.folder}/claude")
+        eventually(lambda: session.view().agent == "claude")
+        turn = local.library.agent(session.uuid).ask("ask", timeout=60)
+        assert (turn.state, turn.request.message) == ("blocked", "rm it")
+        assert (session.view().attention, session.view().status.kind) == ("blocked", "permission")
 
 
 def test_the_four_tools_are_cheap_to_list():

@@ -258,7 +258,8 @@ class Delivery:
             return _DRAWN_S if waited < _SILENT_S else None
         turns.showing = None
         # One that sends no report runs its first hook under a start-up dialog too.
-        if not turns.ready and (is_silent or (has_box and turns.heard and not agent.adapter.apps)):
+        has_no_reports = not agent.adapter.apps or (not turns.reports and quiet >= _DRAWN_S)
+        if not turns.ready and (is_silent or (has_box and turns.heard and has_no_reports)):
             turns.ready = True
             agent.stirred.fire()
         turns.has_box |= has_box
@@ -268,7 +269,8 @@ class Delivery:
             return _SILENT_S - quiet if quiet < _SILENT_S else None
         if prompt is None:
             return None
-        if not has_box and waited < _SHOWN_S:
+        # A box that has not been found by the second turn is one that its adapter does not know.
+        if not has_box and waited < _SHOWN_S and (turns.has_box or not turns.endings):
             return _LOOK_S / 2
         if refusal := await self._obstacle():
             turns.give_up("error", f"{refusal.code}: {refusal.message}")

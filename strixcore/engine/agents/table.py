@@ -177,6 +177,8 @@ class Agents:
         except StrixError as error:
             _log.warning("an agent's turns are lost: %s", error.message)
             turns = None
+            with contextlib.suppress(OSError):
+                (session.folder / TURNS_FILE).rename(session.folder / f"{TURNS_FILE}.unread")
         agent = Agent(session, turns or Turns(record.name), self.hooks)
         if turns:
             agent.restored()

@@ -1,5 +1,6 @@
 """Starting, allowing, denying and reviewing a real agent from the switcher."""
 
+import json
 import time
 
 from strix_frontends.cli.switcher.approval import READING_SECONDS
@@ -25,17 +26,29 @@ def test_an_agent_on_a_node_from_its_start_to_its_diff(agent_fleet, switcher):
     with AgentMachine(agent_fleet, agent_fleet.nodes["web"]) as web, switcher(web.hub) as window:
         window.shows("q quit")
         eventually(lambda: "Strix" in window.lines[0])
-        prompt = "SHELL first.txt SHELL second.txt"
+        long = json.dumps("touch long.txt" + "\necho more" * 30 + "\necho the-last-line")
+        prompt = f"SHELL first.txt RUN {long} SHELL denied.txt"
         window.type(f"a\t{prompt}\tswitched\t\x1b[C\t{web.project}\tfrom-switcher\r")
         window.selects("switched", "web")
         read(window, "first.txt")
         # The second is for a request that nobody has seen.
         window.type("yy")
-        read(window, "second.txt")
+        read(window, "long.txt")
+        window.type("y")
+        window.shows("switched asks")
+        time.sleep(READING_SECONDS)
+        window.type("y")
+        window.shows("Read it to its end first")
+        assert web.call("agents_get", uuid="switched")["request"]["message"].count("more") == 30
+        window.type("G")
+        window.shows("the-last-line")
+        window.type("y")
+        read(window, "denied.txt")
         window.type("n")
         window.shows("Denied: switched")
         window.lacks("y allow")
         window.type("d")
         window.shows("+++ b/first.txt")
-        assert "second.txt" not in "\n".join(window.lines)
+        window.shows("added    long.txt")
+        assert "denied.txt" not in "\n".join(window.lines)
         web.library.remove_agent("switched", force=True)

@@ -37,9 +37,6 @@ def title_of(window):
 
 def test_the_bell_and_title_tell_and_the_screen_stays_as_it_is(machine, tmp_path):
     first, second = Gate(tmp_path, "first"), Gate(tmp_path, "second")
-    for each in machine.library.sessions_everywhere():
-        for wanting in (view for view in each.sessions if view.attention):
-            machine.call("sessions_dismiss", uuid=wanting.uuid)
     early = machine.spawn("read -p 'Early? '; sleep 1000", name="early")
     early.wait(timeout=30)
     late = machine.spawn(f"{first.waits}; read -p 'Late? '; sleep 1000", name="late")

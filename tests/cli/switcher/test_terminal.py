@@ -243,3 +243,12 @@ def test_with_500_sessions_it_answers_keys_and_at_rest_does_nothing(here, switch
 
         eventually(is_at_rest)
     here.hub.strix("hub", "stop", "--kill-sessions")
+
+
+def test_a_node_of_the_last_release_has_its_question_and_preview(old_node, switcher):
+    old_node.spawn("read -p 'Still there? '", name="on-old-node").wait(timeout=30)
+    with switcher(old_node.hub) as window:
+        window.shows("Strix")
+        window.type("/on-old-node\t")
+        window.selects("old", "question")
+        window.shows("\nStill there?")

@@ -29,19 +29,20 @@ def _located(call: Call, path: str) -> str:
 
 @operation("files_read", access=Access.WRITE, changes=False, omit_nulls=True, since="0.2.0")
 class Read(OnMachine[FileText]):
-    """Read a text file exactly, or list a folder. If there is more, pass nextLine as offset."""
+    """Read a text file exactly, or list a folder. Go on from nextLine."""
 
     path: str = arg("")
-    offset: int = arg("First line; the default is 1.", default=1, low=0)
+    node_id: str | None = arg("", default=None)
+    offset: int = arg("First line.", default=0, low=0)
     limit: int | None = arg("Lines.", default=None, low=1)
     max_chars: int = arg("", default=TEXT_CHARS, low=0)
-    column: int = arg("For the rest of a cut line; by default its start.", default=1, low=1)
+    column: int = arg("", default=0, low=0)
 
     async def run(self, call: Call) -> FileText:
         path = _located(call, self.path)
         span = reading.Span(
             line=max(self.offset, 1),
-            column=self.column,
+            column=max(self.column, 1),
             most_lines=self.limit,
             most_chars=min(self.max_chars, FILE_READ_CHARS),
             most_json_chars=_MOST_JSON_CHARS if self.max_chars <= TEXT_CHARS else None,
@@ -51,11 +52,12 @@ class Read(OnMachine[FileText]):
 
 @operation("files_write", access=Access.WRITE, omit_nulls=True, since="0.2.0")
 class Write(OnMachine[Written]):
-    """Write a whole file, and make its folders."""
+    """Write a whole file; makes folders."""
 
     path: str = arg("")
+    node_id: str | None = arg("", default=None)
     text: str | None = arg("", default=None, private=True)
-    data_base64: str | None = arg("In place of text.", default=None, private=True)
+    data_base64: str | None = arg("", default=None, private=True)
     overwrite: bool = arg("", default=False)
     if_sha256: str | None = arg("Replace only this version.", default=None)
 
@@ -102,6 +104,7 @@ class Edit(OnMachine[Edited]):
     """Replace exact text in a file. old must occur once, unless all. Line ends are kept."""
 
     path: str = arg("")
+    node_id: str | None = arg("", default=None)
     old: str = arg("", private=True)
     new: str = arg("", private=True)
     all: bool = arg("", default=False)

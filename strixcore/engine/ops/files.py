@@ -60,8 +60,8 @@ class Copy(OnHub[CopyView]):
 
 @operation("files_sync", access=Access.WRITE, omit_nulls=True)
 class Sync(OnHub[SyncView]):
-    """Make a folder follow a working tree, either way: sends changes and deletions, less .git and
-    what git ignores. Files changed at both ends are conflicts. If not done, call with its id."""
+    """Send a working tree's changes and deletions, less .git and ignored files. Leaves conflicts
+    alone. If not done, call with its id."""
 
     from_: Place | None = arg("", default=None)
     to: Place | None = arg("", default=None)

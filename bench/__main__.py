@@ -18,6 +18,7 @@ _MODULES = (
     "floods",
     "tunnel",
     "copies",
+    "syncs",
     "memory",
     "relay_devices",
     "switcher",

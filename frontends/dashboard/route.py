@@ -16,6 +16,7 @@ this handshake. The tab compares `version` afterwards.
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import hmac
 import secrets
 import time
@@ -117,18 +118,18 @@ class PageRoute:
         tokens, hello = self._tokens, await _receive(socket, _Hello)
         if hello.v != PROTOCOL:
             raise BadRequest("unknown_protocol", "the hub is of another version; reload the page")
-        # The tag tells one tab from another, as a session's writer and in the audit log.
         name = f"page:{secrets.token_hex(2)}"
         for token_id in hello.locked:
             self._lock(name, token_id)
         front = _front(origin)
-        welcome = {"version": __version__, "caller": name, "home": str(Path.home())}
+        welcome = {"version": __version__, "home": str(Path.home())}
         if hello.ticket is not None:
             await _exchange_proofs(
                 socket, tokens.ticket_key(hello.ticket, time.time(), front), origin, hello
             )
             welcome["token"] = tokens.redeem(hello.ticket, time.time(), front, browser)
             token_id = welcome["token"].partition("-")[0]
+            name = _tab_name(token_id)
             if front:
                 about = {"id": token_id[:SHOWN_ID_CHARS], "origin": front, "name": browser}
                 self._audit.record_change(Caller(name, PAGE), "page_sign_in", about)
@@ -137,13 +138,16 @@ class PageRoute:
                 socket, tokens.token_key(hello.token, time.time(), front), origin, hello
             )
             token_id = hello.token
+            name = _tab_name(token_id)
         else:
             old = hello.old_token
             return send(socket, {"token": tokens.convert(old, time.time())} if old else {})
         revoked = tokens.revocation(token_id, time.time(), front)
         admit()
-        send(socket, welcome)
-        caller = Caller(name, PAGE, client=secrets.token_hex(16), revoked=revoked)
+        send(socket, {**welcome, "caller": name})
+        # It is the same client after a reload or a restart, and so keeps what it has adopted.
+        client = hashlib.sha256(token_id.encode()).hexdigest()
+        caller = Caller(name, PAGE, client=client, revoked=revoked)
         tokens.note_use(token_id, time.time())
         renewing = tasks.Task(self._renew(token_id)) if front else None
         try:
@@ -169,6 +173,11 @@ class PageRoute:
                 self._audit.record_change(caller, "page_lock", {})
         except StrixError as error:
             self._audit.record_change(caller, "page_lock", {}, error=error)
+
+
+def _tab_name(token_id: str) -> str:
+    """It tells one tab from another, as a session's writer and in the audit log."""
+    return f"page:{token_id[:4]}"
 
 
 def _front(origin: str) -> str | None:

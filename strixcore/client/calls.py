@@ -10,8 +10,9 @@ from typing import Any, SupportsFloat, TypeVar
 from ..errors import BadRequest
 from ..formats import frames
 from ..formats.shapes import from_json
+from ..home import locate, own_socket
 from ..limits import UNLIMITED
-from .connection import Connection, ConnectionLost, answered_within, connect_hub
+from .connection import Connection, ConnectionLost, answered_within, connect_hub, connect_if_running
 
 R = TypeVar("R")
 
@@ -50,6 +51,12 @@ class Calls:
         """A connection that is the caller's to close, for a streaming operation."""
         connection = connect_hub(self._home, self._caller)
         connection.client = self._client
+        return connection
+
+    def open_if_running(self) -> Connection | None:
+        """As `open_connection`, but it starts no hub."""
+        if connection := connect_if_running(own_socket(locate(self._home)), self._caller):
+            connection.client = self._client
         return connection
 
     def close(self) -> None:

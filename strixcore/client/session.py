@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import io
 import os
-import socket
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
@@ -16,6 +15,7 @@ from ..results.reading import Matches, Screen
 from ..results.sessions import Killed, Output, RunResult, ScriptSent, Sent, SessionView, Waited
 from ..results.text import Text
 from ..ring import Chunk
+from .adopting import adopted
 from .calls import Calls, milliseconds
 from .commands import checked, run_to_end
 from .exporting import TextReader, receive_export
@@ -175,19 +175,9 @@ class Session:
             receive_export(connection, {"uuid": self.uuid, "format": format}, file.write)
         return file.getvalue()
 
-    @contextlib.contextmanager
-    def adopt(self) -> Iterator[None]:
-        """Keep other clients from typing during the block, until a release or a hub restart."""
-        with contextlib.closing(self.hub.open_connection()) as connection:
-            connection.request("sessions_adopt", {"uuid": self.uuid})
-            connection.receive()
-            try:
-                yield
-            finally:
-                # The stream ends once the session is free.
-                with contextlib.suppress(OSError):
-                    connection.socket.shutdown(socket.SHUT_WR)
-                    connection.await_end()
+    def adopt(self) -> contextlib.AbstractContextManager[None]:
+        """Keep other clients from typing during the block, unless someone releases it."""
+        return adopted(self.hub, self.uuid)
 
     def release(self) -> SessionView:
         """Let everyone type again, whoever had adopted it."""

@@ -66,6 +66,8 @@ class Caller:
     """A random id that tells an adopter's own input from everyone else's."""
     hub_id: str | None = None
     """On a node, the hub whose link the call came by."""
+    link_closed: Latch | None = field(default=None, compare=False)
+    """On a node, it fires when that link ends."""
     ssh_agent: str | None = None
     variables: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
     """The environment of a caller on this machine. It may hold secrets, so nothing stores it."""
@@ -73,6 +75,10 @@ class Caller:
     """Fires when its token is revoked. Work that outlasts its call must stop then."""
     nested: bool = False
     """The call is a step of another, or of a tunnel, so listeners do not hear of it."""
+
+    @property
+    def is_cut_off(self) -> bool:
+        return self.link_closed is not None and self.link_closed.fired
 
     def check_access(self, access: Access, operation: str) -> None:
         if access is Access.READ:

@@ -82,12 +82,14 @@ class LinkServer:
         if older := self.links.get(hub_id):
             older.close("the hub made a new link")
         ledger = self._ledgers.setdefault(hub_id, Ledgers()).for_boot(hub_boot)
-        hub = Caller(f"hub {hub_id[:8]}", LINK, hub_id=hub_id)
 
         def accept(stream: LinkStream) -> None:
             tasks.Task(self._serve_stream(hub, ledger, link, stream))
 
         link = self.links[hub_id] = Link(channel.stream, self._timing, accept)
+        hub = Caller(f"hub {hub_id[:8]}", LINK, hub_id=hub_id, link_closed=link.closed)
+        for session in self._dispatcher.sessions.live.values():
+            session.adoption.note_link(hub)
         send_hello(channel, ledger.boot)
         _log.info("hub %s connected", hub_id)
         try:

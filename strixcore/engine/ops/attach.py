@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 
-from strixcore.limits import TERMINAL_COLS, TERMINAL_ROWS
+from strixcore.formats import frames
+from strixcore.limits import PAGE_RELOAD_SECONDS, TERMINAL_COLS, TERMINAL_ROWS
 from strixcore.results.sessions import SessionView
 
 from .. import tasks
 from ..dispatch import Access, Call, OnSession, arg, operation
-from ..sessions.attachment import Keyboard, Viewer, adopted
+from ..sessions.attachment import Keyboard, Viewer
 from ..sessions.session import Session
 from ..sessions.status import Dismissed
 from ..sessions.view import fresh_view
@@ -37,7 +38,9 @@ class Attach(OnSession[None]):
             read_only=self.read_only,
         )
         adopts = self.adopt and not session.ended
-        with adopted(session, call.caller) if adopts else contextlib.nullcontext():
+        if adopts:
+            session.input.check_writer(call.caller)
+        with session.adoption.held(call.caller) if adopts else contextlib.nullcontext():
             # A terminal that comes back with its cursor may have been left attached for days.
             if self.cursor is None:
                 session.observer.observe(Dismissed(only_result=True))
@@ -51,14 +54,27 @@ class Attach(OnSession[None]):
 
 @operation("sessions_adopt", access=Access.WRITE, streams=True)
 class Adopt(OnSession[None]):
-    """Keep others from typing. `{adopted}` says that it holds, and `{result}` that it has ended."""
+    """Keep others from typing. `{adopted}` says that it holds, and `{result}` that it has ended.
+
+    After `{linger: true}` it outlasts the stream a little, as a tab needs that may be reloading.
+    """
 
     async def run(self, call: Call, session: Session) -> None:
-        with adopted(session, call.caller), tasks.unless(call.channel.stream.hung_up):
-            call.channel.send({"adopted": True})
-            while session.writer is call.caller:
+        channel = call.channel
+
+        async def listen() -> None:
+            while frame := await channel.receive_frame():
+                if frames.parse_message(frame[1]).get("linger") is True:
+                    hold.linger = PAGE_RELOAD_SECONDS
+
+        async def await_release() -> None:
+            while session.adoption.lasts(hold) and not session.ended:
                 await tasks.wait(session.changed)
-        call.channel.send_result({})
+
+        with session.adoption.held(call.caller) as hold:
+            channel.send({"adopted": True, "resumed": hold.resumed})
+            await tasks.race(listen(), await_release())
+        channel.send_result({})
 
 
 @operation("sessions_release", access=Access.WRITE, despite_adoption=True, tool=False)
@@ -66,6 +82,5 @@ class Release(OnSession[SessionView]):
     """Let everyone type again, whoever had adopted the session."""
 
     async def run(self, call: Call, session: Session) -> SessionView:
-        session.writer = None
-        session.changed.fire()
+        session.adoption.release()
         return await fresh_view(session)

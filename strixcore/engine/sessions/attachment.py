@@ -12,10 +12,9 @@ from __future__ import annotations
 
 import contextlib
 import signal
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from strixcore.errors import BadRequest, Forbidden, Unavailable
+from strixcore.errors import Forbidden, Unavailable
 from strixcore.formats import frames
 from strixcore.formats.shapes import JsonObject
 from strixcore.limits import ATTACH_LAG_BYTES, KIB, TERMINAL_COLS, TERMINAL_ROWS
@@ -37,23 +36,6 @@ if TYPE_CHECKING:
 _FRAME_BYTES = 32 * KIB
 _COLOUR_SECONDS = 1.0
 _FULL_QUEUE_SECONDS = 0.1
-
-
-@contextlib.contextmanager
-def adopted(session: Session, caller: Caller) -> Iterator[None]:
-    """Only this caller's client may type until the block ends, or someone releases it."""
-    if not caller.client:
-        raise BadRequest("no_client", "a request that adopts a session must name its client")
-    session.input.check_writer(caller)
-    session.writer = caller
-    session.changed.fire()
-    try:
-        yield
-    finally:
-        # The same client may have come back on a new link before this one was found dead.
-        if session.writer is caller:
-            session.writer = None
-            session.changed.fire()
 
 
 class Viewer:
@@ -107,7 +89,8 @@ class Viewer:
         if self._refusal:
             self._channel.send({"refused": self._refusal})
             self._refusal, self._refused = None, True
-        if self._is_writer != (self._session.writer is self._caller):
+        writer = self._session.writer
+        if self._is_writer != bool(writer and writer.is_caller(self._caller)):
             self._is_writer = not self._is_writer
             self._channel.send({"writer": self._is_writer})
 

@@ -16,6 +16,7 @@ from .. import tasks
 from ..caller import Caller
 from ..shells.launch import prepare_owed_line
 from ..terminal.terminal import Terminal
+from .adoption import Writer
 from .observer import Observer
 from .record import Record
 from .status import Status, Typed, Typing
@@ -33,7 +34,9 @@ class Session(Protocol):
     record: Record
     observer: Observer
     changed: tasks.Signal
-    writer: Caller | None
+
+    @property
+    def writer(self) -> Writer | None: ...
 
     @property
     def ended(self) -> bool: ...
@@ -132,7 +135,7 @@ class Input:
     def check_writer(self, caller: Caller | None) -> None:
         """The dispatcher asks this for every operation that writes."""
         session, writer = self._session, self._session.writer
-        if writer and caller and not (caller.client and caller.client == writer.client):
+        if writer and caller and not writer.is_caller(caller):
             raise Forbidden(
                 "not_writer",
                 f"{writer.name} has adopted this session; wait until they detach, or run "

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import weakref
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from strixcore.errors import NotFound, StrixError
 from strixcore.formats.keeper_protocol import (
@@ -24,14 +25,12 @@ from .. import tasks
 from ..terminal.last_lines import LastLines, read_last_lines
 from ..terminal.scanner import Finding
 from ..terminal.terminal import Terminal
+from .adoption import Adoption, Writer
 from .input import Input, SessionEnded
 from .keeper_link import KeeperGone, KeeperLink
 from .observer import Observer, Shared
 from .record import Record
 from .status import Dismissed, Ended, Killed, Printed, Probed, Status
-
-if TYPE_CHECKING:
-    from ..caller import Caller
 
 R = TypeVar("R")
 
@@ -43,6 +42,7 @@ class Session:
         "_checkpoint",
         "_scanning",
         "_terminal",
+        "adoption",
         "changed",
         "end",
         "final",
@@ -54,7 +54,6 @@ class Session:
         "ring",
         "turn",
         "uuid",
-        "writer",
     )
 
     def __init__(self, folder: Path, record: Record, shared: Shared) -> None:
@@ -70,8 +69,7 @@ class Session:
         self.end = 0
         self.observer = Observer(self.uuid, record, shared)
         self.input = Input(self)
-        self.writer: Caller | None = None
-        """Who has adopted it."""
+        self.adoption: Adoption = _adoption_of(self)
         self.turn = tasks.Lock()
         """Held while one caller's input takes several steps."""
         self._terminal: Terminal | None = None
@@ -82,6 +80,11 @@ class Session:
     @property
     def name(self) -> str | None:
         return self.record.name
+
+    @property
+    def writer(self) -> Writer | None:
+        """Who has adopted it."""
+        return self.adoption.writer
 
     @property
     def status(self) -> Status:
@@ -145,6 +148,7 @@ class Session:
         self._answered = notes.get("answered", 0)
         self._checkpoint = notes.get("checkpoint")
         self.input.restore(notes, held=held)
+        self.adoption.restore(notes)
         self.observer.start(self._probe, self.input.last() if self.input.count else None)
 
     def grown(self, end: int) -> None:
@@ -157,7 +161,8 @@ class Session:
                     tasks.Task(self._scan_rest())
 
     def finish(self, final: Extent) -> None:
-        self.keeper, self.writer, self.final, self.end = None, None, final, final.end
+        self.keeper, self.final, self.end = None, final, final.end
+        self.adoption.release()
         if self.status.state != "exited" and self.status.end < final.end:
             tasks.Task(self._observe_end())
         else:
@@ -282,6 +287,18 @@ class Session:
     def _save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if self.keeper is not None:
             self.keeper.tell(StoreNotes(self.uuid, {"checkpoint": checkpoint}))
+
+
+def _adoption_of(owner: Session) -> Adoption:
+    # In a cycle, a session that is removed would wait for a full collection.
+    session = weakref.proxy(owner)
+
+    def store(notes: dict[str, Any]) -> None:
+        if session.keeper is not None:
+            session.keeper.tell(StoreNotes(session.uuid, notes))
+        session.changed.fire()
+
+    return Adoption(store)
 
 
 def extent_or_empty(ring: Ring) -> Extent:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import sys
 
-from strixcore.client.following import turn_through_restarts
+from strixcore.client.following import repeated, turn_through_restarts
 from strixcore.client.paging import every_machine, rank
-from strixcore.errors import BadRequest, spell_out_controls
+from strixcore.errors import BadRequest, Unavailable, spell_out_controls
 from strixcore.limits import UNLIMITED
 
 from .display import GREEN, RED, YELLOW, printable, table
@@ -194,7 +194,12 @@ def define_answer(parser: Parser) -> None:
 
 def _reply(cli: Invocation, did: str, **reply: str | None) -> int:
     args = cli.args
-    now = cli.call("agents_get", uuid=args.uuid, nodeId=args.node, maxChars=0)
+    asked = {"uuid": args.uuid, "nodeId": args.node, "maxChars": 0}
+    now = repeated(cli.call_again, "agents_get", lambda: asked)
+    if now["state"] == "unreachable":
+        raise Unavailable(
+            "node_offline", f"node {now['node']} is offline, and nothing was typed; try again"
+        )
     if not (args.request or now["request"]):
         raise BadRequest("stale_request", f"{_called(now)} asks nothing now; it is {now['state']}")
     if not args.wait:

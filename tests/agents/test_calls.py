@@ -101,6 +101,13 @@ def test_a_wait_on_several_neither_repeats_nor_misses_one(local, env):
     assert quick.wait(after=quick.turn.next, timeout=60).answer.endswith("took 6e")
 
 
+def test_a_look_at_an_agent_that_has_just_blocked_finds_its_request(local, env):
+    after = local.call("events_read", timeoutMs=0)["next"]
+    agent = start(local, env, "ask", timeout=0)
+    local.call("events_read", after=after, uuids=[agent.uuid], kinds=["blocked"], timeoutMs=60_000)
+    assert agent.wait(timeout=0).request.message == "rm it"
+
+
 def test_the_command_line_passes_arguments_on(local, env):
     where = "--cwd", local.folder, "--env", f"PATH={env['PATH']}"
     done = local.hub.strix(

@@ -24,7 +24,7 @@ LOOKS = {
     *("sessions_search", "sessions_wait", "agents_wait", "events_read"),
 }
 CHANGES = {
-    *("agents_start", "agents_ask", "agents_answer"),
+    *("agents_start", "agents_ask", "agents_answer", "agents_diff"),
     *("files_sync", "files_read", "files_write", "files_edit", "sessions_dismiss"),
     *("files_copy", "tunnels_add", "tunnels_remove", "sessions_kill", "sessions_resize"),
     *("sessions_run", "sessions_send_input", "sessions_send_script", "sessions_spawn"),

@@ -16,6 +16,7 @@ from .agent import Agent
 from .turns import Ending, Showing
 
 _PLACE = re.compile(r"([0-9a-f]{8}):(\d{1,9})(?:\+(\d{1,9}))?")
+_REQUEST_S = 2.0
 _FROM_SCREEN = (
     "answer is the screen's text, not the model's: the agent's hooks are off, or its version is "
     "unknown to Strix"
@@ -58,7 +59,8 @@ def parse_places(text: str | None) -> dict[str, tuple[int, int]]:
 
 
 async def await_turn(agent: Agent, awaited: Awaited) -> Turn:
-    deadline = tasks.now() + awaited.timeout_ms / 1000
+    began = tasks.now()
+    deadline = began + awaited.timeout_ms / 1000
     while True:
         # Cut short, it could lose what an adapter has just read.
         await tasks.shield(_catch_up(agent))
@@ -70,13 +72,16 @@ async def await_turn(agent: Agent, awaited: Awaited) -> Turn:
             is_idle = awaited.until_idle and _is_idle(agent)
             running = agent.turns.running
             is_delivered = awaited.until_delivered and running and running.key == awaited.key
-            is_over = not agent.turns.present or tasks.now() >= deadline
+            # Whoever has heard that it is blocked, and looks at once, is to find the request.
+            is_coming = agent.session.status.reporting == "blocked" and not agent.turns.showing
+            until = max(deadline, began + _REQUEST_S) if is_coming else deadline
+            is_over = not agent.turns.present or tasks.now() >= until
             if news or is_idle or is_delivered or is_over:
                 return _describe(agent, news, awaited)
             changed = tasks.Latch()
             agent.changed.listen(changed.fire)
         try:
-            await tasks.wait(changed, deadline=deadline)
+            await tasks.wait(changed, deadline=until)
         finally:
             agent.changed.ignore(changed.fire)
 

@@ -1,5 +1,6 @@
 """Each real agent from its start to its end: by a call or by hand, and through restarts."""
 
+import hashlib
 import json
 import os
 import signal
@@ -33,6 +34,17 @@ def fleet(tmp_path_factory):
 def record_of(box, daemon, uuid):
     path = box.strix_home / daemon / "sessions" / uuid / "session.json"
     return json.loads(path.read_text())["agent"]
+
+
+def add_trusted_codex_hook(settings, command):
+    hook = {"async": False, "command": command, "timeout": 60, "type": "command"}
+    identity = json.dumps({"event_name": "stop", "hooks": [hook]}, separators=(",", ":"))
+    with settings.open("a") as file:
+        file.write(
+            f'[[hooks.Stop]]\nhooks = [{{type = "command", command = "{command}", timeout = 60}}]\n'
+            f'[hooks.state."{settings}:stop:0:0"]\n'
+            f'trusted_hash = "sha256:{hashlib.sha256(identity.encode()).hexdigest()}"\n'
+        )
 
 
 def test_a_prompt_is_held_behind_the_trust_dialog_and_a_death_ends_its_turn(kind, web):
@@ -104,6 +116,8 @@ def test_a_turn_outlasts_the_hub_strixd_and_the_link_and_the_users_settings_stay
     if kind == "claude":
         hooks = {"Stop": [{"hooks": [{"type": "command", "command": f"echo >> {theirs}"}]}]}
         settings.write_text(json.dumps({**json.loads(settings.read_text()), "hooks": hooks}))
+    elif kind == "codex":
+        add_trusted_codex_hook(settings, f"echo >> {theirs}")
     before = settings.read_bytes()
     where = "--node", "web", "--cwd", fleet.agents[node].project
     uuid = hub.strix("agents", "start", kind, "--name", name, *where).stdout.strip()
@@ -118,7 +132,7 @@ def test_a_turn_outlasts_the_hub_strixd_and_the_link_and_the_users_settings_stay
         hub.kill()
         gate.open()
         eventually(lambda: fleet.model.arrivals(text)[0].finished)
-        eventually(lambda: kind != "claude" or theirs.exists())
+        eventually(lambda: kind not in ("claude", "codex") or theirs.exists())
     assert asking.communicate(timeout=SECONDS)[0].decode() == f"{text}\n"
     assert len(fleet.model.arrivals(text)) == 1
 
@@ -131,7 +145,10 @@ def test_a_turn_outlasts_the_hub_strixd_and_the_link_and_the_users_settings_stay
         request = turn["request"]["id"]
         turn = tools.call("agents_answer", uuid=name, requestId=request, decision="allow")
         assert (turn["answer"], turn["node"]) == (RAN, "web")
-    told = hub.call("events_read", after=0, uuids=[uuid], kinds=["done", "blocked"])["events"]
+    # A node's events reach the hub by another way than its answers.
+    wanted = {"after": 0, "uuids": [uuid], "kinds": ["done", "blocked"]}
+    eventually(lambda: len(hub.call("events_read", **wanted)["events"]) >= 3)
+    told = hub.call("events_read", **wanted)["events"]
     assert [each["kind"] for each in told] == ["done", "blocked", "done"]
     assert record_of(node, "node", uuid)["conversation"]
     assert settings.read_bytes() == before

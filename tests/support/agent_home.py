@@ -33,6 +33,9 @@ features.plugins = false
 features.shell_snapshot = false
 # Its shared daemon starts by copying 400 MB into the home.
 features.daemon_auto_start = false
+# Or it notes these in this file as it starts.
+tui.screen_reader_detection_done = true
+tui.show_tooltips = false
 """
 
 _CODEX_MOCK = """\

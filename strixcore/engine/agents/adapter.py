@@ -36,6 +36,8 @@ class Conversation(NamedTuple):
     """The id by which the agent can resume what it is doing now."""
 
     id: str | None
+    homes: dict[str, str] | None = None
+    """Its `home_variables`, if no hook tells of them."""
 
 
 class Ready(NamedTuple):
@@ -102,6 +104,15 @@ class Command(NamedTuple):
     """What the user should know, such as that a file was added to their home."""
 
 
+class Place(NamedTuple):
+    """The session in which an agent runs."""
+
+    folder: Path
+    pid: int | None
+    homes: Mapping[str, str] | None
+    """The `home_variables` that we started it with. None if someone started it by hand."""
+
+
 class Keyboard(Protocol):
     async def press(self, data: bytes) -> None:
         """Send it as one write, and return once the agent has read it."""
@@ -124,6 +135,8 @@ class Adapter:
     """What it calls itself in reports."""
     home_variables: ClassVar[tuple[str, ...]] = ()
     """Those that say where it keeps its conversations. Their values are stored, for a resume."""
+    file_variables: ClassVar[Sequence[tuple[str, str]]] = ()
+    """Variables that every session gets, each with the name of a file in that session's folder."""
     interrupt_keys: ClassVar[Sequence[bytes]] = (ESCAPE,)
     """Each is a press of its own."""
     erase_keys: ClassVar[Sequence[bytes]] = (b"\x03",)
@@ -135,7 +148,8 @@ class Adapter:
     reads_files: ClassVar[bool] = False
     """Whether `read` is to be called."""
 
-    def __init__(self, memo: JsonObject) -> None:
+    def __init__(self, memo: JsonObject, place: Place) -> None:
+        self.place = place
         self.memo = memo
         """The adapter's own state. It is stored in one step with the facts that it led to."""
 

@@ -20,7 +20,7 @@ from .. import tasks
 from ..sessions.record import AgentRecord
 from ..sessions.session import Session
 from ..sessions.status import Recognised, Stated
-from .adapter import DECISIONS, Asked, Began, Conversation, Ended, Fact
+from .adapter import DECISIONS, Asked, Began, Conversation, Ended, Fact, Place
 from .adapters import adapters
 from .hooks import Hook, Hooks
 from .turns import FACT_S, Seen, Turns
@@ -46,7 +46,10 @@ class Agent:
 
     def __init__(self, session: Session, turns: Turns, hooks: Hooks) -> None:
         self.session, self.turns = session, turns
-        self.adapter = adapters()[turns.agent](turns.memo)
+        known = session.record.agent
+        homes = known.homes if known and known.key else None
+        place = Place(session.folder, session.record.shell_pid, homes)
+        self.adapter = adapters()[turns.agent](turns.memo, place)
         self.lock = tasks.Lock()
         self.changed = tasks.Signal()
         """Fires when `turns` has changed."""
@@ -201,6 +204,8 @@ class Agent:
         for fact in facts:
             if isinstance(fact, Conversation):
                 self._note(conversation=fact.id)
+                if fact.homes is not None and not self._is_the_program:
+                    self._note(homes=dict(fact.homes))
             else:
                 if isinstance(fact, Began | Ended):
                     self._standing = self._standing[0], tasks.now()

@@ -38,6 +38,8 @@ class Agents:
         self._followed: dict[str, tuple[Agent, Delivery]] = {}
         self._starting: dict[str, tasks.Latch] = {}
         sessions.added_variables = self._variables
+        for adapter in adapters().values():
+            sessions.file_variables.update(adapter.file_variables)
         sessions.reporters.append(self._note_report)
 
     def open(self) -> None:

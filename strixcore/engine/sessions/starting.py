@@ -53,7 +53,7 @@ async def start_shell(
     start = _with_added(table, start)
 
     def prepare(folder: Path) -> Launch:
-        env = _placed(start.env, record, folder)
+        env = _placed(table, start.env, record, folder)
         launch = prepare_shell(
             folder, record.shell, env, record.nonce, command, keep_open, forced=start.forced
         )
@@ -74,7 +74,7 @@ async def start_command(
     env, command = _with_added(table, start).for_command(record.shell, command)
 
     def prepare(folder: Path) -> Launch:
-        launch = prepare_command(folder, record.shell, _placed(env, record, folder), command)
+        launch = prepare_command(folder, record.shell, _placed(table, env, record, folder), command)
         return _with_attributes(launch, start)
 
     return await table.spawn(record, prepare, attended=pagers)
@@ -94,8 +94,8 @@ async def start_program(
     record.exec_cmd, record.agent = abridged(program.shown), program.agent
 
     def prepare(folder: Path) -> Launch:
-        launch = Launch(program.argv, _placed(env | program.env, record, folder), marked=False)
-        return _with_attributes(launch, start)
+        placed = _placed(table, env | program.env, record, folder)
+        return _with_attributes(Launch(program.argv, placed, marked=False), start)
 
     return await table.spawn(record, prepare)
 
@@ -183,5 +183,8 @@ def _with_attributes(launch: Launch, start: Environment) -> Launch:
     return launch._replace(umask=start.attributes.umask, limits=start.attributes.limits)
 
 
-def _placed(env: dict[str, str], record: Record, folder: Path) -> dict[str, str]:
-    return {**env, "PWD": record.cwd, "STRIX_SESSION": folder.name}
+def _placed(
+    table: SessionTable, env: dict[str, str], record: Record, folder: Path
+) -> dict[str, str]:
+    files = {name: str(folder / file) for name, file in table.file_variables.items()}
+    return {**env, **files, "PWD": record.cwd, "STRIX_SESSION": folder.name}

@@ -47,6 +47,8 @@ class SessionTable:
         self.reporters = self._shared.reporters
         self.added_variables: Callable[[Mapping[str, str]], dict[str, str]] = lambda env: {}
         """What every session gets, given the rest of its environment."""
+        self.file_variables: dict[str, str] = {}
+        """It also gets these, each as the path of that file in its own folder."""
         self._home = home
         self._folder = folder
         self._keepers = keepers

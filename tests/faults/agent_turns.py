@@ -1,83 +1,165 @@
-"""Turns of a real agent on a node, while the hub, strixd and the link are killed at random.
+"""Turns of real agents on a node, while the hub, strixd and the link are killed at random.
 
-`python -m tests.faults.agent_turns AGENT [--turns N] [--seed N]` exits with 1 unless every prompt
-reached the model once, every answer was exact, and every approval ran its command once.
+It exits with 1 unless every prompt reached the model once, every answer was exact, no turn was
+called done too soon, and every command ran once if it was allowed and never if it was denied.
 """
 
 import argparse
 import contextlib
+import json
 import random
+import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections import Counter
 from pathlib import Path
 
-from tests.support.agent_home import AGENTS
-from tests.support.model_script import RAN, long_answer
+from strixcore.engine.agents.adapters import adapters
+from tests.support.model_script import FAILURE, RAN, long_answer
 from tests.support.offline import OfflineFleet
 
-
-def inject(fleet, chance, counts, stop):
-    node = fleet.nodes["web"]
-    faults = {"hub": fleet.hub.kill, "strixd": node.kill_strixd, "link": node.drop_link}
-    while not stop.wait(chance.uniform(0.5, 5)):
-        name = chance.choice(sorted(faults))
-        # It may be down already.
-        with contextlib.suppress(OSError, AssertionError, ValueError, TypeError):
-            faults[name]()
-            counts[f"kills of {name}"] += 1
+FAULTS = ("lost prompts", "repeated prompts", "wrong outcomes", "false done", "wrong runs")
+KINDS = ("plain", "long", "held", "paused", "allowed", "denied", "failing")
+MOST_FAULTS = 5
 
 
-def agents(fleet, counts, *words):
-    """Again only if the command says that the node was offline, so that nothing was sent."""
-    while True:
-        done = fleet.hub.strix("agents", *words, status=None)
-        if not any(code in done.stderr for code in ("(node_offline)", "(hub_unavailable)")):
-            return done
-        counts["calls refused while offline"] += 1
+class Run:
+    def __init__(self, fleet, seed):
+        self.fleet, self.node = fleet, fleet.add_node("web")
+        self.project = fleet.agents[self.node].project
+        self.counts = Counter(dict.fromkeys(FAULTS, 0))
+        self._scripts, self._kills = random.Random(seed), random.Random(seed)
+        self._allowed = {}
+        """By each turn's mark, how often its command should have run."""
+
+    @property
+    def faults(self):
+        return sum(self.counts[name] for name in FAULTS)
+
+    def kill_until(self, stop):
+        node = self.node
+        kills = {"hub": self.fleet.hub.kill, "strixd": node.kill_strixd, "link": node.drop_link}
+        while not stop.wait(self._kills.uniform(0.5, 8)):
+            name = self._kills.choice(sorted(kills))
+            # It may be down already.
+            with contextlib.suppress(OSError, AssertionError, ValueError, TypeError):
+                kills[name]()
+                self.counts[f"kills of {name}"] += 1
+
+    def call(self, *words):
+        """A turn. It is tried again only if it was refused, which means that nothing was typed."""
+        while True:
+            done = self.fleet.hub.strix("--json", "agents", *words, "--timeout", 100, status=None)
+            said = done.stdout + done.stderr
+            if not any(code in said for code in ("node_offline", "hub_unavailable")):
+                with contextlib.suppress(ValueError, KeyError):
+                    turn = json.loads(done.stdout)
+                    return {**turn, "state": turn["state"]}
+                return {"state": "refused", "error": said}
+            self.counts["calls refused while offline"] += 1
+
+    def take_turn(self, number):
+        mark, kind = f"turn-{number}.", self._scripts.choice(KINDS)
+        size, gate = self._scripts.randrange(100, 4000), self.fleet.model.gate()
+        script, answer = {
+            "plain": (f"SAY {mark}", mark),
+            "long": (f"{mark}\nA second line\nLONG {size}", long_answer(size)),
+            "held": (f"HOLD {gate} SAY {mark}", mark),
+            "paused": (f"{mark} LONG {size} PAUSE {gate}", long_answer(size)),
+            "allowed": (f"SHELL {mark}", RAN),
+            "denied": (f"SHELL {mark}", None),
+            "failing": (f"{mark} FAIL 400", None),
+        }[kind]
+        if kind in ("held", "paused"):
+            seconds = self._scripts.uniform(0, 2)
+            threading.Thread(target=open_later, args=(gate, seconds), daemon=True).start()
+        self._allowed[mark] = int(kind == "allowed")
+        turn = self.call("ask", "one", script)
+        if kind in ("allowed", "denied") and turn["state"] == "blocked":
+            request = turn["request"]
+            if f"tee -a {mark}" not in request["message"]:
+                self.fail("wrong outcomes", mark, turn)
+            decision = "allow" if kind == "allowed" else "deny"
+            turn = self.call(decision, "one", "--request", request["id"], "--wait")
+        self.counts["turns"] += 1
+        self.check(mark, kind, answer, turn)
+
+    def check(self, mark, kind, answer, turn):
+        state = {"denied": "interrupted", "failing": "error"}.get(kind, "done")
+        is_answered = any(each.answer for each in self.fleet.model.arrivals(mark))
+        found = turn["state"], turn.get("answer"), turn.get("delivered")
+        if turn["state"] == "done" and not is_answered:
+            self.fail("false done", mark, turn)
+        elif found != (state, answer, True) or (state == "error" and FAILURE not in turn["error"]):
+            self.fail("wrong outcomes", f"{mark} ({kind})", turn)
+        else:
+            return
+        # Or one fault would count again in every later turn.
+        self.call("ask", "one", "SAY Again", "--interrupt")
+
+    def audit(self):
+        """At the end, so that what comes late is counted too."""
+        for mark, expected in self._allowed.items():
+            if (arrivals := len(self.fleet.model.arrivals(mark))) != 1:
+                self.fail("repeated prompts" if arrivals else "lost prompts", mark, arrivals)
+            file = self.project / mark
+            if (runs := len(file.read_text().splitlines()) if file.exists() else 0) != expected:
+                self.fail("wrong runs", mark, runs)
+
+    def fail(self, fault, mark, found):
+        self.counts[fault] += 1
+        print(f"{fault}: {mark} {str(found)[:1500]}", file=sys.stderr, flush=True)
 
 
-def take_turn(fleet, counts, number):
-    mark = f"turn-{number}."
-    file = fleet.agents[fleet.nodes["web"]].project / mark
-    script, expected = [
-        (f"SAY {mark}", mark),
-        (f"{mark} LONG {2000 + number}", long_answer(2000 + number)),
-        (f"SHELL {mark}", RAN),
-    ][number % 3]
-    done = agents(fleet, counts, "ask", "one", script)
-    while done.returncode == 123:
-        done = agents(fleet, counts, "allow", "one", "--wait")
-    runs = len(file.read_text().splitlines()) if file.exists() else 0
-    found = done.returncode, done.stdout, len(fleet.model.arrivals(mark)), runs
-    if found != (0, f"{expected}\n", 1, int(expected == RAN)):
-        print(mark, repr(found)[:300], done.stderr, file=sys.stderr)
-        counts["wrong"] += 1
-    counts["turns"] += 1
+def open_later(gate, seconds):
+    gate.reached.wait()
+    time.sleep(seconds)
+    gate.open()
+
+
+@contextlib.contextmanager
+def busy_cores(count):
+    spinners = [subprocess.Popen([sys.executable, "-Sc", "while True: pass"]) for _ in range(count)]
+    try:
+        yield
+    finally:
+        for spinner in spinners:
+            spinner.kill()
+            spinner.wait()
+
+
+def run_agent(agent, turns, seed):
+    stop, began = threading.Event(), time.monotonic()
+    with tempfile.TemporaryDirectory() as folder, OfflineFleet(Path(folder)) as fleet:
+        run = Run(fleet, seed)
+        where = "--node", "web", "--cwd", run.project
+        fleet.hub.strix("agents", "start", agent, "--name", "one", *where)
+        kills = threading.Thread(target=run.kill_until, args=(stop,))
+        kills.start()
+        try:
+            while run.counts["turns"] < turns and run.faults < MOST_FAULTS:
+                run.take_turn(run.counts["turns"])
+        finally:
+            stop.set()
+            kills.join()
+            run.audit()
+            counts = ", ".join(f"{name}: {count}" for name, count in run.counts.items())
+            print(f"{agent}, {time.monotonic() - began:.0f} s: {counts}", flush=True)
+    return run.faults
 
 
 def main():
+    known = sorted(adapters())
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("agent", choices=AGENTS)
+    parser.add_argument("--agent", choices=known, action="append", help="default: each in turn")
     parser.add_argument("--turns", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
-    args, counts, stop = parser.parse_args(), Counter(wrong=0), threading.Event()
-    with tempfile.TemporaryDirectory() as folder, OfflineFleet(Path(folder)) as fleet:
-        where = "--node", "web", "--cwd", fleet.agents[fleet.add_node("web")].project
-        fleet.hub.strix("agents", "start", args.agent, "--name", "one", *where)
-        faults = threading.Thread(
-            target=inject, args=(fleet, random.Random(args.seed), counts, stop)
-        )
-        faults.start()
-        try:
-            for number in range(args.turns):
-                take_turn(fleet, counts, number)
-        finally:
-            stop.set()
-            faults.join()
-    print(", ".join(f"{name}: {count}" for name, count in sorted(counts.items())))
-    return int(counts["wrong"] > 0)
+    parser.add_argument("--load", type=int, default=0, help="processes that keep a core busy")
+    args = parser.parse_args()
+    with busy_cores(args.load):
+        return int(sum(run_agent(each, args.turns, args.seed) for each in args.agent or known) > 0)
 
 
 if __name__ == "__main__":

@@ -17,10 +17,12 @@ _SET_HIDDEN = """hidden => {
 
 
 @contextlib.contextmanager
-def chromium():
+def chromium(program=None):
     flags = ["--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=need("chromium"), args=flags)
+        browser = playwright.chromium.launch(
+            executable_path=program or need("chromium"), args=flags
+        )
         with contextlib.closing(browser):
             yield browser
 

@@ -79,6 +79,7 @@ class OfflineFleet(Fleet):
         super().__init__(folder, env=env)
         self._network = self._nodes_stack.enter_context(OfflineNetwork())
         self.model, self.agents = self._network.model, {}
+        self.prefix = self._network.centre.prefix
         self._admit(self.hub)
 
     def new_node(self, name):

@@ -1,23 +1,43 @@
 // The parts that every view is made of.
 
 import { fill, h } from "./dom.js";
+import { hub } from "./hub.js";
 import { icon } from "./icons.js";
-import { sentence } from "./words.js";
+import { explanation } from "./words.js";
 
 const TOAST_MS = 6000;
 const COPIED_MS = 1500;
 
 /** `kind` is a class such as ".primary". A failure of `action` becomes a toast. */
 export function button(label, action, { kind = "", symbol, ...attributes } = {}) {
+  let busy = false;
   const onclick = async (event) => {
+    // A double click does a thing once, but presses a key twice.
+    if (busy && event.detail > 1 && kind !== ".key") return;
+    busy = true;
     try {
       await action(event);
     } catch (error) {
       toast(error);
     }
+    busy = false;
   };
   const content = [symbol && icon(symbol), h("span", label)];
   return h(`button${kind}`, { type: "button", onclick, ...attributes }, content);
+}
+
+/** The second half of a double click must not land on what the first has put in its place. */
+export function ignoreStrayClicks() {
+  let first = null;
+  const check = (event) => {
+    const control = event.target.closest("button, a");
+    if (event.detail <= 1) first = control;
+    else if (first && control && control !== first && !control.matches(".key")) {
+      event.preventDefault();
+      event.stopPropagation();
+    }
+  };
+  addEventListener("click", check, { capture: true });
 }
 
 export function heading(title, subtitle, ...actions) {
@@ -30,7 +50,17 @@ export function empty(symbol, title, ...content) {
 }
 
 export function problem(error) {
-  return error && h("p.problem", { role: "alert" }, sentence(error.message));
+  return error && untilHubIsBack(error, h("p.problem", { role: "alert" }, explanation(error)));
+}
+
+function untilHubIsBack(error, element) {
+  if (error.code !== "hub_offline") return element;
+  const check = () => {
+    if (!hub.online) return hub.addEventListener("change", check, { once: true });
+    fill(element, "The hub was away just then, and is back now.");
+  };
+  check();
+  return element;
 }
 
 /** A line to run in a terminal, with a way to copy it. */
@@ -92,7 +122,7 @@ export function dialog(title) {
     cancel: (label = "Cancel") => button(label, close),
     show(...content) {
       fill(body, ...content);
-      (body.querySelector("input") ?? body.querySelector("button"))?.focus();
+      (body.querySelector("textarea, input") ?? body.querySelector("button"))?.focus();
     },
   };
 }
@@ -107,7 +137,7 @@ export function confirm(title, explanation, action, work) {
 
 export function toast(error) {
   document.querySelector(".toast")?.remove();
-  const element = h(".toast", { role: "alert" }, sentence(error.message));
+  const element = untilHubIsBack(error, h(".toast", { role: "alert" }, explanation(error)));
   (document.querySelector("dialog") ?? document.body).append(element);
   setTimeout(() => element.remove(), TOAST_MS);
 }

@@ -1,13 +1,18 @@
 // The first view: every session by machine, after those that need you.
 
-import { button, command, empty, heading, problem } from "./controls.js";
+import { checkAnswersSoon } from "./answers.js";
+import { button, command, empty, heading, problem, toast } from "./controls.js";
 import { arrange, h, refresh } from "./dom.js";
 import { fleet, linkTo, needsYou, target } from "./fleet.js";
-import { spawnDialog } from "./spawn.js";
+import { hub } from "./hub.js";
+import { agentDialog, spawnDialog } from "./spawn.js";
 import { Tile } from "./tile.js";
-import { ago, badge, count, sentence, sessionName, stateBadge } from "./words.js";
+import { ago, badge, count, folder, sentence, sessionName, stateBadge } from "./words.js";
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+const LIST_PAGE = 500;
+const MOST_ENDED = 5000;
+const ENDED_LINES = 100;
 
 /** What the grid comes back to after a visit to a session. */
 const left = { filter: "", href: null };
@@ -23,6 +28,7 @@ export function gridView(signal) {
   });
   const spawn = () =>
     button("New session", () => spawnDialog(), { kind: ".primary", symbol: "plus" });
+  const start = () => button("New agent", () => agentDialog(), { symbol: "plus" });
   const nothing = empty(
     "sessions",
     "No sessions yet",
@@ -31,7 +37,7 @@ export function gridView(signal) {
       "Every terminal that you or your agents start shows here, live. To connect your agents:",
     ),
     command("strix register"),
-    spawn(),
+    h(".actions", start(), spawn()),
   );
   const noMatch = empty(
     "sessions",
@@ -42,11 +48,13 @@ export function gridView(signal) {
   const waiting = new Section();
   const sections = new Map();
   const tiles = new Tiles(signal);
+  const older = new OlderSessions(signal);
 
   function draw() {
     const words = (left.filter = filter.value).toLowerCase().split(" ");
     const everything = fleet.sessions;
-    const found = everything.filter((session) => matches(session, words)).sort(oldestFirst);
+    const searched = [...everything, ...older.get(Boolean(filter.value))];
+    const found = searched.filter((session) => matches(session, words)).sort(oldestFirst);
     const tiled = found.filter((session) => !session.exited || needsYou(session));
     const focused = document.activeElement;
     tiles.show(tiled);
@@ -62,23 +70,28 @@ export function gridView(signal) {
       const ended = own.filter((session) => session.exited && !needsYou(session));
       sections
         .get(machine)
-        .show(machineHead(machine, own), tiles.of(rest), ended, note(machine, own));
+        .show(machineHead(machine), tiles.of(rest), ended, note(machine));
+      sections.get(machine).unfold(Boolean(filter.value));
       shown.push(sections.get(machine).element);
     }
     const loaded = fleet.loaded && fleet.machines.values().next().value.loaded;
     const bare = !everything.length && !fleet.nodes.length;
-    arrange(body, bare ? (loaded ? [nothing] : []) : shown.length ? shown : [noMatch]);
+    if (!shown.length && !older.searching) shown.push(noMatch);
+    arrange(body, bare ? (loaded ? [nothing] : []) : shown);
+    checkAnswersSoon();
     if (focused !== document.activeElement && focused.isConnected)
       focused.focus({ preventScroll: true });
 
     const running = everything.filter((session) => !session.exited).length;
-    refresh(summary, `${running} live on ${count(fleet.machines.size, "machine")}`);
+    const live = `${running} live on ${count(fleet.machines.size, "machine")}`;
+    refresh(summary, hub.online ? live : "As last known");
   }
 
   function shortcut(event) {
-    if (event.target.closest("input, dialog") || event.ctrlKey || event.metaKey) return;
+    if (event.target.closest("input, textarea, dialog") || event.ctrlKey || event.metaKey) return;
     if (event.key === "/") filter.focus();
     else if (event.key === "n") spawnDialog();
+    else if (event.key === "a") agentDialog();
     else if (ARROWS[event.key] && event.target.matches("main, body"))
       body.querySelector(".tile")?.focus();
     else return;
@@ -89,7 +102,49 @@ export function gridView(signal) {
   addEventListener("keydown", shortcut, { signal });
   body.addEventListener("click", ({ target }) => (left.href = target.closest("a")?.href));
   queueMicrotask(() => [...body.querySelectorAll("a")].find((a) => a.href === left.href)?.focus());
-  return h(".view.wide", heading("Sessions", summary, filter, spawn()), body);
+  return h(".view.wide", heading("Sessions", summary, filter, start(), spawn()), body);
+}
+
+/** The ended sessions that the live list leaves out. Each search fetches them once. */
+class OlderSessions {
+  #byMachine = new Map();
+  #fetching = 0;
+
+  constructor(signal) {
+    this.signal = signal;
+  }
+
+  get searching() {
+    return this.#fetching > 0;
+  }
+
+  get(wanted) {
+    if (!wanted) this.#byMachine.clear();
+    return [...fleet.machines.values()].flatMap((machine) => {
+      if (wanted && machine.reachable && !this.#byMachine.has(machine)) this.#fetch(machine);
+      return (this.#byMachine.get(machine) ?? []).filter(({ uuid }) => !machine.sessions.has(uuid));
+    });
+  }
+
+  async #fetch(machine) {
+    const found = [];
+    this.#byMachine.set(machine, found);
+    this.#fetching++;
+    try {
+      let after = null;
+      do {
+        const asked = { nodeId: machine.id, all: true, limit: LIST_PAGE, after };
+        const { sessions, next } = await hub.call("sessions_list", asked, { signal: this.signal });
+        const ended = sessions.filter((view) => view.exited);
+        found.push(...ended.map((view) => ({ ...view, attention: null, machine })));
+        after = sessions.length && next;
+      } while (after && found.length < MOST_ENDED);
+    } catch (error) {
+      if (!this.signal.aborted) toast(error);
+    }
+    this.#fetching--;
+    fleet.changed();
+  }
 }
 
 /** A tile stays the same as it moves between sections. */
@@ -140,6 +195,7 @@ class Tiles {
 
 class Section {
   #head = h(".section-head");
+  #filtered = false;
   #note = h("");
   #tiles = h(".tiles");
   #summary = h("summary");
@@ -152,28 +208,35 @@ class Section {
     refresh(this.#note, note);
     arrange(this.#tiles, tiles);
     this.#details.hidden = !ended.length;
-    refresh(this.#summary, `${ended.length} recently ended`);
-    refresh(this.#ended, ended.sort(lastEndedFirst).map(endedLine));
+    const cut = ended.length > ENDED_LINES ? `; the last ${ENDED_LINES} are shown` : "";
+    refresh(this.#summary, `${ended.length} recently ended${cut}`);
+    refresh(this.#ended, ended.sort(lastEndedFirst).slice(0, ENDED_LINES).map(endedLine));
+  }
+
+  /** What a filter has found is not folded away. */
+  unfold(filtered) {
+    if (filtered !== this.#filtered) this.#details.open = this.#filtered = filtered;
   }
 }
 
-function machineHead(machine, sessions) {
-  const live = sessions.filter((session) => !session.exited).length;
+function machineHead(machine) {
+  const live = [...machine.sessions.values()].filter((session) => !session.exited).length;
   const label = `New session on ${machine.name}`;
   const options = { kind: ".plain.bare", symbol: "plus", title: label };
   return [
     h("h2", machine.name),
-    machine.node?.online === false ? badge("bad", "Offline") : h("span.subtle", `${live} live`),
+    hub.online && (machine.online ? h("span.subtle", `${live} live`) : badge("bad", "Offline")),
     machine.online && button(label, () => spawnDialog(machine.id), options),
   ];
 }
 
-function note({ node, error, loaded }, sessions) {
+function note({ node, error, reachable, sessions }) {
+  if (!hub.online) return null;
   if (node?.online === false) {
     const since = `Last seen ${ago(node.lastSeen)}; its sessions may well be running. `;
     return h("p.note", since, sentence(node.lastError));
   }
-  const idle = loaded && sessions.every((session) => session.exited);
+  const idle = reachable && [...sessions.values()].every((session) => session.exited);
   return problem(error) ?? (idle && h("p.note", "Nothing is running here."));
 }
 
@@ -186,9 +249,13 @@ function endedLine(session) {
   return h("a", { href: linkTo(target(session)) }, content);
 }
 
-function matches({ name, execCmd, cwd, currentDir, branch, foreground, uuid, machine }, words) {
-  const facts = [name, execCmd, cwd, currentDir, branch, foreground, machine.name];
-  const text = facts.join(" ").toLowerCase();
+function matches(session, words) {
+  if (!words.some(Boolean)) return true;
+  const { execCmd, cwd, currentDir, branch, foreground, agent, question, uuid, machine } = session;
+  const labels = [sessionName(session), stateBadge(session).textContent, folder(session)];
+  const facts = [execCmd, cwd, currentDir, branch, foreground, agent, machine.name];
+  const said = [question, session.status?.message, session.notice];
+  const text = [...labels, ...facts, ...said].join(" ").toLowerCase();
   return words.every((word) => text.includes(word) || uuid.startsWith(word));
 }
 

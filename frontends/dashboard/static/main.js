@@ -3,6 +3,8 @@
 import { accountView } from "./account.js";
 import { watchAttention } from "./attention.js";
 import { auditView } from "./audit.js";
+import { ignoreStrayClicks } from "./controls.js";
+import { diffView } from "./diff.js";
 import { fill, h } from "./dom.js";
 import { fleet } from "./fleet.js";
 import { applyTheme, frame, lockedView } from "./frame.js";
@@ -14,6 +16,7 @@ import { tunnelsView } from "./tunnels.js";
 
 const VIEWS = {
   sessions: (signal, ...named) => (named.length > 1 ? sessionView : gridView)(signal, ...named),
+  diff: diffView,
   nodes: nodesView,
   tunnels: tunnelsView,
   audit: auditView,
@@ -21,6 +24,7 @@ const VIEWS = {
 };
 
 applyTheme();
+ignoreStrayClicks();
 const main = h("main", { tabindex: -1 });
 const around = frame(main);
 let lifetime = null;
@@ -44,7 +48,7 @@ function show() {
   const [asked, ...rest] = location.hash.split("/").slice(1);
   const place = Object.hasOwn(VIEWS, asked) ? asked : "sessions";
   if (!around.element.isConnected) fill(document.body, around.element);
-  around.mark(place);
+  around.mark(place === "diff" ? "sessions" : place);
   fill(main, VIEWS[place](lifetime.signal, ...rest));
   main.scrollTo(0, 0);
   main.focus();

@@ -1,6 +1,7 @@
 // One session in full: its terminal, and what can be done to it.
 
 import { adopt, isAdopted, release } from "./adoption.js";
+import { agentPanel } from "./agent.js";
 import { button, confirm, empty, toast } from "./controls.js";
 import { fill, h, refresh } from "./dom.js";
 import { fleet } from "./fleet.js";
@@ -59,6 +60,7 @@ export function sessionView(signal, nodeId, uuid, option) {
   const actions = h(".actions", dismiss, fit, holding, kill);
   const foot = h("footer", status, keyboard.bar);
   const view = h(".session", h("header", back, title, actions), banner, screen.element, foot);
+  foot.before(agentPanel(signal, target));
   let session = null;
   let lookedUp = false;
   let opened = false;

@@ -1,5 +1,6 @@
 // One session in the grid. Its preview is live only while it is on the screen.
 
+import { AgentPanel } from "./agent.js";
 import { button } from "./controls.js";
 import { h, refresh } from "./dom.js";
 import { linkTo, needsYou, target } from "./fleet.js";
@@ -10,6 +11,7 @@ import { Watch } from "./watch.js";
 import { ago, folder, sessionName, stateBadge, writerName } from "./words.js";
 
 const PREVIEW_ROWS = 10;
+const ANSWER_CHARS = 2000;
 
 export class Tile {
   onScreen = false;
@@ -19,10 +21,14 @@ export class Tile {
   #session;
   #shown = [];
   #watch;
+  #agent;
 
   constructor(session) {
     const href = linkTo(target(session));
-    this.element = h("a.tile", { href }, this.#head, this.#preview, this.#foot);
+    const link = h("a.tile", { href }, this.#head, this.#preview, this.#foot);
+    this.#agent = new AgentPanel(target(session), { answerChars: ANSWER_CHARS });
+    this.#agent.addEventListener("change", () => this.#followScreen());
+    this.element = h(".tile-frame", link, this.#agent.element);
     const args = { ...target(session), previewRows: PREVIEW_ROWS };
     this.#watch = new Watch("sessions_watch_screen", args, ({ rows, changed }, reply) => {
       drawChanges(this.#preview, rows, changed);
@@ -45,12 +51,13 @@ export class Tile {
       stateBadge(session),
       needsYou(session) && this.#dismiss(),
     );
-    const where = [session.state !== "prompt" && foreground, branch, folder(session)];
+    const program = session.agent ?? (session.state !== "prompt" && foreground);
+    const where = [program, branch, folder(session)];
     const message = session.question || session.status?.message;
     refresh(
       this.#foot,
       h("span", where.filter(Boolean).join(" · ")),
-      message && h("span.notice", { title: message }, message),
+      message && h("span.notice.message", message),
       !message && notice !== null && h("span.notice", icon("bell"), notice),
       writer && h("span.adopted", icon("lock"), writerName(session)),
       h("time", age),
@@ -67,10 +74,23 @@ export class Tile {
   }
 
   follow() {
-    this.#watch.want(this.onScreen && !document.hidden && this.#session.machine.reachable);
+    this.#agent.show(this.#session, this.#isSeen);
+    this.#followScreen();
+  }
+
+  get #isSeen() {
+    return this.onScreen && !document.hidden;
+  }
+
+  #followScreen() {
+    const { hasNews } = this.#agent;
+    this.element.classList.toggle("has-news", hasNews);
+    this.#watch.want(this.#isSeen && !hasNews && this.#session.machine.reachable);
   }
 
   close() {
+    this.onScreen = false;
+    this.#agent.close();
     this.#watch.want(false);
   }
 }

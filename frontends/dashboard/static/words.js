@@ -18,6 +18,23 @@ const REPORTS = {
   error: "Error",
 };
 const STATES = { needs_input: "Waiting", running: "Running", prompt: "At prompt" };
+/** For these the hub's own message has advice for the command line. */
+const CAUSES = {
+  pair_code_expired: "the code has expired; generate a new one",
+  pairing_cut: "the node broke off; generate a new code",
+  code_withdrawn: "the code was withdrawn; generate a new one",
+  no_code: "that code is no longer open",
+  not_signed_in: "this hub is not signed in to a relay; sign in under Account",
+  tunnel_not_found: "that tunnel has been removed already",
+  stale_request: "that request is no longer the one that the agent shows, so nothing was sent",
+  blocked: "the agent waits for an answer; give that first",
+  busy: "the agent is still working; wait, or stop its turn",
+  draft: "a prompt is half typed in its terminal; send or erase that first",
+  dialog: "a menu is open in its terminal; close that first",
+  unknown_dialog: "this dialog can be answered only in the agent's terminal",
+};
+/** What takes no room or turns text around. A joiner is part of many emoji and scripts. */
+const UNSEEN = /(?![\t\n\u200c\u200d]|\r$)([\p{Cc}\p{Cf}\p{Zl}\p{Zp}])/u;
 const SPANS = [
   ["d", 86400],
   ["h", 3600],
@@ -70,6 +87,16 @@ export function count(number, noun) {
 export function bytes(number) {
   const power = Math.min(4, Math.floor(Math.log10(Math.max(number, 1)) / 3));
   return `${(number / 1000 ** power).toFixed(power && 1)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
+}
+
+export function explanation({ code, message }) {
+  return sentence(Object.hasOwn(CAUSES, code) ? CAUSES[code] : message);
+}
+
+/** Text that someone is to approve, with a sign for each character that could hide something. */
+export function exactly(text) {
+  const sign = (unseen) => `U+${unseen.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}`;
+  return text.split(UNSEEN).map((part, at) => (at % 2 ? h("mark", sign(part)) : part));
 }
 
 /** The hub's messages start in lower case, and put commands in backticks. */

@@ -12,6 +12,7 @@ from strixcore import BadRequest
 from tests.agents.conftest import SECONDS, say, start, word
 from tests.support.conditions import eventually
 from tests.support.model_script import RAN
+from tests.support.node import node_program
 from tests.support.offline import AgentMachine, OfflineFleet
 from tests.support.stdio_client import StdioClient
 
@@ -182,18 +183,21 @@ def test_claude_with_its_reports_off_goes_by_its_hooks_past_a_start_up_menu(flee
 
 def test_an_agent_supervises_two_others_on_two_nodes_at_one_call_a_step(fleet):
     fleet.hub.strix("register", "--agent", "claude")
-    steps, files = [], []
-    for number, node in enumerate([fleet.nodes["web"], fleet.add_node("other")]):
-        files.append(fleet.agents[node].project / word())
-        begin = {"agent": "claude", "node": node.name, "cwd": str(files[-1].parent)}
-        first = 2 * number + 1
-        allow = {"uuid": f"<{first}.uuid>", "requestId": f"<{first}.request.id>"}
-        steps += [
-            f"CALL agents_start {json.dumps({**begin, 'prompt': f'SHELL {files[-1].name}'})}",
-            f"CALL agents_answer {json.dumps({**allow, 'decision': 'allow'})}",
-        ]
-    script = " ".join([*steps, say("<2.node>: <2.answer> <4.node>: <4.answer>")])
+    node_program("codex")
+    starts, answers, files = [], [], []
+    for kind, node in ("codex", fleet.nodes["web"]), ("claude", fleet.add_node("other")):
+        files.append(file := fleet.agents[node].project / word())
+        begin = {"agent": kind, "node": node.name, "cwd": str(file.parent)}
+        starts.append(f"CALL agents_start {json.dumps({**begin, 'prompt': f'SHELL {file.name}'})}")
+        allow = {"uuid": f"<{len(starts)}.uuid>", "requestId": f"<{len(starts)}.request.id>"}
+        answers.append(f"CALL agents_answer {json.dumps({**allow, 'decision': 'allow'})}")
+    report = "<3.agent> on <3.node>: <3.answer> <4.agent> on <4.node>: <4.answer>"
+    script = " ".join([*starts, *answers, say(report)])
     with AgentMachine(fleet) as here:
         turn = start(here, "claude", script, args=["--allowedTools", "mcp__strix"]).turn
-    assert turn.answer == f"web: {RAN} other: {RAN}", turn
-    assert all(file.exists() for file in files)
+    assert turn.answer == f"codex on web: {RAN} claude on other: {RAN}", turn
+    assert [len(file.read_text().splitlines()) for file in files] == [1, 1]
+    [arrival] = fleet.model.arrivals(report)
+    results = [each.text for each in arrival.conversation if each.role == "result"]
+    assert len(results) == 4
+    assert max(map(len, results)) < 1000

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 HUB_SOCKET = "hub.sock"
 NODE_SOCKET = "daemon.sock"
+HUB_SERVICE = "hub-service.json"
 NODE_HOME = "STRIX_NODE_HOME"
 """In a session that strixd started, this variable names that daemon's home."""
 

@@ -7,7 +7,7 @@ import os
 
 from strixcore import __version__
 from strixcore.client.connection import stop_if_running
-from strixcore.home import HUB_SOCKET, locate, require_hub
+from strixcore.home import HUB_SERVICE, HUB_SOCKET, locate, require_hub
 
 from . import display
 from .invocation import Invocation
@@ -24,6 +24,9 @@ def define(parser: Parser) -> None:
     stopper = parser.command("stop", "Stop the hub; its sessions live on", stop)
     stopper.add_argument("--kill-sessions", action="store_true", help="end local sessions first")
     parser.command("restart", "Stop the hub and start it again; sessions live on", restart)
+    parser.lazy(
+        "service", "Keep the hub running, also after a reboot", "setup.service_commands:define_hub"
+    )
     parser.command("rotate-token", "Replace the MCP token", rotate_token)
     reader = parser.command("logs", "Print the end of the hub's log", logs)
     reader.add_argument("-n", "--lines", type=int, default=200, help="how many (default 200)")
@@ -73,7 +76,10 @@ def stop(cli: Invocation) -> None:
 
 def restart(cli: Invocation) -> None:
     require_hub("`strix hub`")
-    _stop_hub()
+    if os.path.exists(os.path.join(locate(), HUB_SERVICE)):
+        _restart_service()
+    else:
+        _stop_hub()
     status(cli)
 
 
@@ -105,6 +111,17 @@ def _kill_all(uuids: list[str]) -> None:
     # A stubborn session takes seconds to end, so they must not queue.
     with ThreadPoolExecutor(32) as pool:
         list(pool.map(kill, uuids))
+
+
+def _restart_service() -> None:
+    """As without a service, the new hub is this installation's."""
+    from .setup.manager import HUB
+    from .setup.programs import own_program
+    from .setup.service import Service
+
+    service, program = Service(HUB), own_program("strix")
+    service.repoint(program)
+    service.start(program, again=True)
 
 
 def _stop_hub() -> bool:

@@ -51,9 +51,14 @@ class Daemon:
         await tasks.wait(self.process.stopping)
 
 
+def _keeps_environment(*, detached: bool) -> bool:
+    said = os.environ.get(KEEP_ENVIRONMENT)
+    return said != "0" if said else not detached
+
+
 def forget_launcher() -> None:
     """Drop the umask and soft limits of whoever happened to start us, before we leave them."""
-    if not os.environ.get(KEEP_ENVIRONMENT):
+    if not _keeps_environment(detached=True):
         attributes.before_login().adopt()
 
 
@@ -78,7 +83,7 @@ async def start_daemon(
     folder.mkdir(mode=0o700, exist_ok=True)
     given = attributes.Attributes.current()
     given.limits["RLIMIT_NOFILE"] = process.user_file_limit
-    on_purpose = not process.detach or bool(os.environ.get(KEEP_ENVIRONMENT))
+    on_purpose = _keeps_environment(detached=process.detach)
     environments = Environments(folder, given, on_purpose=on_purpose)
     sessions = SessionTable(home, folder / "sessions", KeeperProcesses(folder), environments)
     await sessions.open()

@@ -13,7 +13,7 @@ from contextvars import ContextVar
 
 from ..errors import HubUnavailable
 from ..formats import frames
-from ..home import NODE_SOCKET, at_socket_path, locate, own_socket
+from ..home import HUB_SERVICE, NODE_SOCKET, at_socket_path, locate, own_socket
 from ..limits import UNLIMITED
 
 TYPE_CHECKING = False
@@ -249,6 +249,13 @@ def start_daemon(kind: Literal["hub", "node"], path: str, caller: str = "cli") -
         fcntl.flock(folder, fcntl.LOCK_EX)
         if connection := connect_if_running(path, caller):
             return connection
+        # Only a hub that the service manager starts is started again after a crash.
+        if kind == "hub" and os.path.exists(os.path.join(home, HUB_SERVICE)):
+            failure = launch("strix_frontends.cli.setup.service", [home])
+            if connection := connect_if_running(path, caller):
+                return connection
+            if failure:
+                print(f"strix: {failure}", file=sys.stderr)
         said = launch(f"strix_frontends.daemon.{kind}", [home])
         if connection := connect_if_running(path, caller):
             if said:

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 KEEP_ENVIRONMENT = "STRIX_KEEP_ENVIRONMENT"
-"""Tells a daemon in the background that it is run on purpose, with what sessions should have."""
+"""Whether sessions get a daemon's own environment: 1 or 0. Unset, only one in the foreground."""
 
 _START_SECONDS = 60
 

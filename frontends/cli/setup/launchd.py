@@ -1,4 +1,4 @@
-"""strixd as a LaunchAgent."""
+"""A daemon as a LaunchAgent."""
 
 from __future__ import annotations
 
@@ -8,19 +8,19 @@ import re
 import time
 from pathlib import Path
 
-from .manager import MARK, Manager, ask, order
+from .manager import Manager, Role, ask, order
 
-_LABEL = "strix.strixd"
 _UNLOAD_SECONDS = 25
 
 
 class Launchd(Manager):
     name = "launchd"
 
-    def __init__(self) -> None:
-        self.file = Path.home() / "Library/LaunchAgents" / f"{_LABEL}.plist"
+    def __init__(self, role: Role) -> None:
+        self._role, self._label = role, f"strix.{role.label}"
+        self.file = Path.home() / "Library/LaunchAgents" / f"{self._label}.plist"
         self._domain = f"gui/{os.getuid()}"
-        self._service = f"{self._domain}/{_LABEL}"
+        self._service = f"{self._domain}/{self._label}"
 
     def is_up(self) -> bool:
         """Agents need a desktop login, which an ssh user may not have."""
@@ -28,9 +28,9 @@ class Launchd(Manager):
 
     def describe(self, program: Path, environment: dict[str, str]) -> bytes:
         agent = {
-            "Label": _LABEL,
-            "ServiceDescription": MARK,
-            "ProgramArguments": [str(program), "run"],
+            "Label": self._label,
+            "ServiceDescription": self._role.mark,
+            "ProgramArguments": [str(program), *self._role.arguments.split()],
             "EnvironmentVariables": environment,
             "RunAtLoad": True,
             "KeepAlive": {"SuccessfulExit": False},
@@ -68,7 +68,8 @@ class Launchd(Manager):
         return int(found[1]) if found else None
 
     def logout_warning(self) -> str | None:
-        return "macOS stops the node when you log out of the desktop; lock the screen instead"
+        noun = self._role.noun
+        return f"macOS stops the {noun} when you log out of the desktop; lock the screen instead"
 
     def _is_loaded(self) -> bool:
         return ask("launchctl", "print", self._service) is not None

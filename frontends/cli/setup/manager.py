@@ -1,15 +1,71 @@
-"""What strixd needs of a service manager."""
+"""The two daemons that can be a service, and what they need of a service manager."""
 
 from __future__ import annotations
 
 import abc
 import subprocess
+from dataclasses import dataclass
 from pathlib import Path
 
+from strixcore.client.launch import KEEP_ENVIRONMENT
 from strixcore.errors import Unavailable
+from strixcore.home import HUB_SERVICE, HUB_SOCKET, NODE_SOCKET
 
-MARK = "Written by `strixd service install`"
 _ANSWER_SECONDS = 60
+# A service has none of the shell's variables, and these decide how the relay is reached.
+_NETWORK = frozenset({"HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"})
+
+
+@dataclass(frozen=True)
+class Role:
+    noun: str
+    label: str
+    """Its name in the service manager."""
+    program: str
+    arguments: str
+    """They run it in the foreground."""
+    command: str
+    """The one that installs, restarts and removes the service."""
+    record: str
+    socket: str
+    status: str
+    stop: tuple[str, dict[str, bool]]
+    carried: frozenset[str]
+    """The variables that the service takes from the shell that installs it."""
+    settings: dict[str, str]
+
+    @property
+    def mark(self) -> str:
+        return f"Written by `{self.command} install`"
+
+
+NODE = Role(
+    noun="node",
+    label="strixd",
+    program="strixd",
+    arguments="run",
+    command="strixd service",
+    record="service.json",
+    socket=NODE_SOCKET,
+    status="strixd_status",
+    stop=("strixd_stop", {}),
+    carried=_NETWORK,
+    settings={},
+)
+HUB = Role(
+    noun="hub",
+    label="strix-hub",
+    program="strix",
+    arguments="hub start --foreground",
+    command="strix hub service",
+    record=HUB_SERVICE,
+    socket=HUB_SOCKET,
+    status="hub_status",
+    stop=("hub_stop", {"confirm": True}),
+    # The PATH is for ssh and its ProxyCommand. Sessions get the login's, as under any other hub.
+    carried=_NETWORK | {"PATH", "STRIX_MCP_PORT"},
+    settings={KEEP_ENVIRONMENT: "0"},
+)
 
 
 class Manager(abc.ABC):
@@ -23,7 +79,7 @@ class Manager(abc.ABC):
 
     @abc.abstractmethod
     def describe(self, program: Path, environment: dict[str, str]) -> bytes:
-        """The file's content, which holds `MARK`."""
+        """The file's content, which holds the role's `mark`."""
 
     @abc.abstractmethod
     def home_setting(self, home: str) -> bytes:
@@ -45,7 +101,7 @@ class Manager(abc.ABC):
 
     @abc.abstractmethod
     def logout_warning(self) -> str | None:
-        """Why the node would stop when its user logs out, and what to do."""
+        """Why the daemon would stop when its user logs out, and what to do."""
 
     def stay_after_logout(self) -> None:  # noqa: B027
         """Do what can be done about that."""

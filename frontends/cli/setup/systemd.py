@@ -1,4 +1,4 @@
-"""strixd as a systemd user unit."""
+"""A daemon as a systemd user unit."""
 
 from __future__ import annotations
 
@@ -7,25 +7,24 @@ import pwd
 import re
 from pathlib import Path
 
-from .manager import MARK, Manager, ask, order
+from .manager import Manager, Role, ask, order
 from .programs import point
 
-_UNIT = "strixd.service"
 _TEMPLATE = """\
-# {mark}, which replaces it.
-# Keep your own settings in a drop-in: systemctl --user edit strixd
+# {role.mark}, which replaces it.
+# Keep your own settings in a drop-in: systemctl --user edit {role.label}
 
 [Unit]
-Description=Strix node
+Description=Strix {role.noun}
 StartLimitIntervalSec=0
 
 [Service]
 Type=exec
-ExecStart={command} run
+ExecStart={command} {role.arguments}
 {environment}
 Restart=on-failure
 RestartSec=2
-# Sessions share this unit's cgroup. They outlive strixd, and it outlives them.
+# Sessions share this unit's cgroup. They outlive {role.label}, and it outlives them.
 KillMode=process
 OOMPolicy=continue
 TasksMax=infinity
@@ -39,7 +38,8 @@ WantedBy=default.target
 class Systemd(Manager):
     name = "systemd"
 
-    def __init__(self) -> None:
+    def __init__(self, role: Role) -> None:
+        self._role, self._unit = role, f"{role.label}.service"
         # The manager starts before any shell does, so it seldom has a shell's XDG_CONFIG_HOME.
         self._env = _bus_environment()
         shown = self._ask("show-environment") or ""
@@ -50,8 +50,8 @@ class Systemd(Manager):
         for setting in settings if self._up else ():
             if setting.startswith("XDG_CONFIG_HOME=/"):
                 config = Path(setting.partition("=")[2])
-        self.file = config / "systemd/user" / _UNIT
-        self._wanted = self.file.parent / "default.target.wants" / _UNIT
+        self.file = config / "systemd/user" / self._unit
+        self._wanted = self.file.parent / "default.target.wants" / self._unit
 
     def is_up(self) -> bool:
         return self._up
@@ -62,7 +62,7 @@ class Systemd(Manager):
             # systemd refuses these in a program's path, but not in its arguments.
             command = f"""/bin/sh -c 'exec "$$@"' - {command.replace("$", "$$")}"""
         lines = "\n".join(_setting(name, value) for name, value in environment.items())
-        return os.fsencode(_TEMPLATE.format(mark=MARK, command=command, environment=lines))
+        return os.fsencode(_TEMPLATE.format(role=self._role, command=command, environment=lines))
 
     def home_setting(self, home: str) -> bytes:
         return os.fsencode(_setting("STRIX_HOME", home))
@@ -75,17 +75,17 @@ class Systemd(Manager):
 
     def remove(self) -> None:
         if self._up:
-            self._ask("stop", _UNIT)
+            self._ask("stop", self._unit)
         self._wanted.unlink(missing_ok=True)
         self.file.unlink()
         if self._up:
             self._order("daemon-reload")
 
     def start(self, *, again: bool) -> None:
-        self._order("restart" if again else "start", _UNIT)
+        self._order("restart" if again else "start", self._unit)
 
     def pid(self) -> int | None:
-        return int(self._ask("show", "--value", "--property=MainPID", _UNIT) or 0) or None
+        return int(self._ask("show", "--value", "--property=MainPID", self._unit) or 0) or None
 
     def stay_after_logout(self) -> None:
         if self.logout_warning():
@@ -96,7 +96,7 @@ class Systemd(Manager):
         if ask("loginctl", "show-user", "--value", "--property=Linger", user) == "yes\n":
             return None
         return (
-            "the node and its sessions will end when you log out; "
+            f"the {self._role.noun} and its sessions will end when you log out; "
             f"to keep them, run `sudo loginctl enable-linger {user}`"
         )
 

@@ -1,12 +1,15 @@
 import json
 import os
 import plistlib
+import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+from strix_frontends.cli.setup.manager import HUB, NODE
 from strix_frontends.cli.setup.systemd import Systemd
 from tests.support.bare import RunningBuild
 from tests.support.conditions import eventually, is_running, need
@@ -14,6 +17,7 @@ from tests.support.fleet import NodeBox
 from tests.support.sandbox import BIN
 from tests.support.user_manager import user_manager
 
+FIXTURES = Path(__file__).parents[2] / "fixtures"
 UNIT = ".config/systemd/user/strixd.service"
 AWKWARD = ["my 100%h home", """o'neil "$USER" \\ é"""]
 
@@ -83,13 +87,14 @@ def test_a_proxy_reaches_the_service_and_its_password_stays_private(node):
     assert unit.stat().st_mode & 0o077 == 0
 
 
+@pytest.mark.parametrize("role", [NODE, HUB], ids=["node", "hub"])
 @pytest.mark.parametrize("name", ["plain", *AWKWARD])
-def test_the_unit_passes_systemd_analyze(tmp_path, name):
+def test_the_unit_passes_systemd_analyze(tmp_path, name, role):
     program = tmp_path / name / "strixd"
     program.parent.mkdir()
     program.symlink_to(BIN / "strixd")
     unit = tmp_path / "strixd.service"
-    unit.write_bytes(Systemd().describe(program, {"STRIX_HOME": str(program.parent)}))
+    unit.write_bytes(Systemd(role).describe(program, {"STRIX_HOME": str(program.parent)}))
     done = subprocess.run(
         [need("systemd-analyze"), "--user", "verify", unit],
         env={"HOME": tmp_path, "XDG_RUNTIME_DIR": tmp_path, "PATH": os.environ["PATH"]},
@@ -124,6 +129,43 @@ def test_under_systemd_a_build_outlives_a_restart_a_crash_and_the_uninstall(node
         node.strixd("service", "uninstall")
         assert systemctl("is-active", "strixd") == "inactive\n"
         build.finish()
+
+
+def test_under_systemd_the_hub_comes_back_by_itself_and_always_as_the_service(sandbox):
+    with user_manager(sandbox) as systemctl:
+        sandbox.strix("sessions", "spawn", "--name", "kept")
+        with_tool = {**sandbox.env, "PATH": f"/installers/own:{sandbox.env['PATH']}"}
+        said = sandbox.strix("hub", "service", "install", env=with_tool).stderr
+        assert "strix-hub is a systemd service, and is running" in said
+        assert systemctl("is-enabled", "strix-hub") == "enabled\n"
+        assert "/installers/own" not in sandbox.strix("run", "--", "printenv", "PATH").stdout
+
+        def managed_pid():
+            pid = sandbox.pid("hub.lock")
+            return f"{pid}\n" == systemctl("show", "--value", "-pMainPID", "strix-hub") and pid
+
+        pids = [False, managed_pid()]
+        os.kill(pids[-1], signal.SIGKILL)
+        eventually(lambda: managed_pid() not in pids)
+        for command in (["restart"], ["service", "restart"], ["stop"]):
+            pids.append(managed_pid())
+            sandbox.strix("hub", *command)
+            assert "kept" in sandbox.strix("sessions", "list").stdout
+            assert managed_pid() not in pids
+
+        sandbox.strix("hub", "service", "uninstall")
+        assert systemctl("is-active", "strix-hub") == "inactive\n"
+        assert "not installed" in sandbox.strix("hub", "service", "status", status=5).stdout
+        assert not sandbox.call("sessions_status", uuid="kept")["exited"]
+
+
+def test_a_stored_hub_service_whose_program_has_gone_does_not_keep_the_hub_down(sandbox):
+    shutil.copytree(FIXTURES / "hub-service-1", sandbox.strix_home, dirs_exist_ok=True)
+    found = json.loads(sandbox.strix("hub", "service", "status", "--json", status=5).stdout)
+    assert (found["installed"], found["program"]) == (True, "/opt/strix/bin/strix")
+    assert "running" in sandbox.strix("hub", "status").stdout
+    assert "runs detached" in sandbox.strix("hub", "service", "install").stderr
+    assert str(BIN / "strix") in sandbox.strix("hub", "service", "status").stdout
 
 
 @pytest.mark.parametrize("name", AWKWARD)

@@ -1,4 +1,4 @@
-"""Writes the manual pages and completions in share/: `python docs/make_manuals.py`."""
+"""`python docs/make_manuals.py` writes share/, and the install scripts' search for Python."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ from strix_frontends.cli.parser import Parser
 from strix_frontends.cli.setup.completion import script
 from strixcore import __version__
 
-SHARE = Path(__file__).parent.with_name("share")
+CHECKOUT = Path(__file__).parents[1]
+SHARE = CHECKOUT / "share"
 
 _PROGRAMS = (strix, strixd, strix_relay)
 _COMPLETIONS = {"bash": "strix", "zsh": "_strix", "fish": "strix.fish"}
@@ -39,7 +40,14 @@ def render() -> dict[Path, str]:
     for program in _PROGRAMS:
         parser = program.build_parser().load_all()
         files[SHARE / "man" / f"{parser.prog}.1"] = _page(parser)
-    return files
+    return files | {path: _with_finder(path) for path in CHECKOUT.glob("install*.sh")}
+
+
+def _with_finder(installer: Path) -> str:
+    """Each installer must work when it is the only file that was fetched."""
+    before, opening, rest = installer.read_text().partition("# Generated: find_python.sh\n")
+    finder = (CHECKOUT / "frontends/cli/setup/scripts/find_python.sh").read_text()
+    return before + opening + finder + rest[rest.index("# End of generated lines") :]
 
 
 def _page(parser: Parser) -> str:

@@ -1,22 +1,29 @@
 """Strix as people install it, used away from the checkout."""
 
+import contextlib
+import io
+import json
 import os
+import platform
 import shutil
 import subprocess
 import sys
+import tarfile
 import tempfile
 import zipfile
 from pathlib import Path
 
 import pytest
 
+from strix_frontends.cli.setup.bundle import FIND_PYTHON
 from tests.support.conditions import missing, need
 from tests.support.sandbox import Sandbox
 
 CHECKOUT = Path(__file__).parents[2]
 NOBODY = 65534
+SHOW_PYTHON = f'{FIND_PYTHON}; echo "$python"'
 SCRIPT = """
-import strixcore
+import apprise, strixcore
 with strixcore.connect() as hub, hub.spawn(cwd="/") as shell:
     shell.run("id -u")
     print(strixcore.__file__, shell.run("id -u").text, len(shell.screen().lines))
@@ -35,7 +42,7 @@ def clone(tmp_path_factory):
     folder = tmp_path_factory.mktemp("clone")
     for name in ("strixcore", "frontends", "share"):
         shutil.copytree(CHECKOUT / name, folder / name, ignore=shutil.ignore_patterns("*.pyc"))
-    for name in ("pyproject.toml", "README.md", ".gitignore"):
+    for name in ("pyproject.toml", "README.md", ".gitignore", "install.sh"):
         shutil.copy(CHECKOUT / name, folder)
     git = [need("git"), "-C", folder, "-c", "user.name=Strix", "-c", "user.email=strix@example.org"]
     for step in (["init"], ["add", "."], ["commit", "-m", "Source"]):
@@ -58,25 +65,110 @@ def test_the_wheel_has_every_source_file(built, clone):
     assert set(sources) - packed == set()
 
 
-@pytest.mark.parametrize("source", ["wheel", "sdist", "git"])
-def test_an_installation_runs_sessions_as_an_ordinary_user(source, built, clone):
-    is_root = os.getuid() == 0
-    # Root's own Python may lie where nobody else can read it.
-    python = "/usr/bin/python3" if is_root else sys.executable
-    if subprocess.run([python, "-c", "import tomllib"], capture_output=True).returncode:
-        missing("a system Python of 3.11 or later")
+@contextlib.contextmanager
+def newcomer(*tools):
+    """An ordinary user's empty home. `python3` is 3.10, and `tools` follow it on the PATH."""
     with tempfile.TemporaryDirectory() as folder, Sandbox(Path(folder, "home")) as box:
-        venv = Path(folder, "venv")
-        check(python, "-m", "venv", "--without-pip", venv)
-        wanted = built.get(source, f"git+file://{clone}")
-        pip = [sys.executable, "-m", "pip", "--python", venv / "bin/python"]
-        check(*pip, "install", "--no-compile", wanted, umask=0o022)
-        user = {"env": {**box.env, "PATH": "/usr/bin:/bin"}, "cwd": "/"}
-        if is_root:
+        first = Path(folder, "bin")
+        first.mkdir()
+        (first / "python3").symlink_to(Path(need("python3.10")).resolve())
+        for tool in tools:
+            (first / tool).symlink_to(need(tool))
+        index = {name: value for name, value in os.environ.items() if name.startswith("PIP_")}
+        user = {"env": {**box.env, **index, "PATH": str(first)}, "cwd": "/", "umask": 0o022}
+        if os.getuid() == 0:
             os.chmod(folder, 0o755)
             os.chown(box.home, NOBODY, NOBODY)
             user.update(user=NOBODY, group=NOBODY, extra_groups=[])
-        uid = str(NOBODY if is_root else os.getuid())
-        assert check(venv / "bin/strix", "run", "--tty", "--", "id", "-u", **user).split() == [uid]
-        module, *answers = check(venv / "bin/python", "-c", SCRIPT, **user).split()
-        assert (module.startswith(str(venv)), answers) == (True, [uid, "40"])
+        yield box.home, user
+
+
+@pytest.fixture(scope="module")
+def system_python():
+    """Root's own Python may lie where nobody else can read it."""
+    python = "/usr/bin/python3" if os.getuid() == 0 else os.path.realpath(sys.executable)
+    if subprocess.run([python, "-c", "import tomllib"], capture_output=True).returncode:
+        missing("a system Python of 3.11 or later")
+    return Path(python)
+
+
+@pytest.mark.timeout(400)
+def test_one_command_installs_for_an_ordinary_user_and_again_upgrades(clone, built, system_python):
+    with newcomer() as (home, user):
+        user["env"]["PATH"] += f":{system_python.parent}:/usr/bin:/bin"
+        own, sdist = home / "my clone", shutil.copy(built["sdist"], home)
+        shutil.copytree(clone, own)
+        check("chown", "-R", f"{user.get('user', os.getuid())}", own)
+        stale = own / "build/lib/strixcore/removed_long_ago.py"
+        stale.parent.mkdir(parents=True)
+        stale.touch()
+        readme = (CHECKOUT / "README.md").read_text()
+        command = readme.split("```sh\n")[1].partition("\n")[0]
+        assert os.uname().sysname in check("/bin/sh", "-c", command, **{**user, "cwd": own})
+        python = home / ".strix-env/bin/python"
+        module, *answers = check(python, "-c", SCRIPT, **user).split()
+        assert answers == [str(user.get("user", os.getuid())), "40"]
+        assert Path(module).is_relative_to(home)
+        assert not Path(module).with_name(stale.name).exists()
+
+        # Each has the version that is installed, and other code.
+        for source in (f"file://{own}", sdist):
+            Path(module).write_text("")
+            check("/bin/sh", own / "install.sh", source, **user)
+            assert Path(module).read_text() == (clone / "strixcore/__init__.py").read_text()
+        assert check(home / ".local/bin/strix", "run", "--", "echo", "on", **user) == "on\n"
+
+
+@pytest.mark.parametrize("script", ["install.sh", "install-node.sh"])
+def test_with_no_python_that_will_do_one_line_says_what_to_install(script):
+    with newcomer("uname", "dirname") as (home, user):
+        text = (CHECKOUT / script).read_text()
+        done = subprocess.run(
+            ["/bin/sh", "-s", "/"], input=text, capture_output=True, text=True, **user
+        )
+        assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+        assert "Python 3.11 or later: install that, or uv" in done.stderr
+        assert not any(home.iterdir())
+
+
+@pytest.mark.parametrize(
+    "place", [".pyenv/versions/3.12.1/bin/python3", ".local/share/uv/python/any/bin/python3.12"]
+)
+def test_a_python_that_is_not_on_the_path_is_found(place, system_python):
+    with newcomer() as (home, user):
+        (home / place).parent.mkdir(parents=True)
+        (home / place).symlink_to(system_python)
+        assert check("/bin/sh", "-c", SHOW_PYTHON, **user) == f"{home / place}\n"
+    assert not set(FIND_PYTHON) & set("'\\!\n"), "some login shell would change it"
+
+
+def test_uv_fetches_a_python_where_there_is_none(system_python):
+    with newcomer("uv") as (home, user):
+        version = check(system_python, "-V").split()[1]
+        major, minor, patch = map(int, version.split("."))
+        # uv reads a list of downloads that we give it, whose one Python is the system's.
+        with tarfile.open(home / "python.tar.gz", "w:gz") as archive:
+            archive.add(system_python.resolve(), f"python/bin/python{major}.{minor}")
+            about = f"python/lib/python{major}.{minor}/_sysconfigdata__linux_any.py"
+            for name, content in (
+                ("python/pyvenv.cfg", f"home = {system_python.parent}\n".encode()),
+                (about, b"# system configuration\nbuild_time_vars = {}\n"),
+            ):
+                entry = tarfile.TarInfo(name)
+                entry.size = len(content)
+                archive.addfile(entry, io.BytesIO(content))
+        machine = platform.machine().replace("arm64", "aarch64")
+        system, libc = ("darwin", "none") if sys.platform == "darwin" else ("linux", "gnu")
+        download = {
+            **{"name": "cpython", "major": major, "minor": minor, "patch": patch},
+            **{"arch": {"family": machine}, "os": system, "libc": libc},
+            "url": (home / "python.tar.gz").as_uri(),
+        }
+        (home / "list.json").write_text(json.dumps({"only": download}))
+        user["env"]["UV_PYTHON_DOWNLOADS_JSON_URL"] = str(home / "list.json")
+        found = check("/bin/sh", "-c", SHOW_PYTHON, **user)
+        assert found.startswith(f"{home}/.local/share/uv/python/cpython-3")
+
+
+def test_the_workflow_passes_actionlint():
+    assert check(need("actionlint"), CHECKOUT / ".github/workflows/tests.yml") == ""

@@ -7,9 +7,11 @@ from __future__ import annotations
 
 import argparse
 import io
+import re
 import sys
 import tarfile
 import tempfile
+from importlib import resources
 from pathlib import Path
 
 from strixcore import __version__
@@ -19,14 +21,9 @@ from . import wheels
 from .pip import run
 
 PYTHONS = ("3.11", "3.12", "3.13", "3.14")
-# One line with no single quote or backslash, so that any login shell can pass it to sh.
-FIND_PYTHON = (
-    f"for python in python3 {' '.join(f'python{each}' for each in reversed(PYTHONS))} "
-    '"$HOME/.local/share/strixd/current/bin/python" none; do '
-    '"$python" -c "import sys; sys.exit(sys.version_info < (3, 11))" 2>/dev/null && break; done; '
-    'if [ "$python" = none ]; then '
-    'echo "strixd: this machine needs Python 3.11 or later" >&2; exit 1; fi'
-)
+_FINDER = resources.files(__package__).joinpath("scripts/find_python.sh").read_text()
+FIND_PYTHON = " ".join(re.sub(r"(?m)^#.*", "", _FINDER).split()).removesuffix(";")
+"""As one line."""
 _LAUNCHER = """\
 #!/bin/sh
 # Installs the wheels beside it in ~/.local/share/strixd, and runs that strixd. Try ./strixd --init

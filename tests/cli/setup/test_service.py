@@ -156,7 +156,8 @@ def test_under_systemd_the_hub_comes_back_by_itself_and_always_as_the_service(sa
         sandbox.strix("hub", "service", "uninstall")
         assert systemctl("is-active", "strix-hub") == "inactive\n"
         assert "not installed" in sandbox.strix("hub", "service", "status", status=5).stdout
-        assert not sandbox.call("sessions_status", uuid="kept")["exited"]
+        ran = sandbox.call("sessions_run", uuid="kept", command="echo alive")
+        assert ran["results"][0]["text"].strip() == "alive"
 
 
 def test_a_stored_hub_service_whose_program_has_gone_does_not_keep_the_hub_down(sandbox):

@@ -65,13 +65,21 @@ def test_the_wheel_has_every_source_file(built, clone):
     assert set(sources) - packed == set()
 
 
+def old_python():
+    """Not a version manager's shim, which works only for its owner."""
+    for folder in os.get_exec_path():
+        if (python := Path(folder, "python3.10")).exists() and Path(folder).name != "shims":
+            return python.resolve()
+    return missing("python3.10")
+
+
 @contextlib.contextmanager
 def newcomer(*tools):
     """An ordinary user's empty home. `python3` is 3.10, and `tools` follow it on the PATH."""
     with tempfile.TemporaryDirectory() as folder, Sandbox(Path(folder, "home")) as box:
         first = Path(folder, "bin")
         first.mkdir()
-        (first / "python3").symlink_to(Path(need("python3.10")).resolve())
+        (first / "python3").symlink_to(old_python())
         for tool in tools:
             (first / tool).symlink_to(need(tool))
         index = {name: value for name, value in os.environ.items() if name.startswith("PIP_")}
@@ -152,7 +160,11 @@ def test_uv_fetches_a_python_where_there_is_none(system_python):
             about = f"python/lib/python{major}.{minor}/_sysconfigdata__linux_any.py"
             for name, content in (
                 ("python/pyvenv.cfg", f"home = {system_python.parent}\n".encode()),
-                (about, b"# system configuration\nbuild_time_vars = {}\n"),
+                (
+                    about,
+                    b"# system configuration generated and used by the sysconfig module\n"
+                    b"build_time_vars = {}\n",
+                ),
             ):
                 entry = tarfile.TarInfo(name)
                 entry.size = len(content)
@@ -160,8 +172,13 @@ def test_uv_fetches_a_python_where_there_is_none(system_python):
         machine = platform.machine().replace("arm64", "aarch64")
         system, libc = ("darwin", "none") if sys.platform == "darwin" else ("linux", "gnu")
         download = {
-            **{"name": "cpython", "major": major, "minor": minor, "patch": patch},
-            **{"arch": {"family": machine}, "os": system, "libc": libc},
+            "name": "cpython",
+            "major": major,
+            "minor": minor,
+            "patch": patch,
+            "arch": {"family": machine},
+            "os": system,
+            "libc": libc,
             "url": (home / "python.tar.gz").as_uri(),
         }
         (home / "list.json").write_text(json.dumps({"only": download}))

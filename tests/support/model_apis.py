@@ -121,6 +121,8 @@ class Google:
                 if "functionResponse" in part:
                     response = part["functionResponse"]["response"]
                     yield Message("result", response.get("output") or json.dumps(response))
+                elif "--- Content from referenced files ---" in part.get("text", ""):
+                    break  # What `@name` in the prompt has brought in.
                 elif "text" in part:
                     role = "user" if content["role"] == "user" else "assistant"
                     yield from _said(role, part["text"])

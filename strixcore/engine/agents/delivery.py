@@ -54,6 +54,7 @@ class Delivery:
         """The number of inputs after our last."""
         self._waiting_since = self._pressed_at = tasks.now()
         self._enters = 0
+        self._repasted: str | None = None
 
     async def press(self, data: bytes) -> None:
         await self._send(data)
@@ -211,6 +212,10 @@ class Delivery:
         if session.input.count != self._ours:
             await self._await_reading()
             await tasks.sleep(session.status.input_at + _DRAWN_S - tasks.now())
+            # On a loaded machine it may have read the keys and not drawn them yet.
+            deadline = session.status.input_at + _READ_S
+            while tasks.now() < deadline and (await session.observer.refresh()).probe.busy:
+                await tasks.sleep(_LOOK_S)
         draft = agent.adapter.draft(await self.screen())
         is_ours = agent.turns.erasable_at == session.input.count and not agent.turns.running
         if draft and draft.strip() and is_ours:
@@ -222,9 +227,10 @@ class Delivery:
         return draft and draft.strip()
 
     async def _obstacle(self) -> BadRequest | None:
-        draft, deadline = await self._draft(), tasks.now() + _SHOWN_S / 2
-        # A turn may be over before the box is drawn again.
-        while draft is None and self._agent.turns.has_box and tasks.now() < deadline:
+        draft, status = await self._draft(), self._session.status
+        # A turn may be over, or a draft erased, before the box is drawn again.
+        deadline = (max(status.input_at, status.output_at) if draft else tasks.now()) + _SHOWN_S / 2
+        while (draft or (draft is None and self._agent.turns.has_box)) and tasks.now() < deadline:
             await tasks.wait(self._session.changed, deadline=deadline)
             draft = await self._draft()
         if draft:
@@ -258,7 +264,7 @@ class Delivery:
             return _DRAWN_S if waited < _SILENT_S else None
         turns.showing = None
         # One that sends no report runs its first hook under a start-up dialog too.
-        has_no_reports = not agent.adapter.apps or (not turns.reports and quiet >= _DRAWN_S)
+        has_no_reports = not turns.reports and quiet >= _DRAWN_S
         if not turns.ready and (is_silent or (has_box and turns.heard and has_no_reports)):
             turns.ready = True
             agent.stirred.fire()
@@ -266,7 +272,7 @@ class Delivery:
         if not turns.ready:
             if waited < 2 * _SILENT_S:
                 return _DRAWN_S
-            return _SILENT_S - quiet if quiet < _SILENT_S else None
+            return min(_SILENT_S - quiet, _READ_S) if quiet < _SILENT_S else None
         if prompt is None:
             return None
         # A box that has not been found by the second turn is one that its adapter does not know.
@@ -305,6 +311,8 @@ class Delivery:
                 if turns.prompt and not turns.running and session.input.count == self._ours:
                     self._enters += 1
                     await self._send(ENTER)
+        elif draft is not None and not in_box and await self._was_dropped(prompt):
+            prompt.typed_at, self._repasted = None, prompt.key
         elif not in_box and self._enters and paused >= _COMMAND_RECEIPT_S:
             is_mute = not (turns.reports or turns.heard)
             if prompt.is_command or (is_mute and session.status.state == "needs_input"):
@@ -312,6 +320,16 @@ class Delivery:
         if waited >= _RECEIPT_S:
             turns.give_up("error", "the agent did not take the prompt, which is not sent again")
         return _LOOK_S if self._enters else _LOOK_S / 5
+
+    async def _was_dropped(self, prompt: Prompt) -> bool:
+        """Gemini CLI drops a paste while it resumes. No Enter has followed, so none was sent."""
+        session = self._session
+        is_last = prompt.typed_at == session.input.count - 1 and self._repasted != prompt.key
+        still = tasks.now() - max(self._pressed_at, session.status.output_at)
+        if self._agent.adapter.takes_enter_with_paste or not is_last or still < _READ_S:
+            return False
+        status = await session.observer.refresh()
+        return status.all_read and not status.probe.busy
 
     async def _send(self, data: bytes) -> None:
         await self._session.input.send(data, None)

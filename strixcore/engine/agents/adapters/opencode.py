@@ -1,0 +1,169 @@
+"""OpenCode. It sends no reports, so all comes from our plugin, `opencode.js`."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from importlib import resources
+from pathlib import Path
+
+from strixcore.formats import stored
+from strixcore.formats.shapes import JsonObject
+from strixcore.keys import ENTER, bracket_paste, encode_text
+from strixcore.results.reading import Screen
+from strixcore.results.sessions import ProgramStatus
+
+from ..adapter import (
+    ADDITION,
+    DECISIONS,
+    Adapter,
+    Asked,
+    Began,
+    Command,
+    Conversation,
+    Ended,
+    Fact,
+    Keyboard,
+    Ready,
+    Reply,
+    Resumed,
+    user_folder,
+    without_options,
+)
+from ..dialogs import best_shown, by_keys
+
+_PLUGIN = f"{ADDITION}.js"
+_CONFIG = "OPENCODE_CONFIG_CONTENT"
+# As the kitty protocol spells it. Two plain ones that are read together count as Alt-Esc.
+_ESCAPE = b"\x1b[27u"
+_SIDE, _CORNER = "\u2503", "\u2579"
+_PLACEHOLDER = "Ask anything"
+_SIGNED_OUT = "No provider selected"
+
+
+class OpenCode(Adapter):
+    name, title = "opencode", "OpenCode"
+    install = "npm install -g opencode-ai"
+    home_variables = ("XDG_DATA_HOME", "XDG_CONFIG_HOME", "OPENCODE_CONFIG_DIR")
+    interrupt_keys = (_ESCAPE, _ESCAPE)
+
+    @classmethod
+    def files(cls) -> dict[str, str]:
+        return {_PLUGIN: resources.files(__package__).joinpath("opencode.js").read_text()}
+
+    @classmethod
+    def additions(cls, env: Mapping[str, str]) -> dict[Path, str]:
+        plugins = user_folder(env, "XDG_CONFIG_HOME", ".config") / "opencode/plugins"
+        return {plugins / name: text for name, text in cls.files().items()}
+
+    @classmethod
+    def command(cls, folder: Path, args: list[str], env: Mapping[str, str]) -> Command:
+        try:
+            config = dict(json.loads(env.get(_CONFIG) or "{}"))
+            config["plugin"] = [*config.get("plugin", ()), (folder / _PLUGIN).as_uri()]
+        except (ValueError, TypeError):
+            note = f"{_CONFIG} is not plain JSON, so exact turns need `strix register` there"
+            return Command(args, {}, note)
+        return Command(args, {_CONFIG: json.dumps(config)})
+
+    @classmethod
+    def resume(cls, args: list[str], conversation: str) -> list[str]:
+        flags, valued = ("-c", "--continue", "--fork"), ("-s", "--session", "--prompt")
+        return [*without_options(args, flags, valued), "--session", conversation]
+
+    def hear(self, payload: JsonObject) -> Sequence[Fact]:
+        event = payload["event"]
+        if event == "began":
+            return [Conversation(payload["session"]), Began(payload["automatic"])]
+        if event == "waiting":
+            # Its interface shows permissions before questions.
+            requests = sorted(payload["requests"], key=lambda each: "questions" in each)
+            return [Resumed(), *(asked for each in requests for asked in _asked(each))]
+        if event == "ended":
+            return [Ended(payload["outcome"], payload["text"])]
+        return [Ready()] if event == "ready" else []
+
+    def request(
+        self, report: ProgramStatus | None, asked: list[Asked], screen: Screen
+    ) -> Asked | None:
+        if report is None:
+            signs = _SIGNED_OUT, "Connect a provider"
+            is_signed_out = any(sign in line for line in screen.lines for sign in signs)
+            return Asked("auth", "OpenCode has no provider to use") if is_signed_out else None
+        if self.draft(screen) is not None:
+            return None
+        if len(asked) > 1 and asked[0].kind == "question":
+            return best_shown(asked, screen.lines[_run(screen, screen.rows - 2).start :])
+        return asked[0] if asked else None
+
+    def draft(self, screen: Screen) -> str | None:
+        lines, rows = screen.lines, _run(screen, screen.cursor.row)
+        # The box has a blank row, the text, a blank row and the model's name.
+        if len(rows) < 4 or _SIGNED_OUT in lines[rows[-1]]:
+            return None
+        below = "\n".join(lines[rows.stop : rows.stop + 2])
+        edge = re.search(f"{_CORNER}\u2580*", below)
+        if not (edge or "commands" in below):
+            return None
+        # A sidebar may stand to its right.
+        left, right = lines[rows[0]].index(_SIDE) + 3, edge.end() if edge else None
+        text = "\n".join(lines[row][left:right] for row in rows[1:-2])
+        if lines[rows[-1]][left:].startswith("Shell"):
+            return f"!{text}"
+        return "" if text.startswith(_PLACEHOLDER) and screen.cursor.col == left else text
+
+    def paste(self, prompt: str) -> bytes:
+        # Enter would take a suggestion for a last word such as `@name`.
+        return bracket_paste(encode_text(prompt + " " * prompt.split()[-1].startswith("@")))
+
+    async def answer(self, keyboard: Keyboard, asked: Asked, reply: Reply) -> None:
+        if reply.decision and (file := asked.detail.get("file")):
+            # Enter takes whichever choice a key or the mouse was last on. The plugin goes by id.
+            stored.write_file(Path(file), reply.decision.encode(), sync=False)
+        elif not await keyboard.shows(r"enter (submit|confirm|toggle)"):
+            raise by_keys("its dialog is not on the screen")
+        elif reply.decision == "deny":
+            await keyboard.press(_ESCAPE)
+        elif asked.kind != "question" or asked.detail["several"] or len(asked.options) > 8:
+            raise by_keys("this is no short list of which one is chosen")
+        else:
+            index = len(asked.options) if reply.choice is None else reply.choice
+            await keyboard.press(str(index + 1).encode())
+            if reply.text and await keyboard.shows(r"Type your own answer.*\n.*Type your own"):
+                await keyboard.press(bracket_paste(encode_text(reply.text)))
+                await keyboard.press(ENTER)
+            if asked.detail["last"] and await keyboard.shows(rf"{_SIDE} +Review\b"):
+                await keyboard.press(ENTER)
+
+
+def _asked(request: JsonObject) -> list[Asked]:
+    if (questions := request.get("questions")) is None:
+        about = request.get("metadata") or {}
+        subject = about.get("command") or about.get("filepath") or " ".join(request["patterns"])
+        detail = {"id": request["id"], "file": request["replyFile"]}
+        return [Asked("permission", f"{request['permission']}: {subject}", DECISIONS, detail)]
+    return [
+        Asked(
+            "question",
+            each["question"],
+            [option["label"] for option in each["options"]],
+            {
+                "id": request["id"],
+                "several": each.get("multiple"),
+                "last": 0 < number == len(questions) - 1,
+            },
+        )
+        for number, each in enumerate(questions)
+    ]
+
+
+def _run(screen: Screen, row: int) -> range:
+    """The rows around this one that have a bar at their left, as the box and dialogs do."""
+    barred = [line.lstrip().startswith(_SIDE) for line in screen.lines]
+    top = bottom = row
+    while bottom < len(barred) and barred[bottom]:
+        bottom += 1
+    while top and barred[top] and barred[top - 1]:
+        top -= 1
+    return range(top, bottom)

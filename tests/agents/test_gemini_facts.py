@@ -49,7 +49,9 @@ def script(tmp_path):
 
 
 @pytest.mark.parametrize("title", [READY, None])
-def test_turns_that_went_by_unseen_each_keep_their_own_ending(script, title):
+def test_turns_that_went_by_unseen_each_keep_their_own_ending(script, title, monkeypatch):
+    if title is None:
+        monkeypatch.setattr(gemini, "_READY_S", 0)
     script.reply("First")
     script.hook("BeforeAgent")
     script.record("info", "Request cancelled.")

@@ -52,4 +52,4 @@ def test_the_users_hooks_run_and_one_that_died_in_mid_turn_is_resumed(name, tmp_
         assert first in resumed.turn.answer, resumed.turn
         assert resumed.wait(after=resumed.turn.next, timeout=0).state == "idle"
         fleet.hub.strix("register", "--uninstall")
-        assert not list(home.rglob("strix-sessions*"))
+        assert not [*home.glob(".gemini/*/strix*"), *home.glob(".config/opencode/*/strix*")]

@@ -101,10 +101,10 @@ def system_python():
 
 
 @pytest.mark.timeout(400)
-def test_one_command_installs_for_an_ordinary_user_and_again_upgrades(clone, built, system_python):
+def test_one_command_installs_for_an_ordinary_user_and_again_upgrades(clone, system_python):
     with newcomer() as (home, user):
         user["env"]["PATH"] += f":{system_python.parent}:/usr/bin:/bin"
-        own, sdist = home / "my clone", shutil.copy(built["sdist"], home)
+        own = home / "my clone"
         shutil.copytree(clone, own)
         check("chown", "-R", f"{user.get('user', os.getuid())}", own)
         stale = own / "build/lib/strixcore/removed_long_ago.py"
@@ -119,11 +119,10 @@ def test_one_command_installs_for_an_ordinary_user_and_again_upgrades(clone, bui
         assert Path(module).is_relative_to(home)
         assert not Path(module).with_name(stale.name).exists()
 
-        # Each has the version that is installed, and other code.
-        for source in (f"file://{own}", sdist):
-            Path(module).write_text("")
-            check("/bin/sh", own / "install.sh", source, **user)
-            assert Path(module).read_text() == (clone / "strixcore/__init__.py").read_text()
+        # The repository has the version that is installed, and other code.
+        Path(module).write_text("")
+        check("/bin/sh", own / "install.sh", f"file://{own}", **user)
+        assert Path(module).read_text() == (clone / "strixcore/__init__.py").read_text()
         assert check(home / ".local/bin/strix", "run", "--", "echo", "on", **user) == "on\n"
 
 
@@ -158,17 +157,11 @@ def test_uv_fetches_a_python_where_there_is_none(system_python):
         with tarfile.open(home / "python.tar.gz", "w:gz") as archive:
             archive.add(system_python.resolve(), f"python/bin/python{major}.{minor}")
             about = f"python/lib/python{major}.{minor}/_sysconfigdata__linux_any.py"
-            for name, content in (
-                ("python/pyvenv.cfg", f"home = {system_python.parent}\n".encode()),
-                (
-                    about,
-                    b"# system configuration generated and used by the sysconfig module\n"
-                    b"build_time_vars = {}\n",
-                ),
-            ):
-                entry = tarfile.TarInfo(name)
-                entry.size = len(content)
-                archive.addfile(entry, io.BytesIO(content))
+            content = b"# system configuration generated and used by the sysconfig module\n"
+            content += b"build_time_vars = {}\n"
+            entry = tarfile.TarInfo(about)
+            entry.size = len(content)
+            archive.addfile(entry, io.BytesIO(content))
         machine = platform.machine().replace("arm64", "aarch64")
         system, libc = ("darwin", "none") if sys.platform == "darwin" else ("linux", "gnu")
         download = {

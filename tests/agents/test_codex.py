@@ -1,10 +1,12 @@
 """What is particular to Codex: finding its transcript, its dialogs, and its shared daemon."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
 from strixcore.engine.agents.adapters.codex import Codex
+from strixcore.results.reading import Position
 from tests.agents.conftest import SECONDS, say, start, word
 from tests.support.conditions import eventually
 from tests.support.model_script import recalled
@@ -69,6 +71,29 @@ def test_two_in_one_folder_each_give_their_own_answer_and_one_resumes(machine):
     resumed.ask("/clear", timeout=SECONDS)
     assert resumed.ask(f"{word()} RECALL", timeout=SECONDS).answer == recalled([])
     assert record_of(machine, resumed)["conversation"] not in (None, record["conversation"])
+
+
+def test_a_folder_that_is_denied_trust_gets_no_prompt(machine):
+    text = word()
+    agent = start(machine, "codex", say(text), cwd=machine.agents.untrusted)
+    turn = agent.deny(timeout=SECONDS)
+    assert (turn.state, turn.delivered) == ("exited", False)
+    assert not machine.model.arrivals(text)
+
+
+@pytest.mark.parametrize(
+    ("rows", "cursor", "draft"),
+    [
+        (["> old", "", "> 1. a", "", "  b", "", "  model"], 4, "1. a\n\nb"),
+        (["> old", "---", "> a", "  b", "---", "  model"], 2, "a\nb"),
+        (["> 1. Yes", "  2. No", "", "  Press enter to confirm or esc to cancel"], 0, None),
+        (["> old", "", "  > 1. Red", "", "  enter to submit answer | esc to interrupt"], 2, None),
+    ],
+)
+def test_the_input_box_is_found_with_or_without_rules_and_not_in_a_dialog(rows, cursor, draft):
+    lines = [row.replace(">", "\u203a").replace("-", "\u2500") for row in rows]
+    screen = SimpleNamespace(lines=lines, cursor=Position(cursor, 3), highlights=[])
+    assert Codex({}, None).draft(screen) == draft
 
 
 def test_a_request_has_the_whole_command_and_an_mcp_call_is_allowed_once(machine):

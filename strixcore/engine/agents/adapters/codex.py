@@ -52,7 +52,10 @@ _TURN_START = b'"type":"task_started"'
 _WANTED = re.compile(rb'"type":"(task_started|task_complete|turn_aborted|function_call(_output)?)"')
 
 _POINTER, _RULE, _DOWN = "\u203a", "\u2500" * 3, b"\x1b[B"
-_FOOTER_ROWS, _MENU_ROWS = 4, 12
+_MENU_ROWS = 12
+_DIALOG_KEYS = re.compile(
+    r"\b(enter (to )?(select|confirm|submit|continue)|esc (to )?(back|cancel|close|interrupt))"
+)
 _CHOICE = re.compile(rf" *([{_POINTER}>] )? *(\d+)\. (.*)")
 _HEADING = re.compile(
     r"  (Would you like to (run|make) the following \w+\?|Would you like to grant these"
@@ -252,15 +255,20 @@ class Codex(Adapter):
         return fitting[0] if len(fitting) == 1 else shown.strip()
 
     def draft(self, screen: Screen) -> str | None:
-        lines = screen.lines
-        rules = [row for row, line in enumerate(lines) if line.startswith(_RULE)]
-        if len(rules) < 2 or sum(bool(line.strip()) for line in lines[rules[-1] :]) > _FOOTER_ROWS:
+        """The box is ruled or only shaded, by what Codex knows of the terminal's colours."""
+        lines, end = screen.lines, screen.cursor.row
+        filled = [row for row, line in enumerate(lines) if line.strip()]
+        top = max((row for row in filled if lines[row].startswith((_POINTER, "!"))), default=None)
+        if top is None or any(_DIALOG_KEYS.search(lines[row]) for row in filled[-2:] if row > top):
             return None
-        top, bottom = rules[-2:]
-        if not lines[top + 1].startswith((_POINTER, "!")):
+        mode = "!" * lines[top].startswith("!")
+        if lines[top][2:].strip() and not typed_text(screen, top, 2):
+            return mode
+        while end + 1 in filled and not lines[end + 1].startswith(_RULE):
+            end += 1
+        if end < top or any(line[:2].strip() for line in lines[top + 1 : end + 1]):
             return None
-        mode = "!" * lines[top + 1].startswith("!")
-        return mode + "\n".join(typed_text(screen, row, 2) for row in range(top + 1, bottom))
+        return mode + "\n".join(typed_text(screen, row, 2) for row in range(top, end + 1))
 
     def paste(self, prompt: str) -> bytes:
         # After @file or $skill, Enter picks from a list. Codex drops the space again.
@@ -270,7 +278,8 @@ class Codex(Adapter):
         choices = _choices(await keyboard.screen())
         labels = [label.partition("  ")[0] for label in choices.values()]
         if reply.decision == "deny":
-            await keyboard.press(ESCAPE)
+            # Esc would only leave the folder for a list of all conversations.
+            await keyboard.press(b"\x03" if asked.kind == "trust" else ESCAPE)
         elif asked.kind == "trust":
             await _pick(keyboard, 0)
         elif reply.decision:

@@ -19,18 +19,23 @@ from pathlib import Path
 from strixcore.engine.agents.adapters import adapters
 from tests.support.model_script import FAILURE, RAN, long_answer
 from tests.support.offline import OfflineFleet
+from tests.support.stdio_client import StdioClient
 
 FAULTS = ("lost prompts", "repeated prompts", "wrong outcomes", "false done", "wrong runs")
 KINDS = ("plain", "long", "held", "paused", "allowed", "denied", "failing")
 MOST_FAULTS = 5
+KILLS_PER_TURN, KILL_DELAY_S = 0.3, 0.7
 
 
 class Run:
-    def __init__(self, fleet, seed):
-        self.fleet, self.node = fleet, fleet.add_node("web")
+    def __init__(self, fleet, tools, agent, seed):
+        self.fleet, self.tools, self.node = fleet, tools, fleet.add_node("web")
         self.project = fleet.agents[self.node].project
+        where = "--node", "web", "--cwd", self.project
+        self.uuid = fleet.hub.strix("agents", "start", agent, *where).stdout.strip()
+        self.timers = []
         self.counts = Counter(dict.fromkeys(FAULTS, 0))
-        self._scripts, self._kills = random.Random(seed), random.Random(seed)
+        self._scripts, self._kills = random.Random(seed), random.Random(f"kills {seed}")
         self._allowed = {}
         """By each turn's mark, how often its command should have run."""
 
@@ -38,27 +43,34 @@ class Run:
     def faults(self):
         return sum(self.counts[name] for name in FAULTS)
 
-    def kill_until(self, stop):
+    def kill_soon(self):
+        """Starts a thread that kills something, at any moment of a turn or of the next."""
         node = self.node
         kills = {"hub": self.fleet.hub.kill, "strixd": node.kill_strixd, "link": node.drop_link}
-        while not stop.wait(self._kills.uniform(0.5, 8)):
-            name = self._kills.choice(sorted(kills))
+        name = self._kills.choice(sorted(kills))
+
+        def kill():
             # It may be down already.
             with contextlib.suppress(OSError, AssertionError, ValueError, TypeError):
                 kills[name]()
                 self.counts[f"kills of {name}"] += 1
 
-    def call(self, *words):
+        self.timers.append(threading.Timer(self._kills.expovariate(1 / KILL_DELAY_S), kill))
+        self.timers[-1].start()
+
+    def call(self, tool, **arguments):
         """A turn. It is tried again only if it was refused, which means that nothing was typed."""
+        arguments = {"uuid": self.uuid, "timeoutMs": 100_000, **arguments}
+        deadline = time.monotonic() + 100
         while True:
-            done = self.fleet.hub.strix("--json", "agents", *words, "--timeout", 100, status=None)
-            said = done.stdout + done.stderr
-            if not any(code in said for code in ("node_offline", "hub_unavailable")):
-                with contextlib.suppress(ValueError, KeyError):
-                    turn = json.loads(done.stdout)
-                    return {**turn, "state": turn["state"]}
-                return {"state": "refused", "error": said}
+            result = self.tools.ask("tools/call", name=tool, arguments=arguments)
+            text = result["content"][0]["text"]
+            if not result.get("isError"):
+                return json.loads(text)
+            if "node_offline" not in text or time.monotonic() > deadline:
+                return {"state": "refused", "error": text}
             self.counts["calls refused while offline"] += 1
+            time.sleep(0.2)
 
     def take_turn(self, number):
         mark, kind = f"turn-{number}.", self._scripts.choice(KINDS)
@@ -73,16 +85,18 @@ class Run:
             "failing": (f"{mark} FAIL 400", None),
         }[kind]
         if kind in ("held", "paused"):
-            seconds = self._scripts.uniform(0, 2)
+            seconds = self._scripts.uniform(0, 1)
             threading.Thread(target=open_later, args=(gate, seconds), daemon=True).start()
         self._allowed[mark] = int(kind == "allowed")
-        turn = self.call("ask", "one", script)
+        if self._kills.random() < KILLS_PER_TURN:
+            self.kill_soon()
+        turn = self.call("agents_ask", prompt=script)
         if kind in ("allowed", "denied") and turn["state"] == "blocked":
             request = turn["request"]
             if f"tee -a {mark}" not in request["message"]:
                 self.fail("wrong outcomes", mark, turn)
             decision = "allow" if kind == "allowed" else "deny"
-            turn = self.call(decision, "one", "--request", request["id"], "--wait")
+            turn = self.call("agents_answer", requestId=request["id"], decision=decision)
         self.counts["turns"] += 1
         self.check(mark, kind, answer, turn)
 
@@ -97,7 +111,7 @@ class Run:
         else:
             return
         # Or one fault would count again in every later turn.
-        self.call("ask", "one", "SAY Again", "--interrupt")
+        self.call("agents_ask", prompt="SAY Again", interrupt=True)
 
     def audit(self):
         """At the end, so that what comes late is counted too."""
@@ -131,19 +145,19 @@ def busy_cores(count):
 
 
 def run_agent(agent, turns, seed):
-    stop, began = threading.Event(), time.monotonic()
-    with tempfile.TemporaryDirectory() as folder, OfflineFleet(Path(folder)) as fleet:
-        run = Run(fleet, seed)
-        where = "--node", "web", "--cwd", run.project
-        fleet.hub.strix("agents", "start", agent, "--name", "one", *where)
-        kills = threading.Thread(target=run.kill_until, args=(stop,))
-        kills.start()
+    began = time.monotonic()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        OfflineFleet(Path(folder)) as fleet,
+        StdioClient(fleet.hub, "strix", "mcp") as tools,
+    ):
+        run = Run(fleet, tools, agent, seed)
         try:
             while run.counts["turns"] < turns and run.faults < MOST_FAULTS:
                 run.take_turn(run.counts["turns"])
         finally:
-            stop.set()
-            kills.join()
+            for timer in run.timers:
+                timer.join()
             run.audit()
             counts = ", ".join(f"{name}: {count}" for name, count in run.counts.items())
             print(f"{agent}, {time.monotonic() - began:.0f} s: {counts}", flush=True)

@@ -36,7 +36,7 @@ R = TypeVar("R")
 _SINCE = "0.2.0"
 _TIMEOUT_MS = 600_000
 _NEWS = ("blocked", "done", "interrupted", "error", "exited")
-# A link that has dropped under a change is back by then, as a rule.
+# A link that has dropped under a change is back by then, as a rule. A longer call waits longer.
 _RESEND_SECONDS = 20.0
 
 
@@ -172,7 +172,7 @@ class Start(OnHub[Turn]):
             args=self.args,
             env=self.env,
         )
-        node, begun = await _change(call, launch)
+        node, begun = await _change(call, launch, deadline)
         await note_start(call, where, begun.uuid)
         # Making a worktree may have used up the time, and the node is not late for that.
         deadline = max(deadline, tasks.now())
@@ -213,7 +213,7 @@ class Ask(OnHub[Turn]):
             prompt=self.prompt and checked_text(self.prompt),
             interrupt=self.interrupt,
         )
-        node, sent = await _change(call, send)
+        node, sent = await _change(call, send, deadline)
         awaited = Awaited(key=self.prompt and key, until_idle=True, max_chars=self.max_chars)
         return await _await(call, node, sent.uuid, awaited, deadline, dismiss=True)
 
@@ -253,7 +253,7 @@ class Answer(OnHub[Turn]):
             choice=self.choice,
             text=self.text,
         )
-        node, sent = await _change(call, reply)
+        node, sent = await _change(call, reply, deadline)
         after = int(self.request_id) if self.request_id.isdecimal() else None
         awaited = Awaited(after=after, until_idle=True, max_chars=self.max_chars)
         return await _await(call, node, sent.uuid, awaited, deadline, dismiss=True)
@@ -368,10 +368,10 @@ async def _locate(
     return node, uuid
 
 
-async def _change(call: Call, change: Operation[R]) -> tuple[Node | None, R]:
+async def _change(call: Call, change: Operation[R], deadline: float) -> tuple[Node | None, R]:
     """Carry it out. If nobody knows whether it was, its key makes it safe to send again."""
     node, change = await call.route(change)
-    deadline, doubt = min(call.latest, tasks.now() + _RESEND_SECONDS), None
+    deadline, doubt = min(call.latest, max(deadline, tasks.now() + _RESEND_SECONDS)), None
     while True:
         try:
             return node, await call.carry_out(node, change)

@@ -14,6 +14,7 @@ _MODULES = (
     "jobs",
     "calls",
     "agents",
+    "reports",
     "remote_run",
     "floods",
     "tunnel",

@@ -188,7 +188,7 @@ class Keeper:
     def _probe(self, request: protocol.ProbeTerminal) -> protocol.Probed:
         pty = self._pty(request)
         before = pty.catch_up()
-        seen = probe(pty.master, pty.pid)
+        seen = probe(pty.master, pty.pid, pty.shell_argv)
         end = pty.catch_up()
         return protocol.Probed(seen, end, end > before, pty.input.unwritten)
 

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import os
-import sys
 import termios
 
 from strixcore.errors import Unavailable
 from strixcore.limits import MIB, QUEUED_INPUT_BYTES
 
 from ..runtime import loop
-from .probe import open_slave
+from .system import system
 
-# In canonical mode the kernel drops what a line holds past 4,095 bytes, or 1,024 on macOS.
-_LONGEST_LINE = 4000 if sys.platform == "linux" else 1000
 _PIECES_PER_TURN = 16
 
 
@@ -63,11 +60,7 @@ class InputQueue:
     def _interrupt(self, character: bytes) -> None:
         """Ctrl-C discards pending input, as on any terminal, and must not queue behind it."""
         self._waiting[:], self._piece, self._line_length = character, b"", 0
-        # Input that the kernel has taken is the master's output.
-        termios.tcflush(self._master, termios.TCOFLUSH)
-        if (slave := open_slave(self._master)) is not None:
-            termios.tcflush(slave, termios.TCIFLUSH)
-            os.close(slave)
+        system.discard_input(self._master)
         self._write()
 
     def _write(self) -> None:
@@ -90,11 +83,11 @@ class InputQueue:
         if not canonical:
             self._line_length = 0
         ends = (b"\r", b"\n", end_of_file, characters[termios.VINTR], characters[termios.VKILL])
-        if self._line_length == _LONGEST_LINE and self._waiting[:1] not in ends:
+        if self._line_length == system.longest_line and self._waiting[:1] not in ends:
             # In mid-line, the EOF character hands over what has been typed and adds nothing.
             self._line_length = 0
             return end_of_file
-        size = max(1, _LONGEST_LINE - self._line_length)
+        size = max(1, system.longest_line - self._line_length)
         piece = bytes(self._waiting[:size])
         del self._waiting[:size]
         if canonical:

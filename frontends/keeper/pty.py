@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 
 from strixcore.errors import Unavailable
-from strixcore.formats.keeper_protocol import Spawn
+from strixcore.formats.keeper_protocol import BIRTHMARK, Spawn
 from strixcore.formats.timeline import SIZES_FILE, TIMES_FILE, Moment, TimelineWriter
 from strixcore.limits import KIB
 from strixcore.ring import RING_FILE, RingWriter
@@ -17,7 +17,7 @@ from strixcore.ring import RING_FILE, RingWriter
 from ..runtime import loop
 from . import spawning
 from .input_queue import InputQueue
-from .probe import open_slave
+from .system import system
 
 _READ_BYTES = 64 * KIB
 # More than a terminal buffers, so this much holds all that was written before it was read.
@@ -45,6 +45,7 @@ class Pty:
         "pid",
         "reads_in_a_row",
         "ring",
+        "shell_argv",
         "signalled",
         "size",
         "uuid",
@@ -54,6 +55,8 @@ class Pty:
         self.uuid = request.uuid
         self.size = request.cols, request.rows
         self.notes = request.notes
+        is_shell = request.env.get(BIRTHMARK) == request.argv[0]
+        self.shell_argv = hash(tuple(request.argv)) if is_shell else None
         self.signalled = 0
         self.reads_in_a_row = 0
         self._grown = grown
@@ -151,7 +154,7 @@ class Pty:
     def _quieten(self) -> None:
         """A master that nobody has open is always readable, yet /dev/tty may be opened again."""
         if self._slave is None:
-            self._slave = open_slave(self.master)
+            self._slave = system.open_slave(self.master)
             if self._slave is not None:
                 return
         loop.current().on_readable(self.master, None)

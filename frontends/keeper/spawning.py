@@ -21,6 +21,7 @@ from strixcore.formats.keeper_protocol import Spawn
 from strixcore.limits import SPAWN_SECONDS
 
 from ..runtime import loop
+from .system import system
 
 # Python's termios lacks this flag. Without it, backspace erases one byte of a character.
 _IUTF8 = 0x4000
@@ -37,6 +38,7 @@ class Child(NamedTuple):
 def fork(request: Spawn, open_files: int) -> Child:
     """`open_files` is above the number of every descriptor that the keeper has."""
     try:
+        system.check_spare_terminals()
         report, report_end = os.pipe()
         try:
             pid, master = _fork(request, report_end, open_files)
@@ -135,7 +137,9 @@ def _set_soft_limit(kind: int, soft: int) -> None:
     hard = resource.getrlimit(kind)[1]
     if hard != resource.RLIM_INFINITY and (soft == resource.RLIM_INFINITY or soft > hard):
         soft = hard
-    resource.setrlimit(kind, (soft, hard))
+    # macOS refuses some values that are within the hard limit, as for the stack.
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(kind, (soft, hard))
 
 
 def _cannot_spawn(request: Spawn, cause: str) -> Unavailable:

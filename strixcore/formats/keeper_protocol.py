@@ -37,7 +37,8 @@ class Probe(NamedTuple):
     """The keeper has yet to store some output, which may hold a mark or a question."""
     waiting: str = "unknown"
     """`read`: for the terminal alone. `poll`: for it, among other events. `no`: not for it.
-    `unknown`: the kernel won't say. `hidden`: nor do the modes, which are a relay's."""
+    `unknown`: the kernel won't say. `hidden`: nor do the modes, which are a relay's.
+    `unseen`: this kernel never says."""
     busy: bool = False
     """Something in front is using the processor or the disk."""
     line_editor: bool = False
@@ -51,6 +52,11 @@ class Probe(NamedTuple):
     """What waits for the terminal waits for a TCP socket too."""
     cwd: str | None = None
     """The folder of the program in front, or of the shell if the kernel hides that."""
+    cpu_seconds: float = 0
+    """What is in front has used so much. This and the rest are given only with `unseen`."""
+    childless: bool = False
+    own_shell: str | None = None
+    """The name of the shell that we started, if the program in front is in its group."""
 
 
 @dataclass

@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from strix_frontends.keeper import killing, procfs
+from strix_frontends.keeper import killing
+from strix_frontends.keeper.system import procfs, system
 
 FORKS_WHEN_TOLD = """
 import os, sys, threading
@@ -29,12 +30,12 @@ def test_an_orphan_newer_than_the_last_pass_is_found(monkeypatch, pids):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
     command = [sys.executable, "-Wignore", "-c", FORKS_WHEN_TOLD]
     with subprocess.Popen(command, start_new_session=True, **pipes) as leader:
-        index, first = killing.ProcessIndex(), killing._newest_pid()
+        index, first = killing.ProcessIndex(), system.newest_pid()
         assert index.members(leader.pid) == [leader.pid]
         os.write(leader.stdin.fileno(), b"\n")
         orphan = int(leader.stdout.readline())
         leader.stdout.readline()
-        last = {"known": killing._newest_pid(), "unknown": None, "wrapped": 1}[pids]
-        monkeypatch.setattr(killing, "_newest_pid", lambda: last)
+        last = {"known": system.newest_pid(), "unknown": None, "wrapped": 1}[pids]
+        monkeypatch.setattr(system, "newest_pid", lambda: last)
         assert set(index.members(leader.pid)) == {leader.pid, orphan}
         assert len(passes) == (1 if last and last > first else 2)

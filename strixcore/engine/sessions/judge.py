@@ -7,7 +7,8 @@ State
   1. A shell's mark says that a prompt is near; only a probe says that the shell waits at it.
   2. Short of that, what the program reports of itself decides.
   3. A program that is blocked in a read of the terminal needs input. One that waits for the
-     terminal among other things is guessed to, once the terminal has been quiet.
+     terminal among other things is guessed to, once the terminal has been quiet. Where no
+     wait can be seen, as on macOS, the guess is from quiet, idleness and what was last shown.
   4. Steadiness: a program that needs input goes on needing it while it only redraws. Each time
      that it gets going by itself, it must be quiet twice as long to count as stopped again.
 
@@ -310,9 +311,11 @@ def _within_budget(status: Status, changes: list[Change], now: float) -> Judgeme
 
 
 def _probed(status: Status, probed: Probed, now: float) -> Judgement:
-    probe, before = probed.probe, status
+    probe, before = _without_helpers(status, probed.probe), status
+    used = abs(probe.cpu_seconds - status.probe.cpu_seconds)
     status = status._replace(
         probe=probe,
+        worked_at=now if used > _WORKING_SHARE * (now - status.probed_at) else status.worked_at,
         probed_at=now,
         probes=status.probes + status.unprobed,
         unprobed=probed.overtaken or probed.end < status.end,
@@ -321,7 +324,9 @@ def _probed(status: Status, probed: Probed, now: float) -> Judgement:
         foreground=probe.foreground,
         current_dir=probe.cwd or status.current_dir,
     )
-    state, guessed = _by_kernel(status, now)
+    state, guessed = _by_kernel(status, probed, now)
+    if state == "needs_input" and _prompts_unmarked(status, probed):
+        state, guessed = "prompt", True
     if probed.asked_us:
         state, guessed = "running", False
     if _script_asks(status, probed, state, guessed):
@@ -338,6 +343,8 @@ def _probed(status: Status, probed: Probed, now: float) -> Judgement:
     status = status._replace(current=False, unsure_since=status.unsure_since or now)
     replaced = before.foreground not in (probe.foreground, None)
     has_left = not probe.busy and (probe.waiting == "no" or replaced)
+    if probe.waiting == "unseen" and probe.canonical and probe.echo:
+        has_left = has_left or not probed.lines().last.strip()
     stop = status.stop if before.state == "needs_input" else None
     by_itself = stop is not None and stop.inputs == status.inputs
     if has_left or now - (status.unsure_since or now) >= STEADY_S:
@@ -358,6 +365,18 @@ def _script_asks(status: Status, probed: Probed, state: State, guessed: bool) ->
     if status.unsubmitted and not lines.new_line:
         return status.question is not None
     return bool(_QUESTION_END.search(lines.last)) and not _PROMPT_END.search(lines.last)
+
+
+def _prompts_unmarked(status: Status, probed: Probed) -> bool:
+    """bash before 4.4 marks no command's start, so one that drops our hook looks unfinished."""
+    probe, mark = status.probe, status.mark
+    is_bash = probe.foreground == "bash" and probe.shell == "own" and probe.line_editor
+    if not (is_bash and status.interactive and mark and mark.letter == "D"):
+        return False
+    lines = probed.lines()
+    if status.unsubmitted and not lines.new_line:
+        return status.state == "prompt"
+    return bool(_SHELL_PROMPT.search(lines.last))
 
 
 def _at_prompt(status: Status, probed: Probed, guessed: bool) -> Judgement:
@@ -398,11 +417,13 @@ def _by_report(status: Status, now: float) -> Status | None:
     return status._replace(state="needs_input", current=current, stop=stop)
 
 
-def _by_kernel(status: Status, now: float) -> tuple[State, bool]:
+def _by_kernel(status: Status, probed: Probed, now: float) -> tuple[State, bool]:
     """The state by marks and the probe alone, and whether it is a guess."""
     probe, quiet = status.probe, now - status.active_at
     if probe.unread_input or probe.busy or probe.waiting == "no":
         return "running", False
+    if probe.waiting == "unseen":
+        return _by_appearance(status, probed, now)
     if status.interactive and _is_at_marked_prompt(status):
         return "prompt", False
     if probe.unread_output or (probe.in_transit and quiet < SETTLE_S):
@@ -462,10 +483,76 @@ def _unmarked_shell(status: Status) -> State | None:
     return "prompt" if letter == "C" and probe.foreground == "bash" else "needs_input"
 
 
+# Where no wait can be seen
+
+# A timer that fires now and then uses less of a processor than this.
+_WORKING_SHARE = 0.05
+_PROGRESS = re.compile(r"[.\u2026] *$|\d ?%|[#=]{3}")
+_INVITATION = re.compile(r"\b(press|hit)\b|\?\.\.\. ?$", re.IGNORECASE)
+
+
+def _without_helpers(status: Status, probe: Probe) -> Probe:
+    """A shell's own helpers stay in its group. After its mark, it is the shell that listens."""
+    if not probe.own_shell or probe.shell or not status.interactive:
+        return probe
+    alone = probe._replace(foreground=probe.own_shell, shell="own")
+    edits = probe.line_editor or probe.own_shell in _PLAIN_SHELLS
+    return alone if edits and _is_at_marked_prompt(status._replace(probe=alone)) else probe
+
+
+def _by_appearance(status: Status, probed: Probed, now: float) -> tuple[State, bool]:
+    probe, quiet = status.probe, now - status.active_at
+    is_plain = probe.foreground in _PLAIN_SHELLS
+    if status.interactive and _is_at_marked_prompt(status):
+        # Hooks may run between the mark and the line editor. In dash, the mark is in the prompt.
+        is_up = probe.line_editor or is_plain or quiet >= QUIET_S
+        return "prompt" if is_up else "running", False
+    if probe.unread_output:
+        return "running", False
+    lines = probed.lines()
+    prompts = _reads_commands(probe) or (is_plain and _PROMPT_END.search(lines.last))
+    if probe.shell and prompts and _unmarked_shell(status) == "prompt":
+        # fish sets the terminal up long before it prompts.
+        is_up = quiet >= (SETTLE_S if lines.last.strip() else STEADY_S)
+        return "prompt" if is_up else "running", True
+    needed = _quiet_for_guess(status, lines)
+    if needed is None or quiet < needed:
+        return "running", True
+    is_idle = needed < QUIET_S or now - status.worked_at >= QUIET_S / 2
+    return "needs_input" if is_idle else "running", True
+
+
+def _quiet_for_guess(status: Status, lines: LastLines) -> float | None:
+    """How long what is shown must stand to mean that input is needed. None if it never does."""
+    probe, line = status.probe, lines.last
+    if probe.foreground == "sleep":
+        return None
+    if probe.line_editor and _REPL_PROMPT.fullmatch(line) and (lines.new_line or not status.inputs):
+        return 0
+    if status.unsubmitted and not lines.new_line:  # The line is what someone has typed.
+        return SETTLE_S if status.state == "needs_input" else None
+    # A shell that sleeps with no child to wait for is in `read`, unless it is only starting.
+    is_starting = status.marked and status.mark is None and not line.strip()
+    in_read = probe.foreground in SHELL_NAMES and probe.childless and not is_starting
+    asks = _QUESTION_END.search(line) or _INVITATION.search(line) or _REPL_PROMPT.fullmatch(line)
+    if in_read or asks or (probe.canonical and not probe.echo):
+        return _quiet_needed(status)
+    if probe.canonical:
+        is_open = line.strip() and not _PROGRESS.search(line)
+        return max(STEADY_S, _quiet_needed(status)) if is_open else None
+    has_drawn = lines.takes_screen or lines.painted or lines.cursor_hidden or line.strip()
+    said = [each for each in lines.lines if each.strip()][-1:]
+    has_asked = any("?" in each or _INVITATION.search(each) for each in said)
+    is_menu = any(map(_MENU_POINTER.match, lines.lines))
+    return _quiet_needed(status) if has_drawn or has_asked or is_menu else None
+
+
 # Whether a program that needs input is asking something
 
 _REPL_PROMPT = re.compile(r"(>>>|\.\.\.|[\w.()-]+>|\(\w+\)|In \[\d+\]:) ?")
 _PROMPT_END = re.compile(r"[>$#%\u03bb\u276f\u203a\u279c] ?$|^(>>>|>|\u279c) |^:$|^--More--")
+# Unlike the prompt for a line that goes on.
+_SHELL_PROMPT = re.compile(r"[$#%\u03bb\u276f] $")
 _QUESTION_END = re.compile(r"^\s*\? |(\?|[\w\])'\"]:|[\[(]y(es)?/no?[\])]:?) ?$", re.IGNORECASE)
 _MENU_POINTER = re.compile(r"\s*(\u2502\s*)?[>\u276f\u203a\u25cf\u25c9\u25b8] ")
 

@@ -164,6 +164,8 @@ class Status(NamedTuple):
 
     probe: Probe = Probe()
     probed_at: float = _NEVER
+    worked_at: float = _NEVER
+    """When a probe last found that the processor had been used, where only that can be seen."""
     unprobed: bool = True
     """There has been input or output since the last probe."""
     probes: int = 0

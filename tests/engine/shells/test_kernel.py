@@ -6,9 +6,9 @@ import time
 
 import pytest
 
-from strix_frontends.keeper import procfs
 from strix_frontends.keeper.killing import session_processes
 from strix_frontends.keeper.probe import probe
+from strix_frontends.keeper.system import procfs
 from strixcore.formats.keeper_protocol import Probe
 from tests.support.conditions import eventually, need
 

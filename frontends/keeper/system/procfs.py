@@ -12,12 +12,13 @@ import struct
 import sys
 from typing import NamedTuple
 
-_GENERIC_CALLS = {63: "read", 65: "readv", 72: "select", 73: "ppoll", 22: "epoll", 441: "epoll2"}
-_CALLS_BY_MACHINE = {
-    "x86_64": {
+# By the number of `read`. splice counts as `readv`, since it also takes its source first.
+_CALLS_BY_READ = {
+    # x86_64
+    0: {
         0: "read",
         19: "readv",
-        275: "readv",  # splice, which also takes its source first
+        275: "readv",
         23: "select",
         270: "select",
         7: "poll",
@@ -26,10 +27,32 @@ _CALLS_BY_MACHINE = {
         281: "epoll",
         441: "epoll2",
     },
-    "aarch64": _GENERIC_CALLS,
-    "riscv64": _GENERIC_CALLS,
+    # aarch64 and riscv64
+    63: {
+        63: "read",
+        65: "readv",
+        76: "readv",
+        72: "select",
+        73: "ppoll",
+        22: "epoll",
+        441: "epoll2",
+    },
 }
-CALLS = _CALLS_BY_MACHINE.get(os.uname().machine, {})
+
+
+def kernel_calls(own_call: str = "/proc/self/syscall") -> dict[int, str]:
+    """Under emulation `uname` names another processor, so see what our own `read` is shown as.
+
+    There are none on other processors, nor in sandboxes whose kernel lacks that file.
+    """
+    try:
+        with open(own_call, "rb", buffering=0) as file:
+            return _CALLS_BY_READ.get(int(file.read(256).partition(b" ")[0]), {})
+    except (OSError, ValueError):
+        return {}
+
+
+CALLS = kernel_calls()
 
 LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")
 

@@ -15,7 +15,15 @@ import pytest
 
 from strixcore.engine import tasks
 from strixcore.engine.files.messages import CHUNK_BYTES
-from strixcore.engine.files.sync import exchange, ignoring, messages, records, source, target
+from strixcore.engine.files.sync import (
+    exchange,
+    flushing,
+    ignoring,
+    messages,
+    records,
+    source,
+    target,
+)
 from strixcore.engine.files.sync.records import Records
 from strixcore.engine.files.worker import Worker, run_worker
 from strixcore.engine.link.channel import Channel
@@ -268,7 +276,8 @@ def test_a_damaged_baseline_is_named_and_kept(pair):
     assert path.read_bytes() == cut
 
 
-def test_the_stored_samples_open(tmp_path):
+def test_the_stored_samples_open(tmp_path, monkeypatch):
+    monkeypatch.setattr(records, "boot_id", lambda: "boot")
     kept = Records(shutil.copytree(STORED, tmp_path / "syncs"))
     state = messages.state_of(0o644, hashlib.sha256(b"1").hexdigest())
     baseline = records.Baseline(kept, kept.path("baseline", "sample"))
@@ -321,9 +330,8 @@ def test_a_lying_journal_deletes_nothing_outside_ignored_or_in_git(pair, path):
     (journal,) = pair.records.folder.glob("*.journal")
     revision = records.Baseline(pair.records, *pair.records.folder.glob("*.baseline")).revision
     state = messages.state_of(0o644, hashlib.sha256(b"1").hexdigest())
-    journal.write_bytes(
-        b'{"version":1,"revision":"%s"}\n%s\0%s\0' % (revision.encode(), path.encode(), state)
-    )
+    head = records.Journal(pair.records, "", "")._head(revision)
+    journal.write_bytes(b"%s%s\0%s\0" % (head, path.encode(), state))
     with contextlib.suppress(FrameError):
         assert pair.sync(force=True).deleted == []
     assert (pair.b / path).exists()
@@ -500,3 +508,55 @@ def test_undoing_what_a_killed_sync_did_is_a_change_like_any(pair, monkeypatch, 
     write_tree(pair.b, before)
     assert pair.sync().changed == []
     assert (contents(pair.b), drafts(pair.b)) == (before, [])
+
+
+@pytest.mark.parametrize("most_fsyncs", [0, 64])
+@pytest.mark.parametrize("killed_in", [None, "_remove_emptied_folders"])
+def test_files_and_their_names_are_flushed_before_the_baseline_has_them(
+    pair, monkeypatch, most_fsyncs, killed_in
+):
+    write_tree(pair.a, {"gone/file": b"1", "gone/other": b"1", "old/file": b"1"})
+    pair.sync()
+    (pair.a / "gone/file").unlink()
+    write_tree(pair.a, {"old/file": b"2", "new/deep/file": b"2", "copied": b"2"})
+    write_tree(pair.b, {"copied": b"2"})
+    if killed_in:
+        sync_killed(pair, monkeypatch, killed_in)
+    flushed, save, syncfs = [], records.Baseline.save, flushing._syncfs
+    monkeypatch.setattr(flushing, "_MOST_FSYNCS", most_fsyncs)
+    monkeypatch.setattr(os, "fsync", lambda fd: flushed.append(os.fstat(fd).st_ino))
+    monkeypatch.setattr(flushing, "_syncfs", lambda fd: flushed.append("all"))
+    monkeypatch.setattr(records.Baseline, "save", lambda it: flushed.append("saved") or save(it))
+    pair.sync()
+    before = flushed[: flushed.index("saved")]
+    if most_fsyncs:
+        names = ["", "gone", "old", "old/file", "new", "new/deep", "new/deep/file"]
+        names += ["copied"] * (not killed_in)
+        assert {(pair.b / name).stat().st_ino for name in names} <= set(before)
+    else:
+        assert before.count("all") == 1
+        with pytest.raises(OSError, match="Bad file descriptor"):
+            syncfs(-1)
+
+
+def sync_killed(pair, monkeypatch, step):
+    def killed(*given):
+        raise Killed
+
+    with monkeypatch.context() as patch:
+        patch.setattr(target.Target, step, killed)
+        with pytest.raises((StrixError, ConnectionError)):
+            pair.sync()
+
+
+def test_what_a_power_cut_spoils_during_a_sync_never_travels_back(pair, monkeypatch):
+    write_tree(pair.a, {"replaced": b"old"})
+    pair.sync()
+    write_tree(pair.a, files := dict.fromkeys(["replaced", "emptied", "lost", "whole"], b"good"))
+    sync_killed(pair, monkeypatch, "_remove_emptied_folders")
+    write_tree(pair.b, {"replaced": b"old", "emptied": b""})
+    (pair.b / "lost").unlink()
+    monkeypatch.setattr(records, "boot_id", lambda: "the next")
+    assert pair.sync(back=True).conflicts == ["emptied"]
+    assert contents(pair.a) == files
+    assert pair.sync().changed == ["lost", "replaced"]

@@ -21,6 +21,7 @@ from ..messages import from_wire, to_wire
 from ..tree import Tree, hash_start, open_entry
 from ..worker import Worker
 from . import ignoring, messages
+from .flushing import flush
 from .messages import ABSENT, FOLDER, SPECIAL, Hello, Recall, Recalled, state_of
 from .records import Exceptions, Index, Journal, Records
 
@@ -46,7 +47,9 @@ class End(Worker):
         recall, _ = yield from self._next_packet(Recall)
         self._journal = Journal(self._records, recall.pair, self.root)
         empty = not (inode := self._inode()) or set(os.listdir(self.root)) <= {".git"}
-        self._send(messages.pack(Recalled(inode, empty), self._journal.read(recall.revision)))
+        done = self._journal.read(recall.revision)
+        yield from flush(self._root_bytes, done[::2])
+        self._send(messages.pack(Recalled(inode, empty), done))
 
     def _inode(self) -> str:
         """What tells the root from an earlier folder at its path. Empty if there is none."""

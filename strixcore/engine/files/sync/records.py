@@ -24,6 +24,7 @@ from strixcore.limits import SYNC_FILES, SYNC_LIST_BYTES, SYNC_RECORDS
 
 from ..messages import from_wire
 from ..tree import stamp
+from .flushing import boot_id
 from .messages import check, listing, rows, split, states_in, too_many
 
 # A file system's clock ticks every 10 ms at worst, unless it keeps only whole seconds.
@@ -194,7 +195,10 @@ class Exceptions:
 
 
 class Journal:
-    """What a target has done since a revision of the baseline, in case the hub never hears."""
+    """What a target has done since a revision of the baseline, in case the hub never hears.
+
+    It is written before the files are flushed, so it is believed only until the machine restarts.
+    """
 
     def __init__(self, records: Records, pair: str, root: str) -> None:
         self._records, self._path = records, records.path("journal", pair, root)
@@ -223,7 +227,7 @@ class Journal:
             self._fd = None
 
     def _head(self, revision: str) -> bytes:
-        return jsontext.dump({"version": 1, "revision": revision}) + b"\n"
+        return jsontext.dump({"version": 1, "revision": revision, "boot": boot_id()}) + b"\n"
 
     def _lock(self) -> int:
         self._fd = os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)

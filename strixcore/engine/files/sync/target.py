@@ -22,8 +22,10 @@ from ..messages import Opening, from_wire, to_wire
 from ..receiver import ContentReceiver, sha256_of
 from ..tree import set_mode, stamp, status
 from . import messages
+from .flushing import flush
 from .messages import (
     ABSENT,
+    AGREED,
     CHANGED,
     CONFLICT,
     Answer,
@@ -88,6 +90,11 @@ class Target(Planner, ContentReceiver):
             yield from self._take_files()
         yield from self._remove_emptied_folders()
         now_ns = time.time_ns()
+        # An agreed file may have come just now too, by a copy or by a sync that was killed.
+        same = [
+            path for path, (verdict, _) in plan.verdicts.items() if verdict in (CHANGED, AGREED)
+        ]
+        yield from flush(self._root_bytes, same)
         for path, state, found in self._arrived:
             self._index.note(path, state, found, now_ns)
         self._index.save()

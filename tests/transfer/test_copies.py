@@ -196,3 +196,15 @@ def test_a_user_who_is_not_root_copies_a_read_only_tree_and_hears_of_a_closed_on
     done = unshared("--map-user=1000 --map-group=1000", script, cwd=tmp_path)
     assert "closed/sub/a: Permission denied" in done.stderr
     assert describe(tmp_path / "copy") == describe(tmp_path / "newer")
+
+
+def test_a_copy_that_finds_another_at_work_on_its_file_waits_its_turn(fleet, big, tmp_path):
+    target = tmp_path / "target"
+    with fleet.hub.library() as hub:
+        with fleet.gate.shut_after(6 * MIB):
+            first = hub.copy(f"relayed:{big}", target, timeout=0)
+            eventually(lambda: any(draft.stat().st_size > 4 * MIB for draft in drafts(tmp_path)))
+            second = hub.copy(big, target, timeout=0)
+            eventually(lambda: hub.call("files_progress", {"id": second.id})["waitingFor"])
+        assert [hub.await_copy(each.id).skipped for each in (first, second)] == [0, 1]
+    assert (describe(target), drafts(tmp_path)) == (describe(big), [])

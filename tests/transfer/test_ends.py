@@ -296,3 +296,24 @@ def test_no_listing_reaches_outside_the_target(root, entries):
     with tempfile.TemporaryDirectory() as folder:
         # Deep enough that even a broken guard would stay in this folder.
         receive_from_hostile(Path(folder, "1/2/3"), [entry(root, "", pointsTo="outside"), *entries])
+
+
+@pytest.mark.parametrize("other", ["publishes", "rewrites", "is quicker"])
+def test_a_copy_that_another_overtakes_asks_for_a_new_try(tmp_path, target, other):
+    source, draft = tmp_path / "file", tmp_path / draft_name(b"target").decode()
+    source.write_bytes(b"first half, second half")
+    if other != "is quicker":
+        draft.write_bytes(b"first half")
+
+    def overtake(data):
+        if b'"keep"' in data and other == "rewrites":
+            draft.write_bytes(b"something else")
+        elif b'"keep"' in data:
+            draft.unlink(missing_ok=True)
+            target.write_bytes(source.read_bytes())
+        return data
+
+    with refused("target_busy"):
+        copy(source, target, overwrite=other == "publishes", alter=overtake)
+    assert copy(source, target).done
+    assert (target.read_bytes(), drafts(tmp_path)) == (source.read_bytes(), [])

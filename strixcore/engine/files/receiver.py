@@ -54,15 +54,15 @@ class ContentReceiver(Worker):
         try:
             self._draft = Draft(folder, name)
         except DraftBusy:
-            raise Unavailable(
-                "target_busy", f"another copy is writing {self.where()}; let it finish"
-            ) from None
+            raise self._overtaken() from None
         return self._draft
 
     def _fill(self, draft: Draft, opening: Opening) -> Steps[str]:
         if opening.keep < 0:
             raise frames.FrameError("a file came with a negative offset")
-        draft.cut_to(min(opening.keep, draft.size))
+        if opening.keep > draft.size:
+            raise self._overtaken()
+        draft.cut_to(opening.keep)
         digest = yield from hash_start(draft.fd, draft.size)
         # A sender that gives no times sends its holes as zeros.
         append = draft.append_sparsely if opening.mtime_ns is None else draft.append
@@ -83,8 +83,13 @@ class ContentReceiver(Worker):
             self._report_at_times()
             yield
         if message.get("sha256") != digest.hexdigest():
-            raise self._mismatch()
+            # The part that was kept may be another copy's by now. The next try keeps none.
+            raise self._overtaken() if opening.keep else self._mismatch()
         return digest.hexdigest()
+
+    def _overtaken(self) -> Unavailable:
+        """The hub answers this with another try."""
+        return Unavailable("target_busy", f"another copy is writing {self.where()}; let it finish")
 
     def _mismatch(self) -> Unavailable:
         return Unavailable(
@@ -108,6 +113,8 @@ class Receiver(ContentReceiver):
         self._replacements: Replacements | None = None
         self._listed: deque[Entry] = deque()
         self._listed_bytes = 0
+        self._not_there: set[str] = set()
+        """The listed files that had none in their place, and so were compared with none."""
         self._set_root_mode = False
         self._made_folders: set[str] = set()
         """Those that this try made, and is still filling."""
@@ -181,6 +188,7 @@ class Receiver(ContentReceiver):
             raise
         except OSError:
             # Its folder is still to be made, and that is when a fault will show.
+            self._not_there.add(entry.path)
             return None
         whole = draft = None
         if there := status(folder, name):
@@ -188,6 +196,8 @@ class Receiver(ContentReceiver):
                 whole = yield from sha256_of(folder, name, entry.size)
             if whole is None:
                 self._check_replaceable(there)
+        else:
+            self._not_there.add(entry.path)
         left = status(folder, left_name := draft_name(name))
         if left and stat.S_ISREG(left.st_mode):
             draft = yield from sha256_of(folder, left_name, left.st_size)
@@ -262,17 +272,17 @@ class Receiver(ContentReceiver):
         folder, name = self._locate(entry)
         mode = entry.mode & _FILE_MODE
         if "same" in message:
+            self._not_there.discard(entry.path)
             if (there := status(folder, name)) is None or not stat.S_ISREG(there.st_mode):
                 raise self._mismatch()
             if self._overwrite and stat.S_IMODE(there.st_mode) != mode:
                 set_mode(folder, name, mode)
             return self._count(entry, there.st_size, skipped=True)
         opening = from_json(Opening, message)
-        if there := status(folder, name):
-            self._check_replaceable(there)
+        self._to_be_replaced(folder, name, entry)
         yield from self._fill(draft := self._open_draft(folder, name), opening)
-        if there := status(folder, name):
-            self._check_replaceable(there)
+        there = self._to_be_replaced(folder, name, entry)
+        self._not_there.discard(entry.path)
         mtime_ns = draft.set_time(None if there else opening.mtime_ns)
         if there and self._replacements and opening.mtime_ns is not None:
             self._replacements.note(Replacement(entry.path, opening.mtime_ns, mtime_ns))
@@ -280,6 +290,13 @@ class Receiver(ContentReceiver):
         self._draft = None
         draft.close()
         self._count(entry, draft.size, skipped=False)
+
+    def _to_be_replaced(self, folder: int, name: bytes, entry: Entry) -> os.stat_result | None:
+        if there := status(folder, name):
+            if entry.path in self._not_there and not self._overwrite:
+                raise self._overtaken()
+            self._check_replaceable(there)
+        return there
 
     def _check_replaceable(self, there: os.stat_result) -> None:
         if stat.S_ISDIR(there.st_mode):

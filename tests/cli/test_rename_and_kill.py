@@ -52,6 +52,14 @@ def test_names_outlast_restarts_and_an_offline_node_spares_no_other_session(tmp_
         fleet.hub.kill()
         fleet.await_online(web)
         assert [hub.session(name).view().name for name in ("far", "near")] == ["far", "near"]
+        web.ask("sessions_rename", uuid="far", name="there")
+        assert [view.name for view in hub.sessions("web")] == ["there"]
+        with pytest.raises(strixcore.NotFound):
+            hub.call("sessions_get", {"uuid": "far"})
+        assert hub.call("sessions_get", {"uuid": "there"})["uuid"] == far.uuid
+        with pytest.raises(strixcore.NotFound, match="give the node too"):
+            hub.call("sessions_send_input", {"uuid": "there", "keys": ["Enter"]})
+        far.rename("far")
         with web.unreachable():
             fleet.await_online(web, False)
             said = fleet.hub.strix("sessions", "kill", "far", "near", status=1).stderr

@@ -41,7 +41,12 @@ class Binding:
     end_number: int | None = None
     """The number of its end among the hub's events, or 0 while it is known to be live."""
     nodes_name: str | None = None
-    """What its node calls a session that this hub did not name. `SessionFinder` ranks it last."""
+    """What its node calls it, if that has ever differed. `SessionFinder` ranks it last."""
+
+    @property
+    def is_named_by_hub(self) -> bool:
+        """A rename on the node takes the hub's name away, though it cannot give one."""
+        return bool(self.name) and self.nodes_name in (None, self.name)
 
 
 class Directory:
@@ -65,11 +70,11 @@ class Directory:
         return True
 
     def rename(self, uuid: str, name: str) -> None:
-        self._store(dataclasses.replace(self.bindings[uuid], name=name))
+        self._store(dataclasses.replace(self.bindings[uuid], name=name, nodes_name=None))
 
     def note_nodes_name(self, uuid: str, name: str) -> None:
         known, name = self.bindings[uuid], name[:_NAME_CHARS]
-        if not known.name and known.nodes_name != name:
+        if (known.nodes_name or known.name) != name:
             # A node that renames without end must not fill the disk.
             keep = self._add if known.nodes_name else self._store
             keep(dataclasses.replace(known, nodes_name=name))
@@ -137,7 +142,10 @@ class Origin:
         if not all(_is_time(getattr(fields, name, None)) for name in _TIMES):
             raise Unavailable("bad_reply", f"node {self.node_id} gave a broken time; update it")
         if isinstance(fields, SessionView | Event) and fields.uuid and fields.name:
-            self.directory.note_nodes_name(fields.uuid, fields.name)
+            known = self.directory.bindings[fields.uuid]
+            # An event has the name of its own time, which may be before a rename.
+            if isinstance(fields, SessionView) or not known.name:
+                self.directory.note_nodes_name(fields.uuid, fields.name)
         if self.lacks_events and isinstance(fields, SessionView) and not fields.exited:
             if fields.state == "needs_input":
                 fields = dataclasses.replace(fields, attention="question")

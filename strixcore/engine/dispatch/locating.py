@@ -106,7 +106,7 @@ class SessionFinder:
         """For each name, each machine's last session of that name."""
         names: dict[str, dict[str | None, Place]] = {}
         for each in self._bindings.values():
-            if each.name and (node := self._nodes.get(each.node_id)):
+            if each.name and each.is_named_by_hub and (node := self._nodes.get(each.node_id)):
                 names.setdefault(each.name, {})[each.node_id] = node, each.uuid
         sessions = self._call.sessions
         for session in (*sessions.archive.ended.values(), *sessions.live.values()):
@@ -145,8 +145,9 @@ class SessionFinder:
     def _by_nodes_name(self) -> dict[str, dict[str, Place]]:
         names: dict[str, dict[str, Place]] = {}
         for each in self._bindings.values():
-            if each.nodes_name and not each.name and (node := self._nodes.get(each.node_id)):
-                names.setdefault(each.nodes_name, {})[each.node_id] = node, each.uuid
+            name = None if each.is_named_by_hub else each.nodes_name
+            if name and (node := self._nodes.get(each.node_id)):
+                names.setdefault(name, {})[each.node_id] = node, each.uuid
         return names
 
     def _is_in_reach(self, place: Place) -> bool:

@@ -47,14 +47,15 @@ def arg(
     private: bool = False,
     tool: bool = True,
     since: str | None = None,
+    alias: str | None = None,
 ) -> Any:
     """An argument. A `private` one may hold a secret, so records give only its length.
 
     One that is not for the `tool` stays out of the MCP schema. A node from before the version
-    `since` does not know it.
+    `since` does not know it. `alias` is another key that is taken for it.
     """
     about = {"doc": doc, "low": low, "high": high, "private": private, "tool": tool}
-    return dataclasses.field(default=default, metadata={**about, "since": since})
+    return dataclasses.field(default=default, metadata={**about, "since": since, "alias": alias})
 
 
 def members(shape: type) -> dict[str, Member]:
@@ -177,17 +178,25 @@ def _list_decoder(item: Decoder, typed_by_hand: bool) -> Decoder:
 def _dataclass_decoder(shape: type, typed_by_hand: bool) -> Decoder:
     known = members(shape)
     required = [member for member in known.values() if member.required]
+    aliases = {
+        alias: member
+        for member in known.values()
+        if typed_by_hand and (alias := member.field.metadata.get("alias"))
+    }
 
     def decode(value: object, where: str) -> object:
         prefix = f"{where}." if where else ""
-        given = {}
+        given: dict[str, object] = {}
         for key, entry in _object(value, where).items():
-            member = known.get(key)
+            member = known.get(key) or aliases.get(key)
             if member is None:
                 if typed_by_hand:
                     raise _unknown_key(prefix, key, list(known))
             elif not (typed_by_hand and (entry is None or (entry == "" and not member.required))):
-                given[member.name] = _decoder(member.hint, typed_by_hand)(entry, prefix + key)
+                decoded = _decoder(member.hint, typed_by_hand)(entry, prefix + key)
+                if given.setdefault(member.name, decoded) != decoded:
+                    both = f"{prefix}{member.key} and {member.field.metadata['alias']}"
+                    raise ShapeError(f"{both} differ; give one of them")
         for member in required:
             if member.name not in given:
                 raise ShapeError(f"{prefix}{member.key} is required")

@@ -281,3 +281,16 @@ def test_the_commands_pass_exact_bytes_past_one_reads_limit(shared, tmp_path):
 def test_an_old_node_says_to_update(old_node):
     with pytest.raises(Unavailable, match="strix nodes update"):
         old_node.library.read_file("file", node="old")
+
+
+def test_node_stands_for_node_id(machine, tmp_path):
+    place = {"path": str(tmp_path / "a/file"), "node": machine.node or "local"}
+    machine.call("files_write", **place, text="one")
+    machine.call("files_edit", **place, old="one", new="two")
+    assert machine.call("files_read", **place)["text"] == "two"
+    ends = {"from": place | {"path": str(tmp_path / "a")}, "to": {"path": str(tmp_path / "b")}}
+    assert machine.call("files_sync", **ends)["changed"] == ["file"]
+    with pytest.raises(NotFound, match="node_not_found"):
+        machine.call("files_read", **place | {"node": "nowhere"})
+    with pytest.raises(BadRequest, match="nodeId and node differ"):
+        machine.call("files_read", **place, nodeId="other")

@@ -40,7 +40,7 @@ class Read(OnHub[Events]):
     """
 
     after: int | None = arg("Default: now. 0 is the oldest that is kept.", default=None, low=0)
-    node_id: str | None = arg("Only this machine's.", default=None)
+    node_id: str | None = arg("Only this machine's.", default=None, alias="node")
     uuids: list[str] | None = arg("Only these sessions'.", default=None)
     kinds: list[EventKind] | None = arg("", default=None)
     timeout_ms: int = arg("0 only reads.", default=30_000, low=0)

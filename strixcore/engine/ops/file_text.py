@@ -32,7 +32,7 @@ class Read(OnMachine[FileText]):
     """Read a text file exactly, or list a folder. Go on from nextLine."""
 
     path: str = arg("")
-    node_id: str | None = arg("", default=None)
+    node_id: str | None = arg("", default=None, alias="node")
     offset: int = arg("First line.", default=0, low=0)
     limit: int | None = arg("Lines.", default=None, low=1)
     max_chars: int = arg("", default=TEXT_CHARS, low=0)
@@ -55,7 +55,7 @@ class Write(OnMachine[Written]):
     """Write a whole file; makes folders."""
 
     path: str = arg("")
-    node_id: str | None = arg("", default=None)
+    node_id: str | None = arg("", default=None, alias="node")
     text: str | None = arg("", default=None, private=True)
     data_base64: str | None = arg("", default=None, private=True)
     overwrite: bool = arg("", default=False)
@@ -104,7 +104,7 @@ class Edit(OnMachine[Edited]):
     """Replace exact text in a file. old must occur once, unless all. Line ends are kept."""
 
     path: str = arg("")
-    node_id: str | None = arg("", default=None)
+    node_id: str | None = arg("", default=None, alias="node")
     old: str = arg("", private=True)
     new: str = arg("", private=True)
     all: bool = arg("", default=False)

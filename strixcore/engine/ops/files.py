@@ -24,7 +24,7 @@ _LONGEST_ID = 64
 
 @dataclass(frozen=True, kw_only=True)
 class Place:
-    node_id: str | None = arg("Default: this machine.", default=None)
+    node_id: str | None = arg("Default: this machine.", default=None, alias="node")
     path: str = arg("")
 
 

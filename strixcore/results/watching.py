@@ -9,7 +9,8 @@ Row = list[list[Any]]
 """Runs of cells: `[text, width]`, and for a styled one `foreground, background, attributes` too.
 
 A colour is a palette index, `#rrggbb` or null. The attributes' bits, from the lowest, are bold,
-dim, italic, underline, strike, reverse and hidden. A row that goes on in the next ends in `[]`.
+dim, italic, underline, strike, reverse and hidden. A link's run has its http or https address
+after them. A row that goes on in the next ends in `[]`.
 """
 
 
@@ -45,13 +46,26 @@ class FleetChanges:
 
 
 @dataclass(frozen=True, kw_only=True)
+class HistoryPlace:
+    """Where some rows lie among all that have left the screen. Numbers hold for one stream."""
+
+    request: int
+    first: int
+    oldest: int
+    stop: int
+    """The number of the screen's top row."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Picture:
     cols: int
     rows: int
     changed: dict[str, Row]
     """By row number, those that differ from the last picture."""
     history: list[Row] | None
-    """What has scrolled off the top, oldest first, if it was asked for."""
+    """Rows that have left the screen, oldest first, if they were asked for."""
+    place: HistoryPlace | None = None
+    """Version 0.1 gives none, and always the last 1,000 rows."""
     has_history: bool
     cursor: list[int] | None
     """Row and column, or null while it is hidden."""
@@ -59,6 +73,10 @@ class Picture:
     alt_screen: bool
     bracketed_paste: bool
     stale: bool
+    mouse: int = 0
+    """The mode by which the program has asked for the mouse: 9, 1000, 1002 or 1003."""
+    extended_keys: bool = False
+    """It has asked for kitty's keyboard protocol."""
 
 
 @dataclass(frozen=True, kw_only=True)

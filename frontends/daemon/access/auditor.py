@@ -153,7 +153,7 @@ class Auditor:
         verdict = (targets and _verdict_on_targets(targets)) or _verdict(outcome)
         name, where = operation.spec.name, (caller, place)
         typed = caller.front_end.live_view and (name, verdict.outcome) == (_TYPING, "ok")
-        typed = typed and arguments.keys() <= {"text", "keys"}
+        typed = typed and arguments.keys() <= {"text", "keys", "mouse"}
         if typed and self._typing and self._typing.where == where:
             self._typing.lengths.update({key: each["length"] for key, each in arguments.items()})
             return

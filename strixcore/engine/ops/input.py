@@ -19,10 +19,12 @@ from ..sessions.scripts import in_pasted_pieces, write_script
 from ..sessions.session import Session
 from ..sessions.waiting import Awaited, Wait
 from ..terminal.expressions import compile_pattern
+from ..terminal.mouse import MouseEvent, encode_mouse
 
 _KEYS = "Such as ctrl-c, enter, up, esc, tab, f5, shift-tab."
 # The wait starts once the input is in, and a full-screen program's Enter is held back.
 _TYPING_MS = 3000
+_MOST_MOUSE_EVENTS = 1000
 
 
 @operation("sessions_send_input", access=Access.WRITE)
@@ -39,15 +41,26 @@ class SendInput(OnSession[Sent]):
     idle_ms: int | None = arg("As in sessions_wait.", default=None, low=0)
     screen: bool = arg("As in sessions_wait.", default=False)
     max_chars: int = arg("", default=TEXT_CHARS, low=0, tool=False)
+    mouse: list[MouseEvent] | None = arg(
+        "In place of keys, if the program has asked for the mouse.",
+        default=None,
+        private=True,
+        tool=False,
+        since="0.2.0",
+    )
 
     async def run(self, call: Call, session: Session) -> Sent:
-        given = [each for each in (self.text, self.keys, self.data_base64) if each]
+        given = [each for each in (self.text, self.keys, self.data_base64, self.mouse) if each]
         if len(given) > 1 or not (given or self.submit):
             raise BadRequest("bad_input", "give one of text, keys and dataBase64, or submit alone")
         if self.pattern:
             compile_pattern(self.pattern)
         raw = self.data_base64
         data = codec.decode(raw) if raw else keys.encode_text(self.text or "")
+        if self.mouse:
+            data = await _mouse_reports(session, self.mouse)
+            if not data:
+                return Sent(sent=0, cursor=session.end)
         timeout_ms = self._timeout_ms
         typing = type_into(
             session,
@@ -93,6 +106,13 @@ class SendInput(OnSession[Sent]):
         if isinstance(result, SentAndWaited):
             return dataclasses.replace(result, cursors={result.uuid: result.next_cursor})
         return result
+
+
+async def _mouse_reports(session: Session, events: list[MouseEvent]) -> bytes:
+    if len(events) > _MOST_MOUSE_EVENTS:
+        raise BadRequest("bad_input", f"send at most {_MOST_MOUSE_EVENTS} mouse events at once")
+    await session.scanned()
+    return await encode_mouse(events, session.terminal.modes, session.size)
 
 
 @operation("sessions_encode_input", access=Access.READ)

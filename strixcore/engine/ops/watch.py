@@ -6,13 +6,14 @@ import contextlib
 import dataclasses
 from typing import NoReturn
 
-from strixcore.formats.shapes import to_json
+from strixcore.errors import BadRequest
+from strixcore.formats.shapes import ShapeError, from_json, to_json
 from strixcore.limits import TERMINAL_ROWS
 from strixcore.results.watching import Picture, SessionChanges
 
 from .. import tasks
 from ..dispatch import Access, Call, OnMachine, OnSession, Origin, arg, operation
-from ..sessions.screen_updates import ScreenUpdates
+from ..sessions.screen_updates import HistoryRequest, ScreenUpdates
 from ..sessions.session import Session
 from ..sessions.view import LiveList
 
@@ -45,7 +46,8 @@ class WatchScreen(OnSession[Picture]):
     """A session's screen in styled rows. Each `{}` from the viewer allows one more picture.
 
     So a slow viewer skips pictures, and one that stops asking costs nothing.
-    `{"history": true}` gets a picture at once, with the rows that have scrolled off.
+    `{"history": true}` gets a picture at once, with rows that have left the screen; see
+    `HistoryRequest`.
     """
 
     preview_rows: int | None = arg(
@@ -60,7 +62,10 @@ class WatchScreen(OnSession[Picture]):
 
         async def listen() -> NoReturn:
             while True:
-                updates.ask(history=(await channel.receive()).get("history") is True)
+                try:
+                    updates.ask(from_json(HistoryRequest, await channel.receive()))
+                except ShapeError as error:
+                    raise BadRequest("bad_message", str(error)) from None
 
         async def show() -> NoReturn:
             while True:

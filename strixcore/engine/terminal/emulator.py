@@ -1,4 +1,4 @@
-"""Ghostty's terminal emulator. No other module knows it, and nothing imports it until needed."""
+"""Ghostty's terminal emulator. Only `mouse` knows it too, and it is imported when needed."""
 
 from __future__ import annotations
 
@@ -47,11 +47,16 @@ _loaded = False
 
 async def new_emulator(size: tuple[int, int], history: int) -> Emulator:
     """A blank terminal that keeps at least `history` rows that have scrolled off."""
+    await load_ghostty()
+    return Emulator(size, history)
+
+
+async def load_ghostty() -> Any:
     global _loaded
     if not _loaded:
         await tasks.offload(_ghostty)
         _loaded = True
-    return Emulator(size, history)
+    return _ghostty()
 
 
 @cache
@@ -93,21 +98,33 @@ class Emulator:
             lib.ghostty_terminal_vt_write(handle, piece, len(piece))
 
     def copy(self) -> Emulator:
-        ffi, lib, check = self._ffi, self._lib, self._core.check
+        return self.restored(self.snapshot())
+
+    def snapshot(self) -> bytes:
+        ffi, lib = self._ffi, self._lib
         data, length = ffi.new("uint8_t**"), ffi.new("size_t*")
+        made = lib.ghostty_snapshot_encode_alloc(self._handle, ffi.NULL, data, length)
+        self._core.check(made, "snapshot")
+        try:
+            return bytes(ffi.buffer(data[0], length[0]))
+        finally:
+            lib.ghostty_free(ffi.NULL, data[0], length[0])
+
+    def restored(self, snapshot: bytes) -> Emulator:
+        """Another emulator, as this one was then."""
+        ffi, lib, check = self._ffi, self._lib, self._core.check
         decoder, made = ffi.new("GhosttySnapshotDecoder*"), ffi.new("GhosttyTerminal*")
-        check(lib.ghostty_snapshot_encode_alloc(self._handle, ffi.NULL, data, length), "snapshot")
         try:
             new = lib.ghostty_snapshot_decoder_new_buf
-            check(new(ffi.NULL, decoder, data[0], length[0]), "decoder_new")
+            check(new(ffi.NULL, decoder, snapshot, len(snapshot)), "decoder_new")
             check(lib.ghostty_snapshot_decoder_decode(decoder[0], made), "decode")
         finally:
             lib.ghostty_snapshot_decoder_free(decoder[0])
-            lib.ghostty_free(ffi.NULL, data[0], length[0])
         twin = copy.copy(self)
         twin._terminal, twin._handle, twin._held = copy.copy(self._terminal), made[0], b""
         twin._terminal._t = made
         twin._terminal._free = weakref.finalize(twin._terminal, lib.ghostty_terminal_free, made[0])
+        twin.size = twin._terminal.get("cols", "uint16_t"), twin._terminal.get("rows", "uint16_t")
         return twin
 
     def reset(self) -> None:
@@ -244,7 +261,7 @@ class Emulator:
         return bool(has[0])
 
     def styled_history(self, rows: range) -> Iterator[list[Run]]:
-        """As `styled_rows`, for rows below 0. It is slower, since it asks for each cell."""
+        """As `styled_rows`, also for rows below 0. It is slower, since it asks for each cell."""
         cols, read = self.size[0], self._lib.ghostty_grid_ref_cell
         cells = self._ffi.new("GhosttyCell[]", cols)
         places = [cells + col for col in range(cols)]

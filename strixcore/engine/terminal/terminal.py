@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 from collections import Counter, deque
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -13,6 +14,8 @@ from strixcore.ring import Ring
 
 from .. import tasks
 from .answers import Answers, Person
+from .emulator import new_emulator
+from .history import EMULATOR_ROWS, History
 from .modes import Modes
 from .pacing import TURN_SECONDS, Pace
 from .replay import Replay, describe
@@ -217,6 +220,11 @@ class Terminal:
                 replay.emulator.resize(self.size)
             self.shown = replay.drawn
             yield replay
+
+    async def history(self) -> History:
+        """For one reader, who advances it."""
+        replay_on = functools.partial(Replay, self._ring, self._sizes_path, self._scanner)
+        return History(self._ring, await new_emulator(self.size, EMULATOR_ROWS), replay_on)
 
     async def _open_replay(self) -> Replay:
         replay = self._replay or await Replay.start(

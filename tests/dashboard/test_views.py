@@ -142,6 +142,7 @@ def test_the_page_rides_out_a_restart_of_the_hub(sandbox, open_tab):
     sandbox.strix("hub", "start")
     expect(tab.page.locator(".offline")).to_be_hidden()
     tab.until(lambda: sandbox.call("sessions_get", uuid="steady")["writer"])
+    tab.click("Resume typing")
     tab.type_line("after")
     tab.shows("beforebeforeafterafter")
     tab.page.reload()

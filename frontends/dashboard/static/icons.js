@@ -13,6 +13,7 @@ const PATHS = {
   theme: "M16.5 12A7 7 0 0 1 8 3.5 7 7 0 1 0 16.5 12",
   lock: "M4.5 9h11v8h-11zM7 9V6a3 3 0 0 1 6 0v3",
   fit: "M3 8V4h4M13 4h4v4M17 12v4h-4M7 16H3v-4",
+  find: "M14 9A5 5 0 1 1 4 9a5 5 0 0 1 10 0M12.8 12.8L17 17",
   stop: "M5 5l10 10M15 5L5 15",
   copy: "M7 7h10v10H7zM13 4V3H3v10h1",
 };

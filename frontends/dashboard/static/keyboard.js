@@ -1,4 +1,7 @@
-// Typing into a session: keys, text in any input method, and pastes, all in order.
+// Typing into a session: keys, text in any input method, pastes and the mouse, all in order.
+//
+// A command with a hole in it is another command. So once any key may have been lost, none is sent
+// until the person has acknowledged that.
 
 import { button, toast } from "./controls.js";
 import { h } from "./dom.js";
@@ -13,8 +16,11 @@ const SOFT_KEYS = {
   "↑": "up",
   "→": "right",
   "^C": "ctrl-c",
+  Enter: "enter",
 };
 const MOST_PASTED_CHARS = 2 ** 21;
+const MOST_MOUSE_EVENTS = 500;
+const KITTY_SHIFT_ENTER = [..."\x1b[13;2u"];
 
 export class Keyboard {
   /** Unseen at the cursor, where an input method shows what it is composing. */
@@ -36,14 +42,30 @@ export class Keyboard {
       this.#softKey(label, () => this.press([key]), key),
     ),
   );
+  /** Shown from a loss of keys until it is acknowledged. */
+  warning = h(
+    ".lost",
+    { role: "alert" },
+    h("span", "Some keys did not arrive, so typing is stopped. Check the line before you go on."),
+    button("Resume typing", () => this.#resume(), { title: "Ctrl-G" }),
+  );
+  /** False while someone else has adopted the session, or it is out of reach. */
+  reachable = true;
   #target;
   #screen;
   #queue = [];
-  #sending = false;
+  #sending = null;
+  #hasCopied = false;
   #ctrlHeld = false;
 
   constructor(target) {
     this.#target = target;
+    this.warning.hidden = !this.#isLost;
+  }
+
+  /** Whether input can be expected to arrive. */
+  get isOpen() {
+    return this.reachable && !this.input.readOnly && !this.#isLost;
   }
 
   /** `leave` takes the focus out of the terminal. */
@@ -60,8 +82,9 @@ export class Keyboard {
       input.classList.remove("composing");
       flush();
     });
-    screen.element.addEventListener("keydown", (event) => this.#keyDown(event, leave));
-    screen.element.addEventListener("paste", (event) => this.#paste(event));
+    screen.scroller.addEventListener("keydown", (event) => this.#keyDown(event, leave));
+    screen.scroller.addEventListener("paste", (event) => this.#paste(event));
+    addEventListener("pagehide", () => this.#dropQueue(), { signal });
 
     // Ctrl-W erases a word in a shell and closes the tab in a browser, so ask before it does.
     let ctrlDown = false;
@@ -70,27 +93,61 @@ export class Keyboard {
     addEventListener("beforeunload", (event) => ctrlDown && event.preventDefault(), { signal });
   }
 
-  press(keys) {
-    this.#enqueue({ keys });
+  /** With `stay`, the view does not go to the cursor. */
+  press(keys, { stay = false } = {}) {
+    this.#enqueue({ keys }, stay);
+  }
+
+  point(event) {
+    const last = this.#queue.at(-1)?.mouse;
+    if (event.action === "motion" && last?.at(-1).action === "motion") last.pop();
+    if (!last) this.#queue.push({ mouse: [event] });
+    else if (last.length < MOST_MOUSE_EVENTS) last.push(event);
+    this.#send();
+  }
+
+  /** It is kept with the tab, since a reload or another view mends no hole. */
+  get #lostKey() {
+    return `strix.lost.${this.#target.uuid}`;
+  }
+
+  get #isLost() {
+    return sessionStorage.getItem(this.#lostKey) !== null;
+  }
+
+  #resume() {
+    sessionStorage.removeItem(this.#lostKey);
+    this.warning.hidden = true;
+    this.#screen.focus();
   }
 
   #keyDown(event, leave) {
-    if (event.isComposing || event.keyCode === 229 || event.target.closest("button")) return;
+    if (event.isComposing || event.keyCode === 229) return;
     const name = keyName(event);
-    if (name === "ctrl-c" && this.#screen.selecting) return;
+    // Ctrl-C that is held down a moment too long must not go on to interrupt.
+    this.#hasCopied &&= event.repeat;
+    const copies = name === "ctrl-c" || (event.ctrlKey && event.shiftKey && event.code === "KeyC");
+    if (copies && (this.#hasCopied || this.#screen.selection.exists)) {
+      if (!this.#hasCopied) document.execCommand("copy");
+      this.#hasCopied = true;
+      return event.preventDefault();
+    }
+    const isNewLine = name === "enter" && event.shiftKey && this.#screen.picture?.extendedKeys;
     if (name === "ctrl-]") leave();
+    else if (name === "ctrl-g" && this.#isLost) this.#resume();
     else if (name === "shift-pageup") this.#screen.page(-1);
     else if (name === "shift-pagedown") this.#screen.page(1);
-    else if (name) this.press([name]);
+    else if (name) this.press(isNewLine ? [...KITTY_SHIFT_ENTER] : [name]);
     // After a selection the focus is on the rows. The character must land in the input.
     const isText = [...event.key].length === 1 && !event.ctrlKey && !event.metaKey;
     if (isText) this.input.focus({ preventScroll: true });
     if (name) event.preventDefault();
   }
 
+  /** As keys, since the hub refuses text while an agent asks for a permission. */
   #type(text) {
     const key = this.#ctrlHeld && controlName(text);
-    this.#enqueue(key ? { keys: [key] } : { text: text.replace(/\r?\n/g, "\r") });
+    this.press(key ? [key] : [...text.replace(/\r?\n/g, "\r")]);
   }
 
   #paste(event) {
@@ -103,34 +160,44 @@ export class Keyboard {
     }
   }
 
-  #enqueue(input) {
+  #enqueue(input, stay = false) {
     if (this.input.readOnly) return;
-    this.#screen.goLive();
+    this.#screen.goLive({ stay });
     this.#holdCtrl(false);
+    this.#screen.focus();
+    this.warning.hidden = !this.#isLost;
+    if (this.#isLost) return;
     const last = this.#queue.at(-1);
-    if (last?.keys && input.keys) last.keys.push(...input.keys);
-    else if (last?.text && input.text && !last.paste && !input.paste) last.text += input.text;
+    if (last?.keys && input.keys) last.keys = last.keys.concat(input.keys);
     else this.#queue.push(input);
-    if (!this.#sending) this.#send();
+    this.#send();
   }
 
-  /** One call at a time keeps the order. What follows lost input is dropped with it. */
+  /** One call at a time keeps the order. */
   async #send() {
-    this.#sending = true;
+    if (this.#sending) return;
     try {
-      while (this.#queue.length) {
-        await hub.call("sessions_send_input", { ...this.#target, ...this.#queue.shift() });
+      while ((this.#sending = this.#queue.shift())) {
+        await hub.call("sessions_send_input", { ...this.#target, ...this.#sending });
       }
     } catch (error) {
-      this.#queue = [];
+      this.#dropQueue();
       toast(error);
     }
-    this.#sending = false;
+    this.#sending = null;
+  }
+
+  #dropQueue() {
+    const hasKeys = [this.#sending, ...this.#queue].some((input) => input && !input.mouse);
+    this.#queue = [];
+    if (!hasKeys) return;
+    sessionStorage.setItem(this.#lostKey, "");
+    this.warning.hidden = false;
   }
 
   #holdCtrl(held) {
     this.#ctrl.ariaPressed = this.#ctrlHeld = held;
-    this.input.focus({ preventScroll: true });
+    if (held) this.input.focus({ preventScroll: true });
   }
 
   #softKey(label, action, name) {

@@ -1,14 +1,32 @@
 // A terminal's styled rows as elements. The hub has done the emulation.
 
+import { columns } from "./cells.js";
+
 const [BOLD, DIM, ITALIC, UNDERLINE, STRIKE, REVERSE, HIDDEN] = [1, 2, 4, 8, 16, 32, 64];
-const CLASSES = { bold: BOLD, italic: ITALIC, underline: UNDERLINE, strike: STRIKE };
+const CLASSES = {
+  bold: BOLD,
+  italic: ITALIC,
+  underline: UNDERLINE,
+  strike: STRIKE,
+  reverse: REVERSE,
+};
 // Past Cyrillic a glyph may come from a font of another width, so each gets a box of its own.
 const FOREIGN = /([^ -\u052f])/u;
+const EMOJI_PART = /\u200d|\p{Emoji_Modifier}|\p{RI}/u;
+const ONE_EMOJI = /^(?:\p{RI}{2}|(?:\p{ExtPict}\ufe0f?\p{EMod}?(?:\u200d|$))+)$/u;
+const RULE = /^ *[\u2500-\u259f=_-]{20,} *$/;
 
 export function drawRow(runs, row = document.createElement("div")) {
   const wraps = runs.at(-1)?.length === 0;
-  row.className = wraps ? "row wraps" : "row";
-  row.replaceChildren(...(wraps ? runs.slice(0, -1) : runs).map(drawRun));
+  let col = 0;
+  const drawn = withWholeEmoji(wraps ? runs.slice(0, -1) : runs).map((run) => {
+    col += run[1];
+    return drawRun(run, col - run[1]);
+  });
+  row.replaceChildren(...drawn);
+  const text = row.textContent;
+  const kind = wraps ? " wraps" : !text.trim() ? " blank" : RULE.test(text) ? " rule" : "";
+  row.className = `row${kind}`;
   return row;
 }
 
@@ -21,28 +39,38 @@ export function drawChanges(parent, rows, changed) {
   }
 }
 
-/** The selected text as a terminal would copy it: wrapped lines whole, and no padding. */
-export function selectedText(parent, selection) {
-  const range = selection.getRangeAt(0);
-  const rows = [...parent.querySelectorAll(".row")].filter((row) => range.intersectsNode(row));
-  const lines = rows.map((row, at) => {
-    const part = new Range();
-    part.selectNodeContents(row);
-    if (row.contains(range.startContainer)) part.setStart(range.startContainer, range.startOffset);
-    if (row.contains(range.endContainer)) part.setEnd(range.endContainer, range.endOffset);
-    if (row.classList.contains("wraps")) return `${part}`;
-    return `${part}`.trimEnd() + (at < rows.length - 1 ? "\n" : "");
-  });
-  return lines.join("");
+/** The emulator gives each part of an emoji cells of its own, unless the program asks otherwise. */
+function withWholeEmoji(runs) {
+  if (!runs.some(([text]) => EMOJI_PART.test(text))) return runs;
+  const parts = runs.flatMap(([text, width, ...look]) =>
+    [...text].length === width
+      ? text.split(FOREIGN).flatMap((part) => (part ? [[part, [...part].length, ...look]] : []))
+      : [[text, width, ...look]],
+  );
+  const whole = [];
+  for (const part of parts) {
+    const last = whole.at(-1);
+    if (last && ONE_EMOJI.test(last[0] + part[0])) {
+      last[0] += part[0];
+      last[1] += part[1];
+    } else {
+      whole.push(part);
+    }
+  }
+  return whole;
 }
 
-function drawRun([text, width, foreground = null, background = null, attributes = 0]) {
-  const span = box("", width);
-  if ([...text].length !== width) {
+function drawRun([text, width, foreground = null, background = null, attributes = 0, link], col) {
+  const span = box(width, isWebAddress(link) ? linkTo(link) : document.createElement("span"));
+  if ([...text].length !== width || ONE_EMOJI.test(text)) {
     span.className = "glyph";
-    span.append(text);
+    span.append(cells(text, col, width));
   } else {
-    span.append(...text.split(FOREIGN).map((part, at) => (at % 2 ? box(part, 1) : part)));
+    for (const [at, part] of text.split(FOREIGN).entries()) {
+      const partWidth = at % 2 ? 1 : part.length;
+      if (part) span.append(at % 2 ? glyph(part, col) : cells(part, col, partWidth));
+      col += partWidth;
+    }
   }
   let [ink, paper] = [colour(foreground), colour(background)];
   if (attributes & REVERSE) [ink, paper] = [paper ?? "var(--paper)", ink ?? "var(--ink)"];
@@ -54,11 +82,33 @@ function drawRun([text, width, foreground = null, background = null, attributes 
   return span;
 }
 
-function box(text, width) {
-  const span = document.createElement("span");
-  span.style.width = `${Number(width)}ch`;
-  span.textContent = text;
+function cells(text, col, width) {
+  const node = new Text(text);
+  columns.set(node, [col, width]);
+  return node;
+}
+
+function glyph(text, col) {
+  const span = box(1, document.createElement("span"));
+  span.className = "glyph";
+  span.append(cells(text, col, 1));
   return span;
+}
+
+function box(width, element) {
+  element.style.width = `${Number(width)}ch`;
+  return element;
+}
+
+/** A node may have sent anything. */
+function isWebAddress(link) {
+  return typeof link === "string" && /^https?:\/\//i.test(link) && URL.canParse(link);
+}
+
+/** Its text may say anything, so its title says where it leads. */
+function linkTo(href) {
+  const away = { target: "_blank", rel: "noopener noreferrer", draggable: false, tabIndex: -1 };
+  return Object.assign(document.createElement("a"), { href, title: new URL(href).href }, away);
 }
 
 function colour(value) {

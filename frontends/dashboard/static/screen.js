@@ -1,55 +1,94 @@
-// A session's whole screen: its rows, cursor, scrollback and selection.
+// A session's whole screen: its rows and cursor, how they fit the window, and what is in view.
 //
-// It holds still while someone reads back or selects, and asks the hub for nothing meanwhile.
+// It holds still while someone reads back, finds or selects, and asks the hub for nothing meanwhile.
 
+import { characterAt, placeOf } from "./cells.js";
 import { button } from "./controls.js";
-import { fill, h } from "./dom.js";
-import { drawChanges, drawRow, selectedText } from "./rows.js";
+import { h } from "./dom.js";
+import { drawChanges } from "./rows.js";
+import { Scrollback } from "./scrollback.js";
+import { TextSelection } from "./selection.js";
 import { Watch } from "./watch.js";
 
 const LINE_HEIGHT = 1.2;
 const SMALLEST_PX = 10;
+const WRAPPED_PX = 12;
 const PADDING_PX = 10;
-const WHEEL_PX_PER_ROW = 40;
+const FIRST_SCROLL_PX = 40;
+/** More history is fetched when less than so many windows of it are left to scroll. */
+const WINDOWS_AHEAD = 2;
+const UNWRAPPED = "strix.unwrapped";
 
-/** Sends "change" when its title, staleness or error has changed, and "resize" when its room has changed. */
+/**
+ * Sends "change" when its title, staleness, error or `isTooWide` has changed, "resize" when its room
+ * has changed, and "live" when it is sent back to the present.
+ */
 export class Screen extends EventTarget {
-  /** The last picture, whose `changed` holds the rows that are not drawn yet. */
+  /** The last picture, whose `changed` holds the rows that are not drawn yet. @type {any} */
   picture = null;
   error = null;
-  #history = h(".history");
+  /** Whether its rows overflow the window even in the smallest text. */
+  isTooWide = false;
   #rows = h(".rows");
   #cursor = h(".cursor");
   #ruler = h("span.ruler", { "aria-hidden": "true" }, "0".repeat(100));
-  #latest = button("Back to live", () => this.goLive(), { kind: ".latest", hidden: true });
-  #scroller;
+  #why = h("span", { role: "status" });
+  #oldest = button("Oldest", () => this.scrollback.showOldest());
+  #latest = button("Back to live", () => this.goLive());
+  #held = h(".held", { hidden: true }, this.#why, this.#oldest, this.#latest);
+  #live;
   #input;
   #watch;
   #reply = null;
   #undrawn = false;
-  #asking = null;
-  #wheeled = 0;
+  #pinned = false;
+  #wanted = false;
   /** Whether to keep the cursor in view: from a key press until the next scroll by hand. */
   #following = true;
+  #shownAt = 0;
 
-  /** `input` takes the keyboard, and `press(keys)` sends keys. */
-  constructor(target, input, press, signal) {
+  /** `input` takes the keyboard. */
+  constructor(target, input, signal) {
     super();
     this.#input = input;
-    const live = h(".live", this.#rows, this.#cursor, input);
-    this.#scroller = h(".scroller", { tabindex: -1 }, this.#history, live);
-    this.element = h(".screen.term", this.#scroller, this.#ruler, this.#latest);
+    this.#live = h(".live", this.#rows, this.#cursor, input);
+    this.scroller = h(".scroller", { tabindex: -1 }, this.#live);
+    this.selection = new TextSelection(this.scroller, input, () => this.rows, signal);
+    this.scrollback = new Scrollback({
+      scroller: this.scroller,
+      send: (request) => {
+        this.#reply?.(request);
+        return this.#reply !== null;
+      },
+      draw: () => this.#draw(),
+      isSelecting: () => this.selection.holds,
+    });
+    this.scroller.prepend(this.scrollback.element);
+    this.element = h(".screen.term", this.scroller, this.#ruler, this.#held);
     this.#watch = new Watch("sessions_watch_screen", target, this.#take, this.#fail);
-    this.#listen(press, signal);
+    this.#listen(signal);
   }
 
-  follow(wanted) {
-    this.#watch.want(wanted);
+  /** A hidden tab keeps the stream that its reader's place belongs to, which costs nothing. */
+  follow(reachable) {
+    this.#wanted = reachable && (!document.hidden || (this.#wanted && this.scrollback.isOpen));
+    this.#watch.want(this.#wanted);
+    if (!this.#wanted) this.#lose();
   }
 
-  get selecting() {
-    const selection = getSelection();
-    return !selection.isCollapsed && this.#scroller.contains(selection.focusNode) && !this.#typing;
+  /** The rows that are drawn, of history and of the screen. @returns {Element[]} */
+  get rows() {
+    const { element, reachesScreen } = this.scrollback;
+    return [...element.children, ...(reachesScreen ? this.#rows.children : [])];
+  }
+
+  get isTyping() {
+    return document.activeElement === this.#input;
+  }
+
+  /** Whether rows that are too wide are broken to fit. The session's own size stays. */
+  get wraps() {
+    return this.isTooWide && !sessionStorage.getItem(UNWRAPPED);
   }
 
   /** The size of terminal that would fill the room at the usual size of text. */
@@ -60,22 +99,78 @@ export class Screen extends EventTarget {
     return { cols: within(width / (size * this.#advance)), rows: within(height / lineOf(size)) };
   }
 
-  /** Scroll by so many screens. Going up fetches the scrollback first. */
+  toggleWrap() {
+    sessionStorage.setItem(UNWRAPPED, this.wraps ? "yes" : "");
+    this.#fit();
+    this.#tell("change");
+  }
+
+  /** On a phone, the keyboard would cover what the person came to read. */
+  focus() {
+    if (matchMedia("(pointer: fine)").matches) this.#input.focus({ preventScroll: true });
+  }
+
+  /** Hold still for a search. */
+  pin(pinned) {
+    this.#pinned = pinned;
+    this.#drawUnlessHeld();
+    if (!pinned) this.#scrolled();
+  }
+
+  mayShow(text) {
+    return this.#rows.textContent.toLowerCase().includes(text.toLowerCase());
+  }
+
+  reveal(range) {
+    const [box, view] = [range, this.scroller].map((each) => each.getBoundingClientRect());
+    const off = (start, end, size) =>
+      box[start] < view[start] || box[end] > view[end] - 50
+        ? box[start] - view[start] - view[size] / 2
+        : 0;
+    this.scroller.scrollBy(off("left", "right", "width"), off("top", "bottom", "height"));
+  }
+
+  /** The screen's cell that is nearest to a point. */
+  cellAt(point) {
+    const rows = [...this.#rows.children];
+    const above = (each) => {
+      const { top, height } = each.getBoundingClientRect();
+      return height && top <= point.clientY;
+    };
+    const row = Math.max(0, rows.findLastIndex(above));
+    const across = (point.clientX - this.#rows.getBoundingClientRect().left) / this.#cellWidth;
+    const hit = this.wraps && characterAt([rows[row]], point);
+    return { row, col: hit ? hit.col : Math.max(0, Math.floor(across)) };
+  }
+
+  /** Scroll by so many screens. */
   page(screens) {
-    this.#scrollBy(screens * this.#scroller.clientHeight * 0.9);
+    this.scrollBy(screens * this.scroller.clientHeight * 0.9);
   }
 
-  goLive() {
-    if (this.selecting) getSelection().removeAllRanges();
-    this.#asking = null;
-    fill(this.#history);
-    this.#latest.hidden = this.#following = true;
-    this.#draw();
-    this.#showCursor();
+  /** Going up past the top fetches history first. */
+  async scrollBy(pixels) {
+    const { scrollback, scroller } = this;
+    if (pixels < 0 && scroller.scrollTop <= 0 && !scrollback.isOpen) {
+      if (scrollback.busy) return;
+      await scrollback.open();
+      pixels = Math.min(pixels, -FIRST_SCROLL_PX);
+    }
+    scroller.scrollBy(0, pixels);
+    if (scrollback.isOpen) this.#scrolled();
   }
 
-  get #typing() {
-    return document.activeElement === this.#input;
+  /** With `stay`, it does not go to the cursor. */
+  goLive({ stay = false } = {}) {
+    const top = this.scroller.scrollTop - this.scrollback.element.offsetHeight;
+    this.selection.clear();
+    this.scrollback.close();
+    this.#pinned = false;
+    this.#following = !stay;
+    this.#drawUnlessHeld();
+    if (stay) this.scroller.scrollTop = top;
+    else this.#showAction();
+    this.#tell("live");
   }
 
   get #usualSize() {
@@ -87,127 +182,148 @@ export class Screen extends EventTarget {
     return this.#ruler.getBoundingClientRect().width / 100 / 100;
   }
 
+  get #cellWidth() {
+    return parseFloat(this.scroller.style.fontSize) * this.#advance;
+  }
+
   get #space() {
     const { clientWidth, clientHeight } = this.element;
     return [clientWidth - 2 * PADDING_PX - 1, clientHeight - 2 * PADDING_PX];
   }
 
+  get #isHeld() {
+    return this.selection.holds || this.scrollback.isOpen || this.#pinned;
+  }
+
   #take = (picture, reply, isFirst) => {
-    if (isFirst) this.#asking = null;
     const { title, stale } = this.picture ?? {};
     const waiting = this.#undrawn ? this.picture.changed : {};
     this.picture = { ...picture, changed: { ...waiting, ...picture.changed } };
     [this.#reply, this.#undrawn, this.error] = [reply, true, null];
-    if (picture.history && this.#asking !== null) this.#showHistory(picture.history);
-    else this.#drawUnlessHeld();
+    if (picture.history) this.scrollback.take(picture);
+    this.#drawUnlessHeld();
     if (isFirst || title !== picture.title || stale !== picture.stale) this.#tell("change");
   };
 
   #fail = (error) => {
-    [this.error, this.#asking] = [error, null];
+    this.error = error;
+    this.#lose();
     this.#tell("change");
   };
+
+  #lose() {
+    this.#reply = null;
+    this.scrollback.interrupt();
+  }
 
   #tell(type) {
     this.dispatchEvent(new Event(type));
   }
 
   #drawUnlessHeld() {
-    if (!this.selecting && !this.#history.firstChild) this.#draw();
+    const { selection, scrollback } = this;
+    const why = [
+      [scrollback.busy && !this.#pinned, "Fetching earlier output…"],
+      [selection.exists, "Paused while text is selected"],
+      [this.#pinned, "Paused while you search"],
+      [scrollback.isOpen, "Paused while you read back"],
+    ].find(([applies]) => applies)?.[1];
+    if (why && why !== this.#why.textContent) this.#why.textContent = why;
+    this.#held.hidden = !why;
+    this.#held.classList.toggle("pending", !this.#isHeld);
+    this.#oldest.hidden = !scrollback.hasOlder;
+    this.#live.classList.toggle("away", !scrollback.reachesScreen);
+    if (!this.#isHeld) this.#draw();
   }
 
   #draw() {
     if (!this.#undrawn) return;
     this.#undrawn = false;
-    const { rows, changed, cursor } = this.picture;
-    const isFirst = !this.#rows.firstChild;
+    const { rows, changed, mouse } = this.picture;
     drawChanges(this.#rows, rows, changed);
-    this.#cursor.hidden = !cursor;
-    for (const { style } of cursor ? [this.#cursor, this.#input] : []) {
-      style.setProperty("--row", Number(cursor[0]));
-      style.setProperty("--col", Number(cursor[1]));
-    }
-    this.#scale();
-    if (isFirst || (this.#typing && this.#following)) this.#showCursor();
+    this.#live.classList.toggle("mouse", Boolean(mouse));
+    this.#fit();
     const reply = this.#reply;
-    requestAnimationFrame(() => reply({}));
+    requestAnimationFrame(() => reply?.({}));
   }
 
-  /** Looking must not resize an agent's terminal, so the text shrinks to fit instead. */
-  #scale() {
+  /** Looking must not resize an agent's terminal, so the text shrinks to fit, and then wraps. */
+  #fit() {
     if (!this.picture) return;
     const [{ cols, rows }, [width, height]] = [this.picture, this.#space];
+    const isTooWide = (size) => cols * size * this.#advance > width;
     let size = this.#usualSize;
-    const overflows = () => cols * size * this.#advance > width || rows * lineOf(size) > height;
-    while (size > SMALLEST_PX && overflows()) size -= 0.5;
-    this.#scroller.style.fontSize = `${size}px`;
-    this.#scroller.style.setProperty("--line", `${lineOf(size)}px`);
-    this.#scroller.style.setProperty("--cols", Number(cols));
+    while (size > SMALLEST_PX && (isTooWide(size) || rows * lineOf(size) > height)) size -= 0.5;
+    if (this.isTooWide !== isTooWide(size)) {
+      this.isTooWide = isTooWide(size);
+      this.#tell("change");
+    }
+    if (this.wraps) size = WRAPPED_PX;
+    const { style, classList } = this.scroller;
+    classList.toggle("wrapped", this.wraps);
+    style.fontSize = `${size}px`;
+    style.setProperty("--line", `${lineOf(size)}px`);
+    style.setProperty("--cols", Number(cols));
+    this.#placeCursor(lineOf(size));
+    if (this.#following && !this.#isHeld) this.#showAction();
   }
 
-  #showCursor() {
-    this.#cursor.scrollIntoView({ block: "nearest", inline: "nearest" });
+  #placeCursor(line) {
+    const [row, col] = (this.picture.cursor ?? []).map(Number);
+    const current = this.#rows.children[row];
+    this.#rows.querySelector(".current")?.classList.remove("current");
+    this.#cursor.hidden = !current;
+    if (!current) return;
+    current.classList.add("current");
+    let [left, top] = [`${col}ch`, `${row * line}px`];
+    if (this.wraps) {
+      const { x, y } = placeOf(current, col, this.#cellWidth);
+      const box = this.#live.getBoundingClientRect();
+      [left, top] = [`min(${x - box.left}px, 100% - 1ch)`, `${y - line / 2 - box.top}px`];
+    }
+    for (const { style } of [this.#cursor, this.#input]) Object.assign(style, { left, top });
   }
 
-  #scrollBy(pixels) {
-    const atTop = this.#scroller.scrollTop <= 0 && !this.#history.firstChild;
-    if (pixels >= 0 || !atTop) return this.#scroller.scrollBy(0, pixels);
-    if (!this.picture?.hasHistory) return;
-    if (this.#asking === null) this.#reply({ history: true });
-    this.#asking += pixels;
+  /** The last text, and before that the cursor. A menu hides the cursor, and marks its choice. */
+  #showAction() {
+    const { scrollHeight, clientHeight, scrollWidth, clientWidth } = this.scroller;
+    if (scrollHeight <= clientHeight && scrollWidth <= clientWidth) return;
+    const rows = [...this.#rows.querySelectorAll(".row:not(.blank)")];
+    const isChoice = (row) => /^[\s│]*[❯›▸▶>●]/u.test(row.textContent);
+    const chosen = () => rows.findLast(isChoice) ?? rows.find((row) => row.querySelector(".reverse"));
+    const { scrollLeft } = this.scroller;
+    for (const row of [rows.at(-1), this.#cursor.hidden && chosen()]) {
+      if (row) row.scrollIntoView({ block: "nearest" });
+    }
+    this.scroller.scrollLeft = scrollLeft;
+    if (!this.#cursor.hidden) this.#cursor.scrollIntoView({ block: "nearest", inline: "nearest" });
+    this.#shownAt = this.scroller.scrollTop;
   }
 
-  #showHistory(rows) {
-    this.#draw();
-    fill(
-      this.#history,
-      rows.map((runs) => drawRow(runs)),
-    );
-    this.#latest.hidden = !rows.length;
-    this.#scroller.scrollTop =
-      this.#history.offsetHeight + Math.min(this.#asking, -WHEEL_PX_PER_ROW);
-    this.#asking = null;
-  }
-
-  #wheel(event, press) {
-    const scroller = this.#scroller;
-    if (event.ctrlKey || !this.picture) return;
-    if (this.picture.altScreen && scroller.scrollHeight <= scroller.clientHeight) {
-      // A full-screen program has no scrollback, and takes the wheel as arrow keys.
-      this.#wheeled += event.deltaY;
-      const steps = Math.trunc(this.#wheeled / WHEEL_PX_PER_ROW);
-      this.#wheeled -= steps * WHEEL_PX_PER_ROW;
-      if (steps && this.#typing) press(Array(Math.abs(steps)).fill(steps < 0 ? "up" : "down"));
-    } else if (event.deltaY < 0 && scroller.scrollTop <= 0) {
-      this.#scrollBy(event.deltaY);
+  #scrolled() {
+    const { scrollback, selection } = this;
+    const { scrollTop, scrollHeight, clientHeight } = this.scroller;
+    const below = scrollHeight - scrollTop - clientHeight;
+    if (!scrollback.isOpen) {
+      this.#following = below <= 1 || (this.#following && Math.abs(scrollTop - this.#shownAt) <= 1);
+    } else if (scrollback.reachesScreen && scrollTop >= scrollback.element.offsetHeight - 1) {
+      if (!selection.holds && !this.#pinned) this.goLive({ stay: below > 1 });
+    } else if (scrollTop < WINDOWS_AHEAD * clientHeight && scrollback.hasOlder) {
+      scrollback.extend(true);
+    } else if (below < WINDOWS_AHEAD * clientHeight) {
+      scrollback.extend(false);
     }
   }
 
-  #listen(press, signal) {
-    const scroller = this.#scroller;
-    const on = (type, listener) => scroller.addEventListener(type, listener, { passive: true });
-    let touchedAt = 0;
-    for (const type of ["wheel", "pointerdown"]) on(type, () => (this.#following = false));
-    on("wheel", (event) => this.#wheel(event, press));
-    on("touchstart", ({ touches }) => (touchedAt = touches[0].clientY));
-    on("touchmove", ({ touches }) => {
-      if (touches[0].clientY > touchedAt + 20 && scroller.scrollTop <= 0) this.#scrollBy(-1);
-    });
-    on("scroll", () => {
-      const past = this.#history.offsetHeight;
-      if (past && scroller.scrollTop >= past - 1 && !this.selecting) this.goLive();
-    });
-    on("click", () => this.selecting || this.#input.focus({ preventScroll: true }));
-    const copy = (event) => {
-      if (!this.selecting) return;
-      event.clipboardData.setData("text/plain", selectedText(scroller, getSelection()));
-      event.preventDefault();
-    };
-    document.addEventListener("copy", copy, { signal });
-    document.addEventListener("selectionchange", () => this.#drawUnlessHeld(), { signal });
+  #listen(signal) {
+    const update = () => this.#drawUnlessHeld();
+    this.selection.addEventListener("change", update);
+    for (const type of ["change", "busy"]) this.scrollback.addEventListener(type, update);
+    this.scroller.addEventListener("scroll", () => this.#scrolled(), { passive: true });
+    // The keyboard stays with the terminal.
+    this.#held.addEventListener("mousedown", (event) => event.preventDefault());
     const resizing = new ResizeObserver(() => {
-      this.#scale();
-      if (this.#typing && !this.#history.firstChild) this.#showCursor();
+      this.#fit();
       this.#tell("resize");
     });
     resizing.observe(this.element);

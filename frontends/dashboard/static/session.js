@@ -1,13 +1,15 @@
 // One session in full: its terminal, and what can be done to it.
 
-import { adopt, isAdopted, release } from "./adoption.js";
+import { adopt, hasLapsed, isAdopted, release } from "./adoption.js";
 import { agentPanel } from "./agent.js";
 import { button, confirm, empty, toast } from "./controls.js";
 import { fill, h, refresh } from "./dom.js";
+import { Find } from "./find.js";
 import { fleet } from "./fleet.js";
 import { hub } from "./hub.js";
 import { icon } from "./icons.js";
 import { Keyboard } from "./keyboard.js";
+import { Pointer } from "./pointer.js";
 import { Screen } from "./screen.js";
 import { ago, folder, sentence, sessionName, stateBadge } from "./words.js";
 
@@ -16,7 +18,9 @@ const RESIZE_MS = 120;
 export function sessionView(signal, nodeId, uuid, option) {
   const target = { nodeId, uuid };
   const keyboard = new Keyboard(target);
-  const screen = new Screen(target, keyboard.input, (keys) => keyboard.press(keys), signal);
+  const screen = new Screen(target, keyboard.input, signal);
+  const find = new Find(screen, signal);
+  new Pointer(screen, keyboard, signal);
   const back = h(
     "a.button.plain.bare",
     { href: "#/sessions" },
@@ -29,7 +33,7 @@ export function sessionView(signal, nodeId, uuid, option) {
     h(".status"),
   ];
   const thenType = (action) => async () => {
-    keyboard.input.focus({ preventScroll: true });
+    screen.focus();
     await action();
   };
   const fitting = new Fitting(target, screen, option === "fit");
@@ -43,7 +47,7 @@ export function sessionView(signal, nodeId, uuid, option) {
   );
   const holding = button(
     "Adopt",
-    thenType(() => (isAdopted(target) ? release : adopt)(target)),
+    thenType(() => (isMine() ? release : adopt)(target)),
     {
       symbol: "lock",
       title: "While you have adopted a session, nobody else can type in it",
@@ -57,9 +61,18 @@ export function sessionView(signal, nodeId, uuid, option) {
     "Dismiss",
     thenType(() => hub.call("sessions_dismiss", target)),
   );
-  const actions = h(".actions", dismiss, fit, holding, kill);
+  const search = button("Find", () => find.open(), { symbol: "find", title: "Ctrl-Shift-F" });
+  const wrap = button(
+    "Wrap",
+    thenType(() => screen.toggleWrap()),
+    { title: "Break the lines that are too wide for this window" },
+  );
+  const isMine = () => isAdopted(target) || session.writer === hub.about.caller;
+  const actions = h(".actions", dismiss, search, wrap, fit, holding, kill);
   const foot = h("footer", status, keyboard.bar);
   const view = h(".session", h("header", back, title, actions), banner, screen.element, foot);
+  banner.after(find.element);
+  screen.element.after(keyboard.warning);
   foot.before(agentPanel(signal, target));
   let session = null;
   let lookedUp = false;
@@ -68,7 +81,7 @@ export function sessionView(signal, nodeId, uuid, option) {
   function draw() {
     const machine = fleet.machines.get(nodeId);
     session = machine?.sessions.get(uuid) ?? session;
-    screen.follow(Boolean(machine?.reachable) && !document.hidden);
+    screen.follow(Boolean(machine?.reachable));
     if ((fleet.loaded && !machine) || screen.error?.kind === "NotFound") return showGone(view);
     if (!session || !machine) {
       if (machine?.reachable && !lookedUp) lookUp(machine);
@@ -89,19 +102,23 @@ export function sessionView(signal, nodeId, uuid, option) {
       h("", h("h1", sessionName(session)), stateBadge(session)),
       h("p.subtle", where.filter(Boolean).join(" · ")),
     );
-    refresh(banner, explanation(session, screen));
+    refresh(banner, explanation(session, screen, hasLapsed(target)));
     refresh(
       status,
       `${cols} × ${rows}`,
       h("span.hint", h("kbd", "Ctrl-]"), " leaves the terminal"),
     );
-    refresh(holding.lastChild, isAdopted(target) ? "Release" : taken ? "Take over" : "Adopt");
-    holding.classList.toggle("primary", isAdopted(target));
+    refresh(holding.lastChild, isMine() ? "Release" : taken ? "Take over" : "Adopt");
+    holding.classList.toggle("primary", isMine());
     fit.ariaPressed = fitting.on;
     fit.disabled = !machine.reachable || Boolean(taken);
     holding.disabled = kill.disabled = !machine.reachable;
     dismiss.hidden = !session.attention;
-    actions.hidden = exited && dismiss.hidden;
+    actions.hidden = false;
+    wrap.hidden = !screen.isTooWide;
+    wrap.ariaPressed = screen.wraps;
+    keyboard.reachable = machine.reachable && !taken;
+    view.classList.toggle("ended", exited);
     fit.hidden = holding.hidden = kill.hidden = exited;
     keyboard.bar.hidden = keyboard.input.readOnly = exited;
     view.classList.toggle("still", exited || !machine.reachable);
@@ -120,8 +137,7 @@ export function sessionView(signal, nodeId, uuid, option) {
   screen.addEventListener("change", () => fleet.changed());
   document.addEventListener("visibilitychange", draw, { signal });
   fleet.watch(signal, draw);
-  // On a phone, the keyboard would cover what the person came to read.
-  if (matchMedia("(pointer: fine)").matches) queueMicrotask(() => keyboard.input.focus());
+  queueMicrotask(() => screen.focus());
   return view;
 }
 
@@ -157,12 +173,14 @@ class Fitting {
   }
 }
 
-function explanation(session, { picture, error }) {
+function explanation(session, { picture, error }, lapsed) {
   const { machine, writer, liveness, exited, endedAt } = session;
   if (machine.node?.online === false) return offlineNote(machine.node);
   if (error && !error.isOutage) return sentence(error.message);
   if (liveness === "lost") return "Its machine or its keeper went down. This is its last output.";
   if (exited) return `This session ended ${ago(endedAt)}. Its output stays readable.`;
+  if (writer === hub.about.caller && lapsed)
+    return "You have adopted this session again. Others could type while this tab was away.";
   if (writer === hub.about.caller)
     return "You have adopted this session. Others can watch, but not type.";
   if (writer) return `${writer} has adopted this session, so only they can type.`;

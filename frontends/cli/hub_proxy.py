@@ -71,6 +71,8 @@ class HubProxy:
                     # A change may have been made, and must not be made twice.
                     if operation.spec.changes and not has_key:
                         break
+            if has_key:
+                operation = dataclasses.replace(cast(Any, operation), resent=True)
         raise ConnectionLost
 
     async def _connect(self) -> Channel:

@@ -51,9 +51,16 @@ def wait_through_restarts(
 def turn_through_restarts(call: Call, operation: str, asked: dict[str, Any]) -> dict[str, Any]:
     """One of the operations that give an agent's turn, with its whole answer."""
     asked = {**asked, "maxChars": UNLIMITED}
-    if operation != "agents_wait":
-        asked["key"] = os.urandom(12).hex()
-    turn = wait_through_restarts(call, asked, operation)
+    once: dict[str, Any] = {} if operation == "agents_wait" else {"key": os.urandom(12).hex()}
+
+    def keyed(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        try:
+            return call(name, {**arguments, **once})
+        finally:
+            if once:
+                once["resent"] = True
+
+    turn = wait_through_restarts(keyed, asked, operation)
     # A node could go on for ever.
     while turn["omitted"] and len(turn["answer"]) < REPLY_BYTES:
         rest = {"uuid": turn["uuid"], "after": turn["omitted"]["after"], "maxChars": UNLIMITED}

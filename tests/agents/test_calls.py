@@ -16,6 +16,7 @@ from strixcore.engine.agents.adapters import adapters
 from strixcore.engine.agents.hooks import Hooks
 from strixcore.engine.dispatch.schema import describe_tool
 from tests.support.conditions import eventually
+from tests.support.fleet import Fleet
 from tests.support.sshd import Sshd
 from tests.support.window import Window
 
@@ -185,3 +186,17 @@ def test_the_four_tools_are_cheap_to_list():
     names = ("agents_start", "agents_ask", "agents_wait", "agents_answer")
     listed = [describe_tool(ops.table()[name]) for name in names]
     assert len(json.dumps(listed, separators=(",", ":"))) <= 2_600
+
+
+def test_a_prompt_that_a_dead_hub_sent_is_not_called_refused_while_its_node_is_away(tmp_path, env):
+    with Fleet(tmp_path / "fleet") as fleet:
+        hub, node = fleet.hub, fleet.add_node("web")
+        with hub.library() as library:
+            uuid = library.start_agent("claude", cwd=tmp_path, node="web", env=env).uuid
+        asking = hub.popen("strix", "agents", "ask", uuid, "hold", stdout=subprocess.PIPE)
+        with open(tmp_path / "go", "w"), node.unreachable():
+            hub.kill()
+            fleet.await_cause(node, "unreachable")
+            with pytest.raises(Unavailable, match="node_offline"):
+                hub.call("agents_ask", uuid=uuid, prompt="Another")
+        assert asking.communicate(timeout=60)[0].count(b"took hold") == 1

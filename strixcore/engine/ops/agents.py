@@ -10,7 +10,7 @@ import dataclasses
 import os
 from typing import TypeVar
 
-from strixcore.errors import BadRequest, StrixError
+from strixcore.errors import BadRequest, StrixError, outcome_unknown
 from strixcore.limits import LIVE_SESSIONS, TEXT_CHARS
 from strixcore.results.agents import AgentName, Decision, Turn
 
@@ -38,6 +38,7 @@ _TIMEOUT_MS = 600_000
 _NEWS = ("blocked", "done", "interrupted", "error", "exited")
 # A link that has dropped under a change is back by then, as a rule. A longer call waits longer.
 _RESEND_SECONDS = 20.0
+_RESENT = "A hub died under an earlier try with this key, which may have been carried out."
 
 
 @operation("agents_launch", access=Access.WRITE, tool=False, since=_SINCE)
@@ -157,6 +158,7 @@ class Start(OnHub[Turn]):
     until_delivered: bool = arg("Do not wait for the turn's end.", default=False, tool=False)
     max_chars: int = arg("", default=TEXT_CHARS, low=0, tool=False)
     key: str | None = arg("Makes the call safe to repeat.", default=None, tool=False)
+    resent: bool = arg(_RESENT, default=False, tool=False)
 
     async def run(self, call: Call) -> Turn:
         deadline, key = _deadline(call, self.timeout_ms), self.key or _new_key()
@@ -172,7 +174,7 @@ class Start(OnHub[Turn]):
             args=self.args,
             env=self.env,
         )
-        node, begun = await _change(call, launch, deadline)
+        node, begun = await _change(call, launch, deadline, resent=self.resent)
         await note_start(call, where, begun.uuid)
         # Making a worktree may have used up the time, and the node is not late for that.
         deadline = max(deadline, tasks.now())
@@ -201,6 +203,7 @@ class Ask(OnHub[Turn]):
     max_chars: int = arg("", default=TEXT_CHARS, low=0)
     node_id: str | None = arg("Only look on this node.", default=None, tool=False)
     key: str | None = arg("Makes the call safe to repeat.", default=None, tool=False)
+    resent: bool = arg(_RESENT, default=False, tool=False)
 
     async def run(self, call: Call) -> Turn:
         if not (self.prompt or self.interrupt):
@@ -213,7 +216,7 @@ class Ask(OnHub[Turn]):
             prompt=self.prompt and checked_text(self.prompt),
             interrupt=self.interrupt,
         )
-        node, sent = await _change(call, send, deadline)
+        node, sent = await _change(call, send, deadline, resent=self.resent)
         awaited = Awaited(key=self.prompt and key, until_idle=True, max_chars=self.max_chars)
         return await _await(call, node, sent.uuid, awaited, deadline, dismiss=True)
 
@@ -231,6 +234,7 @@ class Answer(OnHub[Turn]):
     max_chars: int = arg("", default=TEXT_CHARS, low=0, tool=False)
     node_id: str | None = arg("Only look on this node.", default=None, tool=False)
     key: str | None = arg("Makes the call safe to repeat.", default=None, tool=False)
+    resent: bool = arg(_RESENT, default=False, tool=False)
 
     @classmethod
     def parse(cls, arguments: object) -> Answer:
@@ -253,7 +257,7 @@ class Answer(OnHub[Turn]):
             choice=self.choice,
             text=self.text,
         )
-        node, sent = await _change(call, reply, deadline)
+        node, sent = await _change(call, reply, deadline, resent=self.resent)
         after = int(self.request_id) if self.request_id.isdecimal() else None
         awaited = Awaited(after=after, until_idle=True, max_chars=self.max_chars)
         return await _await(call, node, sent.uuid, awaited, deadline, dismiss=True)
@@ -368,22 +372,28 @@ async def _locate(
     return node, uuid
 
 
-async def _change(call: Call, change: Operation[R], deadline: float) -> tuple[Node | None, R]:
+async def _change(
+    call: Call, change: Operation[R], deadline: float, *, resent: bool
+) -> tuple[Node | None, R]:
     """Carry it out. If nobody knows whether it was, its key makes it safe to send again."""
-    node, change = await call.route(change)
-    deadline, doubt = min(call.latest, max(deadline, tasks.now() + _RESEND_SECONDS)), None
+    deadline = min(call.latest, max(deadline, tasks.now() + _RESEND_SECONDS))
+    # To say that the node is offline would be to say that nothing was done.
+    doubt: StrixError | None = outcome_unknown("the hub restarted") if resent else None
     while True:
+        node = None
         try:
+            node, change = await call.route(change)
             return node, await call.carry_out(node, change)
         except StrixError as error:
             if error.code == "outcome_unknown":
                 doubt = error
             elif not (doubt and isinstance(error, NodeOffline)):
                 raise
-        assert node is not None
         if tasks.now() >= deadline:
             raise doubt
-        if not node.online:
+        if node is None:
+            await tasks.sleep(GLANCE_SECONDS)
+        elif not node.online:
             await tasks.wait(node.changed, deadline=deadline)
 
 

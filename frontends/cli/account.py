@@ -116,13 +116,14 @@ def devices(cli: Invocation) -> None:
         (
             device["deviceId"],
             device["name"],
+            device.get("node"),
             display.ago(device["signedInAt"]),
             display.ago(device["renewedAt"]),
             "this hub" if device["thisDevice"] else " ",
         )
         for device in result["devices"]
     ]
-    cli.show(result, display.table(("ID", "NAME", "SIGNED IN", "RENEWED", ""), rows))
+    cli.show(result, display.table(("ID", "NAME", "PAIRED AS", "SIGNED IN", "RENEWED", ""), rows))
 
 
 def remove_device(cli: Invocation) -> None:

@@ -22,27 +22,35 @@ _FOLLOW_WAIT_MS = 3_600_000
 
 
 def define(parser: Parser) -> None:
+    parser.add_argument("words", nargs="*", metavar="WORD", help="only entries with all of these")
     parser.add_argument("-n", "--limit", type=int, help="how many of the newest (default: 50)")
     parser.add_argument(
         "-f", "--follow", action="store_true", help="go on as entries come (--json: one a line)"
     )
-    parser.examples("strix audit -n 200", "strix audit --follow --json")
+    parser.examples("strix audit -n 200", "strix audit kill build", "strix audit --follow --json")
     parser.runs(show_audit)
 
 
 def show_audit(cli: Invocation) -> None:
-    page = cli.call("audit_read", limit=cli.args.limit)
+    matching = " ".join(cli.args.words) or None
+    page = cli.call("audit_read", limit=cli.args.limit, matching=matching)
     if not cli.args.follow:
         cli.show(page, "\n".join(map(_line, page["entries"])))
         if not page["entries"] and not cli.json:
-            cli.say("Nothing has been changed or refused yet.")
+            cli.say("Nothing matches." if matching else "Nothing has been changed or refused yet.")
         return
     while True:
         for entry in page["entries"]:
             cli.show(entry, _line(entry))
         sys.stdout.flush()
         try:
-            page = cli.call("audit_read", after=page["last"], limit=1000, waitMs=_FOLLOW_WAIT_MS)
+            page = cli.call(
+                "audit_read",
+                after=page["last"],
+                limit=1000,
+                waitMs=_FOLLOW_WAIT_MS,
+                matching=matching,
+            )
         except ConnectionLost:
             raise HubUnavailable("hub_stopped", "the hub stopped; run this again") from None
 

@@ -74,7 +74,7 @@ def add(cli: Invocation) -> None:
     elif args.ssh_command or args.remote_command:
         raise UsageError("--ssh-command and --remote-command need --ssh DEST")
     else:
-        node = _add_with_code(cli)
+        node = _add_with_code(cli, list(before.values()))
     if (old := before.get(node["nodeId"], node["name"])) != node["name"]:
         cli.say(display.printable(f"That machine was paired as {old}, and has been renamed."))
     state = "is online" if node["online"] else "will be online once strixd runs there"
@@ -118,9 +118,12 @@ def _add_over_ssh(cli: Invocation) -> dict[str, Any]:
     return ssh.add_node(cli.hub.call, cli.args.name, route)
 
 
-def _add_with_code(cli: Invocation) -> dict[str, Any]:
+def _add_with_code(cli: Invocation, paired: list[str]) -> dict[str, Any]:
     if cli.quiet:
         raise UsageError("--quiet would hide the pair code")
+    _warn_of_full_account(cli)
+    if paired:
+        cli.say(display.printable(f"A machine that is paired already is renamed {cli.args.name}."))
     # The hub withdraws the code when this connection ends, however that comes about.
     cli.hub.request("nodes_invite", {"name": cli.args.name})
     invitation = cli.hub.receive()["invitation"]
@@ -139,6 +142,24 @@ def _add_with_code(cli: Invocation) -> dict[str, Any]:
         cli.say("The code is withdrawn.")
         raise
     return node
+
+
+def _warn_of_full_account(cli: Invocation) -> None:
+    status = cli.call("account_status")
+    if not status["deviceLimit"] or (status["devices"] or 0) < status["deviceLimit"]:
+        return
+    devices = cli.call("account_devices")["devices"]
+    names = ", ".join(
+        "this hub"
+        if each["thisDevice"]
+        else f"{each.get('node') or each['name'] + ', not paired'} ({each['deviceId'][:8]})"
+        for each in devices
+    )
+    cli.say(display.printable(f"All {len(devices)} places of the account are taken: {names}."))
+    cli.say(
+        "No other machine can sign in. Free a place with `strix account devices remove ID`, "
+        "or use --ssh DEST, which takes none."
+    )
 
 
 def _count_down(cli: Invocation, expires: float) -> None:

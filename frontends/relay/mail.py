@@ -25,6 +25,8 @@ PASSWORD_VARIABLE = "STRIX_SMTP_PASSWORD"
 
 _PORTS = {"smtp": 587, "smtps": 465}
 _SMTP_SECONDS = 10
+# For all steps together. A device waits 15 s, and must hear the cause.
+_DELIVERY_SECONDS = 12
 # A mail server that hangs must leave threads for the database.
 _MOST_AT_ONCE = 8
 _log = logging.getLogger(__name__)
@@ -94,6 +96,14 @@ class Smtp:
             raise Unavailable("mail_busy", "the relay is busy sending mail; try again in a moment")
         self._sending += 1
         try:
+            with tasks.timeout(_DELIVERY_SECONDS):
+                await tasks.shield(self._send_in_thread(email, code))
+        except TimeoutError:
+            raise _undelivered(TimeoutError("the mail server does not answer")) from None
+
+    async def _send_in_thread(self, email: str, code: str) -> None:
+        """It counts until its thread is free, also when nobody waits for it any more."""
+        try:
             await tasks.offload(lambda: self._send(self._compose(email, code)))
         except (OSError, UnicodeError) as error:
             raise _undelivered(error) from None
@@ -130,6 +140,9 @@ class Smtp:
 
 def _undelivered(error: Exception) -> Unavailable:
     _log.error("cannot deliver a sign-in code: %s", error)
-    return Unavailable(
-        "mail_failed", "the relay could not deliver the code; its log tells its operator why"
-    )
+    # smtplib turns a time-out into a disconnection.
+    if isinstance(error, TimeoutError) or isinstance(error.__context__, TimeoutError):
+        fault = "the relay's mail server does not answer; try again, or tell its operator"
+    else:
+        fault = "the relay could not deliver the code; its log tells its operator why"
+    return Unavailable("mail_failed", fault)

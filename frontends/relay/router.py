@@ -50,6 +50,8 @@ class _Dial:
 
 class Router:
     def __init__(self, database: Database) -> None:
+        self.rechecked = tasks.Signal()
+        """Fires when some device or account has changed."""
         self._database = database
         self._connections: dict[str, set[Connection]] = {}
         self._listening: dict[str, Connection] = {}
@@ -74,6 +76,7 @@ class Router:
 
     def recheck(self, device_id: str | None = None) -> None:
         """Cut the connections, of one device or of all, that the database no longer allows."""
+        self.rechecked.fire()
         for its_id in [device_id] if device_id else list(self._connections):
             device = self._database.device(its_id)
             for connection in list(self._connections.get(its_id, ())):

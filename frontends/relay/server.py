@@ -9,13 +9,14 @@ import socket
 import time
 
 from strixcore import __version__, codec
+from strixcore.engine import tasks
 from strixcore.engine.link.stream import ByteStream
 from strixcore.engine.link.tls import TlsStream
 from strixcore.errors import BadRequest, Forbidden, NotFound, StrixError
 from strixcore.formats import jsontext
 from strixcore.formats import relay_protocol as relay
 from strixcore.formats.frames import FrameError
-from strixcore.results.account import DeviceRemoved
+from strixcore.results.account import DeviceList, DeviceRemoved
 from strixcore.trust.identity import Identity, device_id, is_signed
 
 from ..runtime import sockets, websocket
@@ -115,7 +116,7 @@ class Server:
         """The result of a verb that has one."""
         if ask.verb == "renew":
             return await self._accounts.renew(device)
-        if ask.verb == "devices":
+        if ask.verb == "devices" and not ask.known:
             return self._accounts.list_devices(device)
         if ask.verb in ("logout", "remove_device"):
             target = device.id if ask.verb == "logout" else ask.device
@@ -124,6 +125,8 @@ class Server:
             return DeviceRemoved(device_id=removed)
         with self.router.connected(device, peer) as connection:
             connection.sheds = ask.sheds
+            if ask.verb == "devices":
+                return await self._await_other_devices(ask, device, peer)
             if ask.verb == "listen":
                 await self.router.listen(connection)
             elif ask.verb == "offer":
@@ -135,6 +138,20 @@ class Server:
             else:
                 await self.router.accept(connection, ask.ticket)
         return None
+
+    async def _await_other_devices(
+        self, ask: relay.Ask, asker: Device, peer: WebSocket
+    ) -> DeviceList:
+        deadline = tasks.now() + min(ask.wait, relay.LONGEST_HOLD_SECONDS)
+        with tasks.unless(peer.hung_up):
+            while True:
+                listed = self._accounts.list_devices(
+                    self._accounts.database.device(asker.id) or asker
+                )
+                if relay.digest(listed) != ask.known:
+                    return listed
+                if not await tasks.wait(self.router.rechecked, deadline=deadline):
+                    return listed
 
 
 def _read_greeting(message: bytes | None) -> relay.Greeting:

@@ -34,11 +34,20 @@ class AccessCalls(Calls):
         return self.typed(Removed, "browsers_remove", id=browser)
 
     def audit(
-        self, *, after: int | None = None, limit: int | None = None, wait: float | None = 0
+        self,
+        *,
+        after: int | None = None,
+        limit: int | None = None,
+        wait: float | None = 0,
+        before: int | None = None,
+        matching: str | None = None,
     ) -> AuditPage:
-        """The newest entries, or those past `after`, waiting up to `wait` seconds for one."""
+        """The newest entries, or those past `after`, waiting up to `wait` seconds for one.
+
+        `matching` searches the whole log for entries that have all its words.
+        """
         asked = {"after": after, "limit": limit, "waitMs": milliseconds(wait)}
-        return self.typed(AuditPage, "audit_read", **asked)
+        return self.typed(AuditPage, "audit_read", before=before, matching=matching, **asked)
 
 
 class AccountCalls(Calls):

@@ -14,6 +14,7 @@ the device sends to keep the connection alive. After `dial`, `redeem` or `accept
 
 from __future__ import annotations
 
+import hashlib
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
@@ -73,7 +74,9 @@ class Ask:
     device: str = ""
     ticket: str = ""
     wait: float = 0
-    """How long to hold a dial for a device that is not listening."""
+    """How long to hold a dial for a device that is not listening, or `devices` for a change."""
+    known: str = ""
+    """The `digest` of the list of devices that the asker has."""
     sheds: bool = False
     """The device's TLS ends at the relay itself, and it can drop that once it has TLS inside."""
 
@@ -112,6 +115,10 @@ class Joined:
 def pack(message: Any) -> str:
     """A dataclass, or a dict of plain values."""
     return jsontext.dump(to_json(message)).decode()
+
+
+def digest(message: Any) -> str:
+    return hashlib.sha256(pack(message).encode()).hexdigest()
 
 
 def unpack(shape: type[T], message: bytes | None) -> T:

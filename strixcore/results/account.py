@@ -39,6 +39,8 @@ class DeviceView:
     renewed_at: str
     """When its token was last renewed, which a running device does twice a day."""
     this_device: bool = False
+    node: str | None = None
+    """The name under which this hub has paired it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +48,13 @@ class DeviceList:
     devices: list[DeviceView]
     plan: str
     device_limit: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class AccountView:
+    status: AccountStatus
+    devices: list[DeviceView]
+    """Empty while the relay cannot be asked."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,6 +10,7 @@ import pytest
 from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
+from strix_frontends.daemon.relaying import exchange
 from strix_frontends.relay import mail
 from tests.support.certificates import loopback_certificate
 from tests.support.relay import Relay, device, on_loop, refused
@@ -137,3 +138,13 @@ async def test_a_mail_server_that_hangs_holds_up_nobody_else(tmp_path):
         smtp = code_sender(f"smtp://127.0.0.1:{silent.getsockname()[1]}")
         with refused("mail_busy"):
             await mail.tasks.gather(smtp.deliver(ME, "093-532") for _ in range(9))
+
+
+@on_loop
+async def test_a_mail_server_that_hangs_is_named_before_the_device_gives_up(monkeypatch):
+    assert mail._DELIVERY_SECONDS < exchange._ANSWER_SECONDS
+    monkeypatch.setattr(mail, "_DELIVERY_SECONDS", 0.05)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        smtp = code_sender(f"smtp://127.0.0.1:{silent.getsockname()[1]}")
+        with pytest.raises(mail.Unavailable, match="mail server does not answer"):
+            await smtp.deliver(ME, "093-532")

@@ -246,3 +246,5 @@ def test_a_tunnel_shows_that_its_node_is_away(fleet, hub):
         with fleet.nodes["byssh"].unreachable():
             eventually(lambda: view(hub).state == "offline")
             assert "the link dropped" in eventually(lambda: view(hub).last_error)
+        eventually(lambda: view(hub).state == "listening")
+        assert view(hub).last_error is None

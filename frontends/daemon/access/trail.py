@@ -14,12 +14,16 @@ from typing import BinaryIO
 from strixcore.engine import tasks
 from strixcore.errors import Unavailable
 from strixcore.formats import jsontext
-from strixcore.formats.shapes import from_json, to_json
+from strixcore.formats.shapes import JsonObject, from_json, to_json
 from strixcore.limits import AUDIT_BYTES, KIB
 from strixcore.results.access import AuditEntry, AuditPage
 
 _VERSION = 1
 _BLOCK_BYTES = 16 * KIB
+_SEARCHED = (
+    *("caller", "door", "operation", "arguments", "outcome", "error"),
+    *("nodeId", "node", "uuid", "name"),
+)
 _log = logging.getLogger(__name__)
 
 
@@ -34,7 +38,7 @@ class Trail:
         self._file_bytes = most_bytes // 2
         self._failing = False
         with contextlib.suppress(OSError):
-            self.last = next((entry.number for entry in self._newest_first()), 0)
+            self.last = next((entry.number for entry in _entries(self._newest_first())), 0)
 
     def append(self, entry: AuditEntry) -> None:
         """Store the entry, whose number must be past `last`."""
@@ -49,16 +53,19 @@ class Trail:
             self._failing = False
         self.grown.fire()
 
-    async def read(self, after: int | None, limit: int) -> AuditPage:
+    async def read(
+        self, after: int | None, limit: int, *, before: int | None = None, matching: str = ""
+    ) -> AuditPage:
         """The first entries past `after`, or without it the newest."""
-        last = self.last
+        last = self.last if before is None else min(self.last, before - 1)
+        words = matching.casefold().split()
 
         def collect() -> list[AuditEntry]:
-            entries = (entry for entry in self._newest_first() if entry.number <= last)
-            if after is None:
-                return list(itertools.islice(entries, limit))
-            past = itertools.takewhile(lambda entry: entry.number > after, entries)
-            return list(deque(past, maxlen=limit))
+            past = itertools.takewhile(
+                lambda raw: raw["number"] > (after or 0), self._newest_first()
+            )
+            found = _entries(raw for raw in past if raw["number"] <= last and _has_all(raw, words))
+            return list(itertools.islice(found, limit) if after is None else deque(found, limit))
 
         try:
             entries = (await tasks.offload(collect))[::-1]
@@ -66,7 +73,8 @@ class Trail:
             raise Unavailable(
                 "cannot_read", f"{error.filename}: {error.strerror}; check its permissions"
             ) from None
-        return AuditPage(entries=entries, last=entries[-1].number if entries else last)
+        is_cut = after is not None and len(entries) == limit
+        return AuditPage(entries=entries, last=entries[-1].number if is_cut else last)
 
     def _write(self, line: bytes) -> None:
         fd = os.open(self._path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
@@ -82,19 +90,44 @@ class Trail:
         finally:
             os.close(fd)
 
-    def _newest_first(self) -> Iterator[AuditEntry]:
+    def _newest_first(self) -> Iterator[JsonObject]:
+        """Not yet decoded, which would take most of a search's time."""
         seen = None
         for path in (self._path, self._older):
             with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
                 for line in _lines_backwards(file):
                     try:
-                        entry = from_json(AuditEntry, jsontext.parse(line))
+                        raw = jsontext.parse(line)
                     except ValueError:
                         continue
+                    if not (isinstance(raw, dict) and isinstance(raw.get("number"), int)):
+                        continue
                     # The file may become the older one while we read it.
-                    if seen is None or entry.number < seen:
-                        seen = entry.number
-                        yield entry
+                    if seen is None or raw["number"] < seen:
+                        seen = raw["number"]
+                        yield raw
+
+
+def _entries(lines: Iterator[JsonObject]) -> Iterator[AuditEntry]:
+    for raw in lines:
+        with contextlib.suppress(ValueError):
+            yield from_json(AuditEntry, raw)
+
+
+def _has_all(raw: JsonObject, words: list[str]) -> bool:
+    if not words:
+        return True
+    machine = "" if raw.get("nodeId") else "local this machine"
+    text = " ".join([machine, *(_text(raw.get(key)) for key in _SEARCHED)]).casefold()
+    return all(word in text for word in words)
+
+
+def _text(value: object) -> str:
+    if isinstance(value, dict):
+        return " ".join(f"{key}: {_text(each)}" for key, each in value.items())
+    if isinstance(value, list):
+        return " ".join(map(_text, value))
+    return "" if value is None else str(value)
 
 
 def _lines_backwards(file: BinaryIO) -> Iterator[bytes]:

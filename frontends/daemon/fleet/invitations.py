@@ -56,11 +56,13 @@ class Invitations:
         hub_name: str,
         admit: Callable[[str, str], RemoteNode],
         auditor: Auditor,
+        changed: tasks.Signal,
     ) -> None:
         self._account = account
         self._hub_name = hub_name
         self._admit = admit
         self._auditor = auditor
+        self._changed = changed
         self._invited: dict[str, _Invited] = {}
 
     def pending(self) -> list[PendingNode]:
@@ -82,6 +84,7 @@ class Invitations:
             older.withdrawn.fire()
         invited = self._invited[name] = _Invited(offer, caller, until or tasks.Latch())
         tasks.Task(self._await_pairing(name, invited))
+        self._changed.fire()
         return Invitation(
             name=name,
             code=str(offer.code),
@@ -124,6 +127,7 @@ class Invitations:
             record(error=error)
         finally:
             invited.settled.fire()
+            self._changed.fire()
             # Whoever asked for the code may not be waiting yet.
             tasks.call_later(_CLOSING_SECONDS, lambda: self._forget(name, invited))
 

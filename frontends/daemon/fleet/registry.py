@@ -64,7 +64,7 @@ class Fleet:
         self._daemon = daemon
         self._path = daemon.folder / "nodes.json"
         self._nodes: dict[str, RemoteNode] = {}
-        self.changed = tasks.Signal()
+        self.changed, self.codes_changed = tasks.Signal(), tasks.Signal()
         self._followers: dict[RemoteNode, tasks.Task[None]] = {}
         self._loaded = False
         self._save_due = False
@@ -229,7 +229,9 @@ class Fleet:
             from .invitations import Invitations
 
             name, auditor = self.identity().name, self._daemon.dispatcher.service(Auditor)
-            self._invitations = Invitations(self._account, name, self._admit_invited, auditor)
+            self._invitations = Invitations(
+                self._account, name, self._admit_invited, auditor, self.codes_changed
+            )
         return self._invitations
 
     def _admit_invited(self, name: str, node_id: str) -> RemoteNode:

@@ -17,7 +17,7 @@ from strixcore import codec
 from strixcore.engine import tasks
 from strixcore.errors import BadRequest, Forbidden, StrixError, Unavailable
 from strixcore.formats import stored as stored_files
-from strixcore.formats.relay_protocol import Ask, Credentials
+from strixcore.formats.relay_protocol import LONGEST_HOLD_SECONDS, Ask, Credentials, digest
 from strixcore.formats.shapes import to_json
 from strixcore.results.account import AccountStatus, CodeSent, DeviceList, DeviceRemoved, SignedOut
 from strixcore.trust import codes
@@ -171,8 +171,12 @@ class Account:
             return dataclasses.replace(status, last_error=error.message)
         return dataclasses.replace(status, plan=granted.plan, device_limit=granted.device_limit)
 
-    async def devices(self) -> DeviceList:
-        return await self._call(Ask(verb="devices"), DeviceList)
+    async def devices(self, other_than: DeviceList | None = None) -> DeviceList:
+        """The relay holds its answer for a while, if that would be `other_than`."""
+        ask = Ask(verb="devices")
+        if other_than:
+            ask = Ask(verb="devices", known=digest(other_than), wait=LONGEST_HOLD_SECONDS)
+        return await self._call(ask, DeviceList)
 
     async def remove_device(self, prefix: str) -> DeviceRemoved:
         removed = await self._call(Ask(verb="remove_device", device=prefix), DeviceRemoved)

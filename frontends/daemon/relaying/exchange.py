@@ -60,6 +60,13 @@ async def exchange(
             socket.send_text(relay.pack(relay.Greeting(key=key, proof=proof, token=token, ask=ask)))
             with tasks.timeout(_ANSWER_SECONDS + ask.wait), _telling_revoked_from_lost(hello):
                 result = relay.unpack(shape, await socket.receive_message(relay.REPLY_BYTES))
+        except TimeoutError:
+            socket.abort()
+            raise Unavailable(
+                "relay_unreachable",
+                f"the relay at {address.authority} was reached, but gave no answer in time; "
+                "try again, or see its log",
+            ) from None
         except BaseException:
             socket.abort()
             raise

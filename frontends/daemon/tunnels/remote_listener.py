@@ -61,6 +61,7 @@ class Allowance:
 class RemoteListener(ABC):
     def __init__(self, call: Call, node_id: str, allowance: Allowance) -> None:
         self.last_error: str | None = None
+        self.changed = tasks.Signal()
         self._call, self._node_id, self._allowance = call, node_id, allowance
         self._announcements: ByteStream | None = None
         self._connections: set[tasks.Task[None]] = set()
@@ -150,6 +151,7 @@ class RemoteListener(ABC):
                 self._note_bound(self._call.received(node, request, reply))
                 self._announcements, self._failure, self.last_error = channel.stream, None, None
                 self._tried.fire()
+                self.changed.fire()
                 with tasks.unless(channel.stream.hung_up):
                     await self._take_all(request.id, channel.stream, channel.take_rest())
             except StrixError as error:
@@ -161,6 +163,7 @@ class RemoteListener(ABC):
                     self.last_error = "the link dropped, and open connections were reset"
             finally:
                 self._announcements = None
+                self.changed.fire()
 
     def _fail(self, error: StrixError) -> None:
         self._failure, self.last_error = error, error.message[:LONGEST_ERROR]
@@ -178,6 +181,7 @@ class RemoteListener(ABC):
                         "side at once, and more were reset"
                     )
                     stream.write(ONE_CONNECTION)
+                self.changed.fire()
                 await stream.drain()
             arrived = await stream.read()
 
@@ -185,6 +189,7 @@ class RemoteListener(ABC):
         def finish() -> None:
             self._connections.discard(connection)
             self._allowance.release()
+            self.changed.fire()
 
         connection = tasks.Task(self._serve(listener_id, announcements))
         self._connections.add(connection)
@@ -203,6 +208,8 @@ class RemoteListener(ABC):
                 announcements.write(ONE_CONNECTION)
                 return
             resetting.callback(far.stream.abort)
+            self.last_error = None
+            self.changed.fire()
             await self._carry(target, far.stream)
             # It counts against the node until its buffers are empty.
             await tasks.wait(target.closed)

@@ -36,7 +36,7 @@ class ReverseTunnel(RemoteListener):
         super().__init__(call, record.node_id or "", allowance)
         self.record = record
         self._targets, self._record_changed = targets, record_changed
-        self._traffic = Traffic()
+        self._traffic = Traffic(self.changed)
 
     def view(self) -> TunnelView:
         is_refused = self._failure is not None and self._online_node() is not None

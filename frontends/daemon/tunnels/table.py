@@ -46,6 +46,7 @@ class TunnelTable:
         self._targets = Targets(folder.parent, dispatcher.sessions.environments.ssh_agents)
         self._tunnels: dict[str, Either] | None = None
         self._load: Counter[str | None] = Counter()
+        self._changed = tasks.Signal()
 
     def start(self) -> None:
         try:
@@ -58,9 +59,13 @@ class TunnelTable:
         for tunnel in (self._tunnels or {}).values():
             tunnel.close()
 
-    def views(self) -> list[TunnelView]:
-        self._listen_all()
+    def views(self, *, retry: bool = True) -> list[TunnelView]:
+        if retry:
+            self._listen_all()
         return [tunnel.view() for tunnel in self._all().values()]
+
+    def changes(self) -> list[tasks.Signal]:
+        return [self._changed, *(tunnel.changed for tunnel in self._all().values())]
 
     def add(self, record: TunnelRecord) -> TunnelView:
         tunnel = Tunnel(record, self._dispatcher, self._load)
@@ -173,6 +178,7 @@ class TunnelTable:
         records = [tunnel.record for tunnel in tunnels.values() if isinstance(tunnel, changed)]
         stored.save(self._folder / _FILES[changed], _Stored(records))
         self._tunnels = tunnels
+        self._changed.fire()
 
     def _save_or_log(self, changed: type[Either]) -> None:
         try:

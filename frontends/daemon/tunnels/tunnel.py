@@ -29,7 +29,8 @@ class Tunnel:
         """`load` counts the open connections of all tunnels, by node."""
         self.record = record
         self.last_error: str | None = None
-        self._traffic = Traffic()
+        self.changed = tasks.Signal()
+        self._traffic = Traffic(self.changed)
         self._call = Call(dispatcher, Caller(f"tunnel {record.name}", SOCKET))
         self._dial = Dial(node_id=record.node_id, remote=record.remote)
         self._load = load
@@ -47,6 +48,7 @@ class Tunnel:
             record.local = str(Address(*listening.getsockname()[:2]))
         self._listener = Listener(listening, self._serve)
         self.last_error = None
+        self.changed.fire()
 
     def close(self) -> None:
         if self._listener:
@@ -72,6 +74,7 @@ class Tunnel:
     async def _serve(self, client: SocketStream) -> None:
         self._clients.add(client)
         self._load[self.record.node_id] += 1
+        self.changed.fire()
         try:
             await self._carry(self._traffic.counted(client))
         except (StrixError, ConnectionError) as error:
@@ -80,6 +83,7 @@ class Tunnel:
         finally:
             self._clients.discard(client)
             self._load[self.record.node_id] -= 1
+            self.changed.fire()
 
     async def _carry(self, client: ByteStream) -> None:
         if self._load[self.record.node_id] > TUNNEL_CONNECTIONS_PER_NODE:
@@ -91,6 +95,8 @@ class Tunnel:
             node.ask_for()
         far = await self._call.open(self._dial)
         await _await_connected(client, far)
+        self.last_error = None
+        self.changed.fire()
         client.write(far.take_rest())
         await splice(client, far.stream, last_words=True)
 
@@ -100,6 +106,14 @@ class Tunnel:
         # Clients and servers reset their own connections all the time.
         elif self.view().state == "offline":
             self.last_error = "the link dropped, and open connections were reset"
+        for node in self._call.nodes():
+            if node.node_id == self.record.node_id and not node.online:
+                node.changed.listen(self._forget_outage)
+
+    def _forget_outage(self) -> None:
+        """An offline node changes only by coming back, or by being removed."""
+        if self.listening:
+            self.last_error = None
 
 
 async def _await_connected(client: ByteStream, far: Channel) -> None:
@@ -117,8 +131,9 @@ async def _await_connected(client: ByteStream, far: Channel) -> None:
 class Traffic:
     """What has passed through a tunnel's sockets on the hub's side."""
 
-    def __init__(self) -> None:
+    def __init__(self, changed: tasks.Signal) -> None:
         self.bytes_in = self.bytes_out = 0
+        self.changed = changed
 
     def counted(self, near: ByteStream) -> ByteStream:
         return _Counted(near, self)
@@ -157,8 +172,10 @@ class _Counted:
     async def read(self) -> bytes:
         data = await self._client.read()
         self._traffic.bytes_out += len(data)
+        self._traffic.changed.fire()
         return data
 
     def write(self, data: bytes) -> None:
         self._traffic.bytes_in += len(data)
+        self._traffic.changed.fire()
         self._client.write(data)

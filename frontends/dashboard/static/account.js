@@ -1,29 +1,53 @@
 // Signing in to a relay, the account's devices, and the browsers that stay signed in.
 
 import { button, command, confirm, field, form, heading, problem } from "./controls.js";
-import { fill, h } from "./dom.js";
+import { arrange, fill, h, refresh } from "./dom.js";
 import { hub } from "./hub.js";
 import { table } from "./table.js";
-import { whileSeen } from "./watch.js";
-import { ago, badge } from "./words.js";
+import { followState, whileSeen } from "./watch.js";
+import { ago, badge, deviceName, sentence } from "./words.js";
+
+const STILL_TAKEN =
+  "the relay could not be told, so this hub still holds one of the account's places. " +
+  "Sign in and out again when the relay is back, or remove it from another hub.";
 
 export function accountView(signal) {
-  const body = h(".stack");
+  const [trouble, body, leftBehind] = [h(""), h(".stack"), h("")];
+  const columns = ["Device", "Signed in", "Last renewed", ""];
+  const list = table(columns, (device) => device.deviceId, deviceCells);
+  const summary = h(".card.padded");
+  let account = null;
+  let signingIn = null;
 
-  async function load() {
-    try {
-      const account = await hub.call("account_status");
-      if (account.signedIn) fill(body, await signedIn(account, load));
-      // Someone who comes back from their mail must find the form as they left it.
-      else if (!body.querySelector("form")) fill(body, signIn(account, load));
-    } catch (error) {
-      fill(body, hub.online && problem(error));
-    }
+  async function signOut() {
+    const { revoked } = await hub.call("account_logout");
+    fill(leftBehind, !revoked && h("p.warning", { role: "status" }, sentence(STILL_TAKEN)));
   }
 
-  whileSeen(signal, load);
+  function draw() {
+    if (!account) return;
+    const { status, devices } = account;
+    if (!status.signedIn) {
+      // Someone who comes back from their mail must find the form as they left it.
+      signingIn ??= signIn(status);
+      return arrange(body, [...(leftBehind.firstChild ? [leftBehind] : []), signingIn]);
+    }
+    signingIn = null;
+    const known = hub.online ? status : { ...status, devices: null, lastError: null };
+    refresh(summary, signedIn(known, signOut));
+    list.show(devices);
+    arrange(body, hub.online && devices.length ? [summary, list.element] : [summary]);
+  }
+
+  followState(signal, "account_watch", (state, error) => {
+    if (state?.status.signedIn && !account?.status.signedIn) fill(leftBehind);
+    account = state ?? account;
+    refresh(trouble, problem(error));
+    draw();
+  });
+  hub.addEventListener("change", draw, { signal });
   const parts = h(".stack", body, browsers(signal));
-  return h(".view", heading("Account", "Needed only to reach nodes through a relay"), parts);
+  return h(".view", heading("Account", "Needed only to reach nodes through a relay"), trouble, parts);
 }
 
 /** Those that came through an HTTPS front. With no front, it shows nothing. */
@@ -64,7 +88,7 @@ function browsers(signal) {
   return section;
 }
 
-function signIn({ relay, lastError }, reload) {
+function signIn({ relay, lastError }) {
   const card = h(".card.padded.narrow");
   const show = (title, ...content) => fill(card, h("h2", title), ...content);
 
@@ -109,8 +133,7 @@ function signIn({ relay, lastError }, reload) {
       h("p", where),
       field("Code", { name: "code", placeholder: "000-000", ...typed }),
     ];
-    const verify = ({ code }) =>
-      hub.call("account_login", { step: "verify", code, ...asked }).then(reload);
+    const verify = ({ code }) => hub.call("account_login", { step: "verify", code, ...asked });
     show(
       "Enter the code",
       form(
@@ -127,7 +150,7 @@ function signIn({ relay, lastError }, reload) {
   return card;
 }
 
-async function signedIn({ email, plan, devices, deviceLimit, relay, lastError }, reload) {
+function signedIn({ email, plan, devices, deviceLimit, relay, lastError }, signOut) {
   const facts = {
     Plan: plan === "team" ? "Team" : "Free",
     Devices:
@@ -135,36 +158,32 @@ async function signedIn({ email, plan, devices, deviceLimit, relay, lastError },
     Relay: h("span.mono", relay),
   };
   const explained = "Nodes behind the relay go offline until you sign in again.";
-  const signOut = () =>
-    confirm("Sign out?", explained, "Sign out", () => hub.call("account_logout").then(reload));
-  const summary = h(
-    ".card.padded",
-    h(".heading", h("h2", email), button("Sign out", signOut)),
+  const ask = () => confirm("Sign out?", explained, "Sign out", signOut);
+  return [
+    h(".heading", h("h2", email), button("Sign out", ask)),
     h(
       "dl",
       Object.entries(facts).flatMap(([term, value]) => [h("dt", term), h("dd", value)]),
     ),
     lastError && problem({ message: lastError }),
-  );
-  if (devices === null) return summary;
-  const columns = ["Device", "Signed in", "Last renewed", ""];
-  const list = table(
-    columns,
-    (device) => device.deviceId,
-    (device) => deviceCells(device, reload),
-  );
-  list.show((await hub.call("account_devices")).devices);
-  return [summary, list.element];
+  ];
 }
 
-function deviceCells({ deviceId, name, signedInAt, renewedAt, thisDevice }, reload) {
-  const remove = () => hub.call("account_remove_device", { deviceId }).then(reload);
-  const ask = () =>
-    confirm(`Remove ${name}?`, "It is signed out, which frees its place.", "Remove", remove);
+function deviceCells(device) {
+  const { deviceId, name, node, signedInAt, renewedAt, thisDevice } = device;
+  const label = deviceName(device);
+  const remove = () => hub.call("account_remove_device", { deviceId });
+  const explained = `${name}, ${deviceId.slice(0, 12)}, is signed out, which frees its place.`;
+  const ask = () => confirm(`Remove ${label}?`, explained, "Remove", remove);
   return [
-    [h("strong", name), h("p.subtle.mono", deviceId.slice(0, 12))],
+    [
+      h("strong", label),
+      h("p.subtle", node || thisDevice ? name : "Not paired with this hub"),
+      h("p.subtle.mono", deviceId.slice(0, 12)),
+    ],
     ago(signedInAt),
     ago(renewedAt),
-    thisDevice ? badge("quiet", "This hub") : button("Remove", ask, { kind: ".plain.danger" }),
+    !thisDevice &&
+      button("Remove", ask, { kind: ".plain.danger", "aria-label": `Remove ${label}` }),
   ];
 }

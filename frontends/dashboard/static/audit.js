@@ -2,18 +2,20 @@
 
 import { button, empty, heading, problem } from "./controls.js";
 import { arrange, h, refresh } from "./dom.js";
-import { fleet, isUuid, linkTo, sessionOf } from "./fleet.js";
+import { fleet, isUuid, linkTo } from "./fleet.js";
 import { hub } from "./hub.js";
 import { table } from "./table.js";
-import { poll } from "./watch.js";
-import { badge, sessionName } from "./words.js";
+import { pause, whileSeen } from "./watch.js";
+import { badge } from "./words.js";
 
 const PAGE = 100;
+const KEPT = 500;
+const TYPING_MS = 250;
 const WAIT_MS = 600000;
 const BETWEEN_READS_MS = 250;
 const ARGUMENT_CHARS = 300;
 const OUTCOMES = {
-  ok: ["good", "Done"],
+  ok: ["good", "OK"],
   started: ["quiet", "Started"],
   refused: ["bad", "Refused"],
   failed: ["waiting", "Failed"],
@@ -27,7 +29,10 @@ export function auditView(signal) {
     type: "search",
     placeholder: "Filter",
     "aria-label": "Filter entries",
-    oninput: draw,
+    oninput() {
+      clearTimeout(typing);
+      typing = setTimeout(begin, TYPING_MS);
+    },
   });
   const list = table(["When", "Who", "What", "Where", "Outcome"], (entry) => entry.number, cells);
   const nothing = empty(
@@ -35,69 +40,68 @@ export function auditView(signal) {
     "Nothing matches",
     h("p", "Try a caller, an operation or a command."),
   );
+  const unused = empty("audit", "Nothing has been changed or refused yet");
+  const searching = h("p.subtle", "Reading the log…");
   const earlier = button("Show earlier", loadEarlier);
   const [trouble, body] = [h(""), h(".stack")];
-  let entries = [];
-  let kept = PAGE;
-  let last = null;
-  let reachedStart = false;
+  let [search, typing] = [null, 0];
 
   function draw() {
-    const words = filter.value.toLowerCase().split(" ");
-    const found = entries.filter((entry) => words.every((word) => wordsOf(entry).includes(word)));
-    list.show(found.reverse());
-    const more = !reachedStart && entries[0]?.number > 1;
-    arrange(
-      body,
-      last === null ? [] : [found.length ? list.element : nothing, ...(more ? [earlier] : [])],
-    );
+    const { entries, last, hasEarlier, matching } = search;
+    list.show(entries.toReversed());
+    const none = matching ? nothing : unused;
+    const found = [entries.length ? list.element : none, ...(hasEarlier ? [earlier] : [])];
+    arrange(body, last === null ? [searching] : found);
   }
 
-  async function loadEarlier() {
-    const first = entries[0].number;
-    const page = await hub.call("audit_read", {
-      after: Math.max(0, first - 1 - PAGE),
-      limit: PAGE,
-    });
-    const older = page.entries.filter((entry) => entry.number < entries[0].number);
-    reachedStart = !older.length;
-    kept += PAGE;
-    entries = [...older, ...entries];
+  function begin() {
+    search?.stop.abort();
+    const [stop, matching] = [new AbortController(), filter.value.trim()];
+    const own = { stop, matching, entries: [], kept: KEPT, last: null, hasEarlier: false };
+    search = own;
+    whileSeen(AbortSignal.any([signal, stop.signal]), (seen) => follow(own, seen));
     draw();
   }
 
-  poll(signal, BETWEEN_READS_MS, async (signal) => {
-    try {
-      const page = await hub.call(
-        "audit_read",
-        { after: last, limit: PAGE, waitMs: WAIT_MS },
-        { signal },
-      );
-      entries = [...entries, ...page.entries].slice(-kept);
-      last = page.last;
-      refresh(trouble);
-      draw();
-    } catch (error) {
-      refresh(trouble, !signal.aborted && hub.online && problem(error));
+  async function follow(own, signal) {
+    while (!signal.aborted) {
+      try {
+        const asked = { after: own.last, limit: PAGE, waitMs: WAIT_MS, matching: own.matching };
+        const { entries, last } = await hub.call("audit_read", asked, { signal });
+        const all = [...own.entries, ...entries];
+        if ((own.last === null && entries.length === PAGE) || all.length > own.kept)
+          own.hasEarlier = true;
+        Object.assign(own, { entries: all.slice(-own.kept), last });
+        refresh(trouble);
+        draw();
+      } catch (error) {
+        refresh(trouble, !signal.aborted && hub.online && problem(error));
+      }
+      await pause(BETWEEN_READS_MS);
     }
-  });
+  }
+
+  async function loadEarlier() {
+    const own = search;
+    const before = own.entries[0].number;
+    const asked = { before, limit: PAGE, matching: own.matching };
+    const { entries } = await hub.call("audit_read", asked);
+    if (own.entries[0].number !== before) return;
+    own.hasEarlier = entries.length === PAGE;
+    own.kept += PAGE;
+    own.entries = [...entries, ...own.entries];
+    draw();
+  }
+
+  begin();
   fleet.watch(signal, draw);
   const about = "Every change and refusal. Of typed input, only the length is kept";
   return h(".view.audit", heading("Audit log", about, filter), trouble, body);
 }
 
-function wordsOf(entry) {
-  const { caller, door, operation, outcome, error, uuid, nodeId } = entry;
-  const where = [uuid, entry.name ?? sessionOf(entry)?.name, entry.node ?? fleet.nameOf(nodeId)];
-  return [caller, door, operation, outcome, error, ...where, details(entry)]
-    .join(" ")
-    .toLowerCase();
-}
-
 function cells(entry) {
   const { time, caller, door, operation, nodeId, uuid, outcome, error, skipped } = entry;
-  const session = sessionOf(entry);
-  const name = entry.name ?? (session ? sessionName(session) : uuid?.slice(0, 8));
+  const name = entry.name ?? uuid?.slice(0, 8);
   const link = isUuid(uuid) ? h("a", { href: linkTo(entry) }, name) : uuid;
   return [
     [h("time", CLOCK.format(new Date(time))), h("p.subtle", CALENDAR.format(new Date(time)))],

@@ -6,10 +6,8 @@ import { fleet } from "./fleet.js";
 import { hub } from "./hub.js";
 import { pairingDialog } from "./pairing.js";
 import { table } from "./table.js";
-import { poll } from "./watch.js";
-import { ago, badge, sentence } from "./words.js";
-
-const DETAILS_MS = 2000;
+import { followState } from "./watch.js";
+import { ago, liveBadge, sentence } from "./words.js";
 
 export function nodesView(signal) {
   const add = () => button("Add a node", pairingDialog, { kind: ".primary", symbol: "plus" });
@@ -20,31 +18,26 @@ export function nodesView(signal) {
   const nothing = empty("nodes", "No worker nodes yet", explained);
   const columns = ["Name", "State", "Link", "Sessions", "System", ""];
   const list = table(columns, (node) => node.nodeId, cells);
-  const codeRow = (code) => codeCells(code, load);
-  const codes = table(["Open pair code", "Made by", ""], (code) => code.name, codeRow);
+  const codes = table(["Open pair code", "Made by", ""], (code) => code.name, codeCells);
   const [trouble, body] = [h(""), h(".stack")];
-  // Round trips and open codes are not in the fleet's stream.
-  let details = { nodes: [], pending: [] };
-  async function load() {
-    try {
-      details = await hub.call("nodes_list");
-    } catch (error) {
-      if (hub.online) details = { ...details, error };
-    }
-    fleet.changed();
-  }
-  poll(signal, DETAILS_MS, load);
-  fleet.watch(signal, () => {
-    const detailed = (node) => details.nodes.find(({ nodeId }) => nodeId === node.nodeId);
-    list.show(fleet.nodes.map((node) => ({ ...detailed(node), ...node })));
-    refresh(trouble, problem(details.error));
-    const open = details.pending.filter((code) => !fleet.nodes.some((n) => n.name === code.name));
+  let listed = null;
+
+  function draw() {
+    // No code outlasts the hub.
+    const open = (hub.online && listed?.pending) || [];
+    const nodes = (listed?.nodes ?? []).toSorted((a, b) => a.name.localeCompare(b.name));
+    list.show(nodes);
     codes.show(open);
-    arrange(body, [
-      ...(fleet.nodes.length ? [list.element] : fleet.loaded && !details.error ? [nothing] : []),
-      ...(open.length ? [codes.element] : []),
-    ]);
+    const paired = nodes.length ? list.element : listed && nothing;
+    arrange(body, [paired, open.length && codes.element].filter(Boolean));
+  }
+
+  followState(signal, "nodes_watch", (state, error) => {
+    listed = state;
+    refresh(trouble, problem(error));
+    draw();
   });
+  fleet.watch(signal, draw);
   return h(
     ".view",
     heading("Worker nodes", "Machines that this hub can reach", add()),
@@ -55,13 +48,14 @@ export function nodesView(signal) {
 
 function cells(node) {
   const { nodeId, name, online, via, rttMs, lastSeen, lastError, os, version } = node;
-  const sessions = [...fleet.machines.get(nodeId).sessions.values()];
+  const machine = fleet.machines.get(nodeId);
+  const live = machine?.reachable && [...machine.sessions.values()].filter(({ exited }) => !exited);
   const absence = h("p.subtle", `Last seen ${ago(lastSeen)}. `, sentence(lastError ?? ""));
   return [
     [h("strong", name), h("p.subtle.mono", nodeId.slice(0, 12))],
-    online ? badge("good", "Online") : [badge("bad", "Offline"), absence],
-    [{ ssh: "ssh", relay: "Relay" }[via], Number.isFinite(rttMs) && h("p.subtle", `${rttMs} ms`)],
-    online ? `${sessions.filter((session) => !session.exited).length}` : "Unknown",
+    online ? liveBadge("good", "Online") : [liveBadge("bad", "Offline"), hub.online && absence],
+    [{ ssh: "ssh", relay: "Relay" }[via], live && Number.isFinite(rttMs) && h("p.subtle", `${rttMs} ms`)],
+    live ? `${live.length}` : "Unknown",
     [os, version && h("p.subtle", `strixd ${version}`)],
     button("Remove", () => askToRemove(node), {
       kind: ".plain.danger",
@@ -70,11 +64,8 @@ function cells(node) {
   ];
 }
 
-function codeCells({ name, caller }, reload) {
-  const withdraw = async () => {
-    await hub.call("nodes_withdraw", { name });
-    await reload();
-  };
+function codeCells({ name, caller }) {
+  const withdraw = () => hub.call("nodes_withdraw", { name });
   return [
     h("strong", name),
     caller,

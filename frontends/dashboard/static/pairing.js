@@ -2,11 +2,22 @@
 
 import { button, command, dialog, field, form, problem } from "./controls.js";
 import { fill, h } from "./dom.js";
+import { fleet } from "./fleet.js";
 import { hub } from "./hub.js";
 import { spawnDialog } from "./spawn.js";
+import { deviceName } from "./words.js";
+
+/** Why a code that was showing has ended, by the error's code. */
+const ENDINGS = {
+  hub_offline: "the code ended with this page's connection to the hub; generate a new one",
+  relay_unreachable: "the relay went away, and the code with it; generate a new one",
+  too_many_tries: "a wrong code was entered too often; generate a new one",
+};
 
 export async function pairingDialog() {
   const account = await hub.call("account_status");
+  const isFull = account.deviceLimit && account.devices >= account.deviceLimit;
+  const taken = isFull && (await hub.call("account_devices")).devices;
   const box = dialog("Add a node");
   const overSsh = [
     h("p.subtle", "If you can ssh to the machine, this needs no relay and no code:"),
@@ -21,12 +32,30 @@ export async function pairingDialog() {
     return box.show(explained, overSsh, h(".actions", box.cancel(), signIn));
   }
   const fields = [
-    field("Name", { name: "name", required: true, minlength: 3, placeholder: "build-box" }),
+    taken && fullNote(taken),
+    account.lastError && problem({ message: account.lastError }),
+    field(
+      "Name",
+      { name: "name", required: true, minlength: 3, placeholder: "build-box" },
+      fleet.nodes.length > 0 && "A machine that is paired already is renamed to this.",
+    ),
     h("p.subtle", "A code lasts a minute, so first sign in on that machine:"),
     command(`strixd --init --relay ${quoted(account.relay)}`),
     ...overSsh,
   ];
   box.show(form(fields, "Generate", ({ name }) => invite(box, name), box.cancel()));
+}
+
+function fullNote(devices) {
+  const named = (device) =>
+    deviceName(device) + (device.node || device.thisDevice ? "" : ", which is not paired");
+  return h(
+    "p.warning",
+    `All ${devices.length} places of the account are taken: ${devices.map(named).join("; ")}. `,
+    "No other machine can sign in. ",
+    h("a", { href: "#/account" }, "Free a place"),
+    ", or use ssh, which takes none.",
+  );
 }
 
 /** The hub withdraws the code when the stream ends, as it does with the dialog or the tab. */
@@ -47,6 +76,7 @@ function invite(box, name) {
 
 async function showCode(box, invitation, paired) {
   const { name } = invitation;
+  const before = fleet.nodes;
   const [left, bar] = [h("span", { role: "timer" }), h("progress", { "aria-hidden": "true" })];
   const secondsLeft = () => Math.max(0, (Date.parse(invitation.expiresAt) - Date.now()) / 1000);
   const tick = () => fill(left, `Expires in ${Math.ceil((bar.value = secondsLeft()))} s`);
@@ -63,14 +93,15 @@ async function showCode(box, invitation, paired) {
   );
   try {
     const node = await paired;
-    showPaired(box, node);
+    showPaired(box, node, before.find(({ nodeId }) => nodeId === node.nodeId)?.name);
   } catch (error) {
-    box.show(form([problem(error)], "Generate a new code", () => invite(box, name), box.cancel()));
+    const ended = ENDINGS[error.code] ? { message: ENDINGS[error.code] } : error;
+    box.show(form([problem(ended)], "Generate a new code", () => invite(box, name), box.cancel()));
   }
   clearInterval(ticking);
 }
 
-function showPaired(box, { nodeId, name, online }) {
+function showPaired(box, { nodeId, name, online }, oldName) {
   const open = () => {
     box.close();
     spawnDialog(nodeId);
@@ -81,6 +112,7 @@ function showPaired(box, { nodeId, name, online }) {
       { role: "status" },
       h("strong", name),
       online ? " is paired and online." : " is paired.",
+      oldName && ` It was paired as ${oldName}, and has been renamed.`,
     ),
     !online && [
       h("p.subtle", "It comes online once its daemon runs:"),

@@ -1,14 +1,12 @@
 // Ports and sockets of nodes, reachable from this machine, and the reverse.
 
-import { button, choice, dialog, empty, field, form, heading, problem } from "./controls.js";
+import { button, choice, confirm, dialog, empty, field, form, heading, problem } from "./controls.js";
 import { arrange, h, refresh } from "./dom.js";
 import { fleet } from "./fleet.js";
-import { hub } from "./hub.js";
+import { hub, IS_BEHIND_FRONT } from "./hub.js";
 import { table } from "./table.js";
-import { poll } from "./watch.js";
-import { badge, bytes, sentence } from "./words.js";
-
-const REFRESH_MS = 1000;
+import { followState } from "./watch.js";
+import { bytes, liveBadge, sentence } from "./words.js";
 
 export function tunnelsView(signal) {
   const explained = h(
@@ -18,26 +16,22 @@ export function tunnelsView(signal) {
   );
   const nothing = empty("tunnels", "No tunnels yet", explained);
   const columns = ["Name", "Here", "There", "State", "Traffic", ""];
-  const list = table(
-    columns,
-    (tunnel) => tunnel.name,
-    (tunnel) => cells(tunnel, load),
-  );
+  const list = table(columns, (tunnel) => tunnel.name, cells);
   const [trouble, body] = [h(""), h("")];
+  let tunnels = null;
 
-  async function load() {
-    try {
-      const { tunnels } = await hub.call("tunnels_list");
-      list.show(tunnels);
-      arrange(body, [tunnels.length ? list.element : nothing]);
-      refresh(trouble);
-    } catch (error) {
-      refresh(trouble, hub.online && problem(error));
-    }
+  function draw() {
+    list.show(tunnels ?? []);
+    arrange(body, tunnels ? [tunnels.length ? list.element : nothing] : []);
   }
 
-  poll(signal, REFRESH_MS, load);
-  const add = button("Add a tunnel", () => addDialog(load), { kind: ".primary", symbol: "plus" });
+  followState(signal, "tunnels_watch", (state, error) => {
+    tunnels = state?.tunnels;
+    refresh(trouble, problem(error));
+    draw();
+  });
+  fleet.watch(signal, draw);
+  const add = button("Add a tunnel", addDialog, { kind: ".primary", symbol: "plus" });
   return h(
     ".view",
     heading("Tunnels", "Ports and sockets of your nodes on this machine, and yours there", add),
@@ -46,26 +40,37 @@ export function tunnelsView(signal) {
   );
 }
 
-function cells(tunnel, reload) {
+function cells(tunnel) {
   const { name, local, remote, nodeId, state, connections, bytesIn, bytesOut, lastError } = tunnel;
-  const remove = () => hub.call("tunnels_remove", { name }).then(reload);
+  const remove = () =>
+    confirm(`Remove ${name}?`, "Its open connections are reset.", "Remove", () =>
+      hub.call("tunnels_remove", { name }),
+    );
   const label = state[0].toUpperCase() + state.slice(1).replaceAll("_", " ");
+  const listening = lastError ? ["waiting", "Last connection failed"] : ["good", label];
   const node = fleet.nameOf(nodeId);
   const way = tunnel.reverse ? `Reverse: listens on ${node}, and leads here` : `on ${node}`;
   return [
     h("strong", name),
-    h("span.mono", local),
+    address(tunnel),
     [h("span.mono", remote), h("p.subtle", way)],
     [
-      badge(state === "listening" ? "good" : "bad", label),
-      lastError && h("p.subtle", sentence(lastError)),
+      liveBadge(...(state === "listening" ? listening : ["bad", label])),
+      hub.online && lastError && h("p.subtle", sentence(lastError)),
     ],
     [`${connections} open`, h("p.subtle", `${bytes(bytesIn)} in, ${bytes(bytesOut)} out`)],
     button("Remove", remove, { kind: ".plain.danger", "aria-label": `Remove ${name}` }),
   ];
 }
 
-function addDialog(reload) {
+/** A phone cannot reach the hub's loopback, so there it is no link. */
+function address({ local, reverse }) {
+  if (reverse || IS_BEHIND_FRONT || !/^[\d.a-f:[\]]+:\d+$/.test(local)) return h("span.mono", local);
+  const href = `http://${local.replace(/^0\.0\.0\.0:/, "127.0.0.1:").replace("[::]", "[::1]")}/`;
+  return h("a.mono", { href, target: "_blank", rel: "noopener noreferrer" }, local);
+}
+
+function addDialog() {
   const box = dialog("Add a tunnel");
   if (!fleet.nodes.length) {
     const nodes = h("a.button.primary", { href: "#/nodes" }, "Worker nodes");
@@ -102,7 +107,6 @@ function addDialog(reload) {
     const ends = { local: local.trim() || "0", remote: remote.trim() || "0", reverse };
     await hub.call("tunnels_add", { kind, nodeId, name: name.trim(), ...ends });
     box.close();
-    await reload();
   };
   box.show(form(fields, "Add", add, box.cancel()));
 }

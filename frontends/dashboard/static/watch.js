@@ -56,13 +56,17 @@ export function whileSeen(lifetime, work) {
   check();
 }
 
-/** As `whileSeen`, for work that is done again every so often. */
-export function poll(lifetime, milliseconds, work) {
-  whileSeen(lifetime, async (signal) => {
-    while (!signal.aborted) {
-      await work(signal);
-      await pause(milliseconds);
-    }
+/** Follow a stream whose results are whole states. `show(state, error)` gets one or the other. */
+export function followState(lifetime, op, show) {
+  const watch = new Watch(
+    op,
+    {},
+    (state) => show(state, null),
+    (error) => error.isOutage || show(null, error),
+  );
+  whileSeen(lifetime, (signal) => {
+    watch.want(true);
+    signal.addEventListener("abort", () => watch.want(false));
   });
 }
 

@@ -59,6 +59,15 @@ export function stateBadge(session) {
   return badge(state === "running" ? "good" : "quiet", text);
 }
 
+/** For a state that only the hub can vouch for. */
+export function liveBadge(tone, text) {
+  return hub.online ? badge(tone, text) : badge("quiet", "Unknown");
+}
+
+export function deviceName({ name, node, thisDevice }) {
+  return thisDevice ? "This hub" : (node ?? name);
+}
+
 export function badge(tone, text) {
   return h(`span.badge.${tone}`, text);
 }

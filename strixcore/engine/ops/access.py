@@ -31,7 +31,9 @@ class AuditTrail(Protocol):
     @property
     def last(self) -> int: ...
 
-    async def read(self, after: int | None, limit: int) -> AuditPage: ...
+    async def read(
+        self, after: int | None, limit: int, *, before: int | None = None, matching: str = ""
+    ) -> AuditPage: ...
 
 
 @operation("tokens_list", access=Access.OWNER, tool=False, changes=False, hub_only=True)
@@ -81,10 +83,12 @@ class ReadAudit(OnHub[AuditPage]):
 
     after: int | None = arg("Go on from this entry's number. Default: the newest.", default=None)
     limit: int = arg("The most entries.", default=50, low=1, high=1_000)
+    before: int | None = arg("Only entries older than this number.", default=None)
+    matching: str = arg("Only entries that have all these words, in any case.", default="")
     wait_ms: int = arg("How long to wait for an entry past `after`.", default=0, low=0)
 
     async def run(self, call: Call) -> AuditPage:
         trail = call.service(AuditTrail)
         if self.after == trail.last:
             await tasks.wait(trail.grown, deadline=call.deadline(self.wait_ms))
-        return await trail.read(self.after, self.limit)
+        return await trail.read(self.after, self.limit, before=self.before, matching=self.matching)

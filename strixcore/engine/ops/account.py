@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Literal, Protocol
 
 from strixcore.errors import BadRequest
@@ -12,6 +13,8 @@ from ..dispatch import Access, Call, OnHub, arg, operation
 
 
 class Account(Protocol):
+    changed: tasks.Signal
+
     async def status(self) -> AccountStatus: ...
 
     async def request_code(self, email: str, relay: str | None) -> CodeSent: ...
@@ -20,7 +23,7 @@ class Account(Protocol):
 
     async def logout(self) -> SignedOut: ...
 
-    async def devices(self) -> DeviceList: ...
+    async def devices(self, other_than: DeviceList | None = None) -> DeviceList: ...
 
     async def remove_device(self, prefix: str) -> DeviceRemoved: ...
 
@@ -31,6 +34,13 @@ class AccountSource(Protocol):
 
 def _account(call: Call) -> Account:
     return call.service(AccountSource)()
+
+
+def named_devices(call: Call, listed: DeviceList) -> DeviceList:
+    """The relay knows only host names, which machines made from one image share."""
+    names = {node.node_id: node.name for node in call.nodes()}
+    devices = [dataclasses.replace(each, node=names.get(each.device_id)) for each in listed.devices]
+    return dataclasses.replace(listed, devices=devices)
 
 
 @operation("account_status", access=Access.READ, hub_only=True)
@@ -72,7 +82,7 @@ class Devices(OnHub[DeviceList]):
     """The devices that are signed in to the account."""
 
     async def run(self, call: Call) -> DeviceList:
-        return await _account(call).devices()
+        return named_devices(call, await _account(call).devices())
 
 
 @operation("account_remove_device", access=Access.ADMIN, tool=False, hub_only=True)

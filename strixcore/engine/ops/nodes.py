@@ -28,6 +28,8 @@ from .listening import WAY_BACK_SINCE
 class Membership(Protocol):
     """Which machines belong to the fleet."""
 
+    codes_changed: tasks.Signal
+
     def listing(self) -> NodeList: ...
 
     def identity(self) -> HubIdentity: ...

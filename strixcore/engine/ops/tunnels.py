@@ -35,7 +35,11 @@ class TunnelRecord:
 
 
 class Tunnels(Protocol):
-    def views(self) -> list[TunnelView]: ...
+    def views(self, *, retry: bool = True) -> list[TunnelView]:
+        """With `retry`, those that could not listen try again first."""
+
+    def changes(self) -> list[tasks.Signal]:
+        """One fires when a view changes, unless its node's coming or going is the cause."""
 
     def add(self, record: TunnelRecord) -> TunnelView: ...
 

@@ -40,7 +40,7 @@ def test_devices_and_pair_codes_show_as_they_are(tmp_path, open_tab):
         expect(page.get_by_role("button", name="Remove web")).to_be_visible()
         expect(page.get_by_text("Not paired with this hub")).to_have_count(1)
         check_widths(page)
-        assert {each.node for each in hub.library.devices().devices} == {None, "web"}
+        assert {each["node"] for each in hub.call("account_devices")["devices"]} == {None, "web"}
         with hub.popen(
             "strix", "nodes", "add", "fourth", stdout=-1, stderr=-1, text=True
         ) as adding:
@@ -51,9 +51,9 @@ def test_devices_and_pair_codes_show_as_they_are(tmp_path, open_tab):
         assert f"web ({web.node_id[:8]})" in told
         assert "devices remove" in told
 
-        def generate(name):
+        def generate(name, paired="web"):
             tab.click("Add a node")
-            expect(dialog.locator(".warning")).to_contain_text("This hub; web;")
+            expect(dialog.locator(".warning")).to_contain_text(f"This hub; {paired};")
             tab.fill(name=name)
             tab.click("Generate")
             expect(page.get_by_role("timer")).to_be_visible()
@@ -74,7 +74,7 @@ def test_devices_and_pair_codes_show_as_they_are(tmp_path, open_tab):
         tab.click("Done")
         check_widths(page)
 
-        generate("late")
+        generate("late", paired="renamed")
         relay.kill()
         expect(dialog.get_by_role("alert")).to_have_text(
             "The relay went away, and the code with it; generate a new one"
@@ -96,7 +96,8 @@ def test_tunnels_follow_the_truth_and_a_double_click_removes_none(tmp_path, open
         page = tab.page
         tab.click("Tunnels", "link")
         expect(page.get_by_text("No tunnels yet")).to_be_visible()
-        first, _ = (hub.library.add_tunnel(port, node="web", name=name) for name in ("one", "two"))
+        with hub.library() as library:
+            first, _ = (library.add_tunnel(port, node="web", name=name) for name in ("one", "two"))
         row = page.get_by_role("row", name="Remove one")
         expect(row.get_by_role("link")).to_have_attribute("href", f"http://{first.local}/")
         with contextlib.suppress(ConnectionError), socket.create_connection(first.address) as near:
@@ -111,7 +112,7 @@ def test_tunnels_follow_the_truth_and_a_double_click_removes_none(tmp_path, open
 
         page.get_by_role("button", name="Remove one").dblclick()
         expect(page.locator("dialog")).to_have_count(1)
-        assert len(hub.library.tunnels()) == 2
+        assert len(hub.call("tunnels_list")["tunnels"]) == 2
         page.locator("dialog").get_by_role("button", name="Remove").dblclick()
         expect(page.locator("tbody strong")).to_have_text(["two"])
         expect(page.locator("dialog")).to_have_count(0)
@@ -142,7 +143,7 @@ def test_filters_find_what_is_old_and_a_phone_shows_a_whole_question(sandbox, op
     plain = {"cwd": "/", "shell": "/bin/sh"}
     shell = sandbox.call("sessions_spawn", **plain)["uuid"]
     for number in range(22):
-        sandbox.call("sessions_run", command=f": job-{number}-", shell="/bin/sh")
+        sandbox.call("sessions_run", command=f": job-{number}-")
     sandbox.call("sessions_spawn", name="asks", execCmd=f"printf '{question}?'; read x", **plain)
 
     tab = open_tab(sandbox, **PHONE)

@@ -55,7 +55,7 @@ export function agentDialog() {
     sends,
     h(
       ".pair",
-      field("New worktree's branch", { name: "worktree", placeholder: "No worktree" }),
+      field("Worktree branch", { name: "worktree", placeholder: "No worktree" }),
       field("Name", { name: "name", placeholder: "Optional" }),
     ),
     folders,

@@ -41,6 +41,7 @@ def define(parser: Parser) -> None:
     parser.lazy("dismiss", "Say that sessions need no more attention", "sessions:define_dismiss")
     parser.lazy("rename", "Give a session another name", "sessions:define_rename")
     parser.lazy("kill", "End sessions and all their processes", "sessions:define_kill")
+    parser.lazy("restore", "Start lost or ended sessions again", "restore")
     parser.lazy("prune", "Remove ended sessions and their output", "sessions:define_prune")
     parser.examples(
         "strix sessions spawn --name dev --cmd 'npm run dev'",

@@ -29,6 +29,7 @@ _NEVER = float("inf")
 # Only these are sent the caller's variables.
 _STARTS_SESSIONS = frozenset(
     {"agents_start", "sessions_begin", "sessions_pipe", "sessions_run", "sessions_spawn"}
+    | {"sessions_restore", "sessions_restore_all"}
 )
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from ..formats.shapes import from_json
 from ..limits import UNLIMITED
 from ..results.reading import Matches
+from ..results.restoring import Restored, RestoredAll
 from ..results.sessions import (
     FleetSessions,
     NodeSessions,
@@ -94,6 +95,23 @@ class TerminalCalls(Calls):
     def session(self, reference: str, *, node: str | None = None) -> Session:
         """The session with this uuid, uuid prefix or name."""
         return Session(self, self.typed(SessionView, "sessions_get", uuid=reference, nodeId=node))
+
+    def restore(
+        self,
+        session: Session | str,
+        *,
+        node: str | None = None,
+        cwd: str | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> Restored:
+        """Start a lost or ended session again, as a new one. `cwd` is absolute, or from `~`."""
+        uuid = session if isinstance(session, str) else session.uuid
+        given = {"uuid": uuid, "nodeId": node, "cwd": cwd, "env": env and dict(env)}
+        return self.typed(Restored, "sessions_restore", **given)
+
+    def restore_all(self, node: str | None = None) -> RestoredAll:
+        """Restore the shells and agents that were lost, on every machine or on one."""
+        return self.typed(RestoredAll, "sessions_restore_all", nodeId=node)
 
     def sessions(self, node: str | None = None, *, all: bool = False) -> list[SessionView]:
         """A machine's live sessions, and those that ended last or `all` that are kept."""

@@ -85,6 +85,8 @@ class SessionView:
     branch: str | None = None
     agent: str | None = None
     """The known agent that runs in it, or that it was started for."""
+    restored_as: str | None = None
+    """The uuid of the session that has taken its place."""
 
     def ended_time(self) -> float:
         """For ordering: a session that may still be live ends last."""

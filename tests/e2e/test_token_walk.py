@@ -26,6 +26,7 @@ LOOKS = {
 CHANGES = {
     *("agents_start", "agents_ask", "agents_answer", "agents_diff"),
     *("files_sync", "files_read", "files_write", "files_edit", "sessions_dismiss"),
+    "sessions_restore",
     *("files_copy", "tunnels_add", "tunnels_remove", "sessions_kill", "sessions_resize"),
     *("sessions_run", "sessions_send_input", "sessions_send_script", "sessions_spawn"),
 }

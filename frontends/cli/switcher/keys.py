@@ -10,6 +10,7 @@ from typing import Literal
 from strixcore.errors import StrixError
 from strixcore.formats.shapes import from_json
 from strixcore.results.reading import Screen
+from strixcore.results.restoring import Restored
 from strixcore.results.sessions import SessionView
 from strixcore.results.worktrees import Diff
 
@@ -161,6 +162,22 @@ def _kill(switcher: Switcher, view: SessionView) -> None:
     switcher.screen.dialog = Question(question, "kill", kill)
 
 
+def _restore(switcher: Switcher, view: SessionView) -> None:
+    def done(result: Result) -> None:
+        new = from_json(Restored, result)
+        switcher.screen.say(f"Restored {label(new)}" + (f": {new.hint}" if new.hint else ""))
+
+    def restore() -> None:
+        switcher.screen.say(f"Restoring {label(view)}…")
+        switcher.call("sessions_restore", {"uuid": view.uuid}, done)
+
+    if view.exec_cmd and not view.agent:
+        question = f"Restore {label(view)}? That may run this again: {view.exec_cmd}"
+        switcher.screen.dialog = Question(question, "restore", restore)
+    else:
+        restore()
+
+
 def _next(switcher: Switcher) -> None:
     listing = switcher.listing
     if not listing.select_needy(listing.position + 1, other_than=own_uuid()):
@@ -216,6 +233,10 @@ def _has_ended(switcher: Switcher, view: SessionView) -> bool:
     return view.exited
 
 
+def _is_lost(switcher: Switcher, view: SessionView) -> bool:
+    return view.liveness == "lost" and not view.restored_as
+
+
 def _is_agent(switcher: Switcher, view: SessionView) -> bool:
     return _is_in_reach(switcher, view) and bool(view.agent)
 
@@ -225,6 +246,7 @@ KEYS = (
     Key("enter", "read", "Read the output of a session that has ended", _read, _has_ended),
     Key("y", "allow", "Allow the request, once", partial(_decide, decision="allow"), _can_decide),
     Key("n", "deny", "Deny the request", partial(_decide, decision="deny"), _can_decide),
+    Key("u", "restore", "Start a lost session again", _restore, _is_lost),
     Key("d", "diff", "Show what an agent has changed", _diff, _is_agent),
     Key("m", "dismiss", "Mark it as seen", _dismiss, lambda _, view: needs_person(view)),
     Key("r", "rename", "Rename it", _rename, _is_in_reach),

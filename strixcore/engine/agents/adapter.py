@@ -21,6 +21,7 @@ from strixcore.results.reading import Screen
 from strixcore.results.sessions import ProgramStatus
 
 from ..sessions.status import Status
+from .arguments import Options
 
 HOOKS_VARIABLE = "STRIX_HOOKS"
 """In every session, the folder where hooks leave what they hear. See `hooks`."""
@@ -135,6 +136,8 @@ class Adapter:
     """What it calls itself in reports."""
     home_variables: ClassVar[tuple[str, ...]] = ()
     """Those that say where it keeps its conversations. Their values are stored, for a resume."""
+    options: ClassVar[Options] = Options("", "")
+    """Those that a resume keeps."""
     file_variables: ClassVar[Sequence[tuple[str, str]]] = ()
     """Variables that every session gets, each with the name of a file in that session's folder."""
     interrupt_keys: ClassVar[Sequence[bytes]] = (ESCAPE,)
@@ -225,16 +228,6 @@ def hook_command(agent: str) -> str:
 def user_folder(env: Mapping[str, str], variable: str, default: str = "") -> Path:
     """The folder that a variable names, or else that one in the user's home."""
     return Path(env.get(variable) or Path(env.get("HOME") or Path.home(), default)).absolute()
-
-
-def without_options(args: list[str], flags: Sequence[str], valued: Sequence[str]) -> list[str]:
-    """`args` less these flags, and less these options with their values, for `resume`."""
-    kept, skip = [], False
-    for word in args:
-        if not ((skip and not word.startswith("-")) or word.partition("=")[0] in (*flags, *valued)):
-            kept.append(word)
-        skip = word in valued
-    return kept
 
 
 def typed_text(screen: Screen, row: int, col: int) -> str:

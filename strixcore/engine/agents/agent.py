@@ -124,7 +124,7 @@ class Agent:
         if (unsaved := self.turns.unsaved.get(str(number))) is not None:
             return unsaved
         try:
-            return self._answer_path(number).read_bytes().decode(errors="replace")
+            return self.answer_path(number).read_bytes().decode(errors="replace")
         except OSError:
             return None
 
@@ -146,13 +146,13 @@ class Agent:
         self.changed.fire()
         for number, answer in list(turns.unsaved.items()):
             data = answer.encode(errors="replace")
-            stored.write_file(self._answer_path(int(number)), data, sync=False)
+            stored.write_file(self.answer_path(int(number)), data, sync=False)
             del turns.unsaved[number]
         stored.save(self.session.folder / TURNS_FILE, turns, sync=False)
         kept = {ending.number for ending in turns.endings}
         for ending in self._saved.endings if self._saved else ():
             if ending.number not in kept:
-                self._answer_path(ending.number).unlink(missing_ok=True)
+                self.answer_path(ending.number).unlink(missing_ok=True)
         self._saved = copy.deepcopy(turns)
 
     @property
@@ -161,7 +161,7 @@ class Agent:
         record = self.session.record.agent
         return bool(record and record.key)
 
-    def _answer_path(self, number: int) -> Path:
+    def answer_path(self, number: int) -> Path:
         return self.session.folder / f"answer-{number}"
 
     def _own_report(self) -> Seen:

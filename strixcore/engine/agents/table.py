@@ -22,6 +22,7 @@ from ..sessions.table import SessionTable
 from .adapter import HOOKS_VARIABLE
 from .adapters import adapters
 from .agent import TURNS_FILE, Agent
+from .arguments import typed_below
 from .delivery import Delivery, checked_text
 from .hooks import Hooks
 from .turns import Turns
@@ -72,6 +73,13 @@ class Agents:
             "agents_start (`strix agents start`). One that was started by hand may need "
             "`strix register`",
         )
+
+    async def last_words(self, session: Session) -> Agent | None:
+        """An ended session's agent, once all that it said has been taken in."""
+        if agent := self._agent_in(session):
+            async with agent.lock:
+                await agent.catch_up()
+        return agent
 
     @contextlib.asynccontextmanager
     async def typing_into(self, session: Session) -> AsyncIterator[Delivery]:
@@ -135,6 +143,8 @@ class Agents:
             notes.append(command.note)
             homes = {each: env[each] for each in adapter.home_variables if each in env}
             record = AgentRecord(name=name, args=list(args), homes=homes, key=key)
+            if wanted.agent:
+                record = dataclasses.replace(wanted.agent, homes=homes, key=key)
             return Program([path, *command.args], command.env, shlex.join([name, *args]), record)
 
         session = await start_program(self._sessions, caller, wanted, find)
@@ -194,7 +204,7 @@ class Agents:
         tasks.Task(self._keep_up(agent, delivery))
 
     async def _keep_up(self, agent: Agent, delivery: Delivery) -> None:
-        session = agent.session
+        session, has_looked = agent.session, False
         try:
             while agent.turns.present:
                 news, times, outline = tasks.Latch(), [], agent.outline()
@@ -205,6 +215,11 @@ class Agents:
                     with contextlib.suppress(StrixError):
                         times.append(await agent.catch_up())
                         times.append(await delivery.go_on())
+                # One that we started may change its folder as it gets ready.
+                known = session.record.agent
+                if known and not has_looked and (agent.turns.ready or not known.key):
+                    has_looked = True
+                    tasks.Task(_look_at_process(session, known))
                 due = min(filter(None, times), default=None)
                 while agent.turns.present and not news.fired and agent.outline() == outline:
                     if not await tasks.wait(news, session.observer.changed, deadline=due):
@@ -218,6 +233,17 @@ class Agents:
             session.save_record()
         self._note_report(session.uuid)
         self.hear()
+
+
+async def _look_at_process(session: Session, known: AgentRecord) -> None:
+    """Note what a restore needs."""
+    if known.cwd or session.ended or not (pid := session.record.shell_pid):
+        return
+    typed = await tasks.offload(lambda: typed_below(pid, known.name), may_hang=True)
+    if typed and (now := session.record.agent) and now.name == known.name:
+        args = now.args if now.key else typed.args
+        session.record.agent = dataclasses.replace(now, args=args, cwd=typed.cwd)
+        session.save_record()
 
 
 def _may_be_in_front(session: Session) -> bool:

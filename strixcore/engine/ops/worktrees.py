@@ -220,9 +220,8 @@ async def _baseline_of(call: Call, session: Session) -> tuple[Repository, change
     # Git's log of HEAD may still know where that stood.
     commit = await repository.git.commit_of("HEAD")
     if commit:
-        commit = (
-            await repository.git.commit_of(f"HEAD@{{{session.record.created_at:.0f}}}") or commit
-        )
+        began = session.record.first_created_at or session.record.created_at
+        commit = await repository.git.commit_of(f"HEAD@{{{began:.0f}}}") or commit
     hint = "its start was not seen, so this may include work from before it"
     return repository, changes.Baseline(top=repository.top, commit=commit, hint=hint)
 

@@ -24,6 +24,7 @@ from ..tasks.scheduler import Timer
 from .branches import Branches
 from .events import EventLog
 from .judge import judge, next_probe
+from .launch_records import LaunchRecords
 from .record import Record
 from .status import Change, Located, Observation, Printed, Probed, Status, Typed, Typing
 
@@ -43,6 +44,7 @@ class Shared:
 
     log: EventLog
     branches: Branches = dataclasses.field(default_factory=Branches)
+    launches: LaunchRecords = dataclasses.field(default_factory=LaunchRecords)
     reporters: list[Callable[[str], None]] = dataclasses.field(default_factory=list)
     """Told the uuid of a session in which a program that is no known agent yet has reported."""
 

@@ -21,6 +21,8 @@ class AgentRecord:
     conversation: str | None = None
     homes: dict[str, str] = dataclasses.field(default_factory=dict)
     """The variables that say where it keeps its files."""
+    cwd: str | None = None
+    """Its process's folder. Until that is known, nor are the `args` of one started by hand."""
     key: str | None = None
     """Of the call that started it. None if someone did so by hand."""
     left: bool = False
@@ -46,11 +48,27 @@ class Record:
     has_scripts: bool = False
     """Whether `sessions_send_script` has left files under `cwd`."""
     agent: AgentRecord | None = None
+    bare: bool = False
+    """Its command was given to `shell -c`, which reads no start-up file."""
+    last_dir: str | None = None
+    """Where a shell has gone since it started."""
+    variables: str | None = None
+    """The names of those that its caller gave it, between spaces. Their values may be secrets."""
+    restored_from: str | None = None
+    restored_as: str | None = None
+    first_created_at: float | None = None
+    """That of the first of the sessions that it was restored from."""
+    revision: int = 0
     damaged: bool = False
     """It stands in for a file that could not be read, and must not replace that file."""
 
+    @property
+    def is_abridged(self) -> bool:
+        return len(self.exec_cmd or "") > _LONGEST_COMMAND
+
     def save(self, folder: Path) -> None:
-        # A power cut ends the session anyway, and a sync would cost more than the spawn.
+        """Unsynced. See `launch_records`."""
+        self.revision += 1
         if not self.damaged:
             stored.save(folder / RECORD_FILE, self, sync=False)
 

@@ -40,6 +40,7 @@ class Session:
         "__weakref__",
         "_answered",
         "_checkpoint",
+        "_launches",
         "_scanning",
         "_terminal",
         "adoption",
@@ -76,6 +77,7 @@ class Session:
         self._answered = 0
         self._checkpoint: dict[str, Any] | None = None
         self._scanning = False
+        self._launches = shared.launches
 
     @property
     def name(self) -> str | None:
@@ -163,6 +165,7 @@ class Session:
     def finish(self, final: Extent) -> None:
         self.keeper, self.final, self.end = None, final, final.end
         self.adoption.release()
+        self._launches.drop(self.folder)
         if self.status.state != "exited" and self.status.end < final.end:
             tasks.Task(self._observe_end())
         else:
@@ -205,6 +208,8 @@ class Session:
         # On a full disk the session goes on, and the keeper knows what the record lacks.
         with contextlib.suppress(StrixError):
             self.record.save(self.folder)
+        if not self.ended:
+            self._launches.keep(self.folder, self.record)
 
     async def _resize(self, cols: int, rows: int) -> None:
         await self.ask(Resize(self.uuid, cols, rows))
@@ -254,6 +259,7 @@ class Session:
             seen = await self.ask(ProbeTerminal(self.uuid))
         except SessionEnded:
             return None
+        self._note_folder(seen.probe.cwd)
         self.grown(seen.end)
         await self.scanned()
         terminal = self._terminal
@@ -269,6 +275,12 @@ class Session:
             starting=self.input.is_due_at_prompt,
             lines=self._last_lines,
         )
+
+    def _note_folder(self, folder: str | None) -> None:
+        record = self.record
+        if record.interactive and folder and folder != (record.last_dir or record.cwd):
+            record.last_dir = folder
+            self.save_record()
 
     def _last_lines(self) -> LastLines:
         """Those of the program in front: what came before the shell's last mark is another's."""

@@ -15,7 +15,7 @@ from .. import tasks
 from ..caller import Caller
 from ..shells.environment import Additions, Environment
 from ..shells.launch import Launch, prepare_command, prepare_prefill, prepare_shell
-from ..shells.variables import is_valid, user_shell
+from ..shells.variables import from_caller, is_valid, user_shell
 from .record import AgentRecord, Record, abridged
 from .session import Session
 from .table import SessionTable
@@ -31,6 +31,11 @@ class Wanted:
     shell: str | None = None
     cols: int = COLS
     rows: int = ROWS
+    restores: Session | None = None
+    agent: AgentRecord | None = None
+    """The one that it resumes."""
+    furnish: Callable[[Path], None] = lambda folder: None
+    """Puts files in its new folder, before anything runs."""
 
 
 class Program(NamedTuple):
@@ -48,11 +53,12 @@ async def start_shell(
     """The user's interactive shell. An `exec_cmd` that ends in a space or tab is only typed."""
     prefill = exec_cmd if exec_cmd.endswith((" ", "\t")) else ""
     command = exec_cmd if exec_cmd.strip() and not prefill else None
-    record = await _record(wanted, exec_cmd, interactive=command is None or keep_open)
+    record = await _record(caller, wanted, exec_cmd, interactive=command is None or keep_open)
     start = await table.environments.for_shell(record.shell, _additions(caller, wanted.env))
     start = _with_added(table, start)
 
     def prepare(folder: Path) -> Launch:
+        wanted.furnish(folder)
         env = _placed(table, start.env, record, folder)
         launch = prepare_shell(
             folder, record.shell, env, record.nonce, command, keep_open, forced=start.forced
@@ -69,7 +75,8 @@ async def start_command(
     table: SessionTable, caller: Caller, wanted: Wanted, command: str, *, pagers: bool = False
 ) -> Session:
     """`$SHELL -c command`, with the login environment and no start-up files to wait for."""
-    record = await _record(wanted, command, interactive=False)
+    record = await _record(caller, wanted, command, interactive=False)
+    record.bare = True
     start = await command_environment(table, record.shell, caller, wanted.env, pagers=pagers)
     env, command = _with_added(table, start).for_command(record.shell, command)
 
@@ -87,13 +94,14 @@ async def start_program(
     find: Callable[[Mapping[str, str]], Program],
 ) -> Session:
     """What `find` gives, on a thread, for the login environment. No shell stands in between."""
-    record = await _record(wanted, "", interactive=False)
+    record = await _record(caller, wanted, "", interactive=False)
     start = await command_environment(table, record.shell, caller, wanted.env, pagers=True)
     env = _with_added(table, start).env
     program = await tasks.offload(lambda: find(env))
     record.exec_cmd, record.agent = abridged(program.shown), program.agent
 
     def prepare(folder: Path) -> Launch:
+        wanted.furnish(folder)
         placed = _placed(table, env | program.env, record, folder)
         return _with_attributes(Launch(program.argv, placed, marked=False), start)
 
@@ -145,8 +153,10 @@ def check_env(env: dict[str, str] | None) -> None:
             )
 
 
-async def _record(wanted: Wanted, command: str, *, interactive: bool) -> Record:
+async def _record(caller: Caller, wanted: Wanted, command: str, *, interactive: bool) -> Record:
     check_env(wanted.env)
+    given = from_caller(caller.variables, lasting=caller.front_end.long_lived) | (wanted.env or {})
+    old = wanted.restores
     return Record(
         name=wanted.name,
         cwd=await existing_folder(wanted.cwd),
@@ -156,6 +166,10 @@ async def _record(wanted: Wanted, command: str, *, interactive: bool) -> Record:
         rows=wanted.rows,
         nonce=os.urandom(6).hex(),
         interactive=interactive,
+        agent=wanted.agent,
+        variables=" ".join(name for name in given if name.isprintable() and " " not in name),
+        restored_from=old.uuid if old else None,
+        first_created_at=old.record.first_created_at or old.record.created_at if old else None,
     )
 
 

@@ -6,7 +6,6 @@ import contextlib
 import dataclasses
 import logging
 import math
-import os
 import time
 import uuid as uuids
 from collections.abc import Callable, Iterable, Mapping
@@ -25,8 +24,9 @@ from ..shells.launch import Launch, forget_line
 from .archive import Archive, remove_folder
 from .events import EVENTS_FILE, EventLog
 from .keeper_link import KeeperGone, KeeperLink, Keepers
+from .launch_records import load_record
 from .observer import Shared
-from .record import RECORD_FILE, Record
+from .record import Record
 from .session import Session, extent_or_empty
 from .status import Dismissed, Killed
 
@@ -44,7 +44,7 @@ class SessionTable:
         """Fires when a session starts, ends or is renamed."""
         self.log = EventLog(folder.parent / EVENTS_FILE)
         self._shared = Shared(self.log)
-        self.reporters = self._shared.reporters
+        self.reporters, self.launches = self._shared.reporters, self._shared.launches
         self.added_variables: Callable[[Mapping[str, str]], dict[str, str]] = lambda env: {}
         """What every session gets, given the rest of its environment."""
         self.file_variables: dict[str, str] = {}
@@ -85,10 +85,15 @@ class SessionTable:
     def with_prefix(self, prefix: str) -> list[Session]:
         return [session for session in self.all() if session.uuid.startswith(prefix)]
 
+    def own_variables(self, env: Mapping[str, str]) -> set[str]:
+        """The names of those that every session gets."""
+        return {*self.added_variables(env), *self.file_variables}
+
     async def open(self) -> None:
         """Read what earlier daemons left, and take over what still runs."""
         self._folder.mkdir(mode=0o700, exist_ok=True)
-        found = (self._load(folder) for folder in self._folder.iterdir() if folder.is_dir())
+        folders = filter(Path.is_dir, self._folder.iterdir())
+        found = (self._reopened(folder, load_record(folder)) for folder in folders)
         self._starting = {s.uuid: s for s in sorted(found, key=lambda s: s.record.created_at)}
         for keeper in await self._keepers.connect(self._hear):
             with contextlib.suppress(KeeperGone):
@@ -127,6 +132,7 @@ class SessionTable:
         self._check_name(name)
         dataclasses.replace(session.record, name=name).save(session.folder)
         session.record.name = name
+        session.save_record()
         session.changed.fire()
         self.changed.fire()
 
@@ -204,13 +210,14 @@ class SessionTable:
         running = (await keeper.ask(ListTerminals())).sessions
         for uuid, about in running.items():
             if (session := self._starting.get(uuid)) is None:
-                session = self._starting[uuid] = self._restored(self._folder / uuid, Record())
+                session = self._starting[uuid] = self._reopened(self._folder / uuid, Record())
             session.record.shell_pid = about.pid
             session.record.cols, session.record.rows = about.size
             if session.record.lost_at is not None:
                 # An older daemon has run in between, and did not know of this keeper.
                 session.record.lost_at = None
                 session.save_record()
+            self.launches.keep(session.folder, session.record)
             session.join(keeper, about.notes, held=bool(about.held))
             self._early_news.setdefault(uuid, False)
             self._admit(session, keeper)
@@ -266,16 +273,7 @@ class SessionTable:
         self.archive.touch(session)
         self.changed.fire()
 
-    def _load(self, folder: Path) -> Session:
-        try:
-            record = stored.load(folder / RECORD_FILE, Record)
-        except StrixError as error:
-            _log.warning("a session has lost its name and folder: %s", error.message)
-            record = None
-        record = record or Record(created_at=os.stat(folder).st_mtime, damaged=True)
-        return self._restored(folder, record)
-
-    def _restored(self, folder: Path, record: Record) -> Session:
+    def _reopened(self, folder: Path, record: Record) -> Session:
         session = Session(folder, record, self._shared)
         if session.observer.restore():
             return session

@@ -37,8 +37,8 @@ def describe(session: Session) -> SessionView:
     if ended:
         # The observer hears of the end only once it has been through all of the output.
         observed.update(state="exited", guessed=False, foreground=None)
-        if record.agent and record.agent.left:
-            observed.update(agent=None)
+    if record.agent and session.liveness == "lost":
+        observed.update(agent=record.agent.name)
     if record.agent and record.agent.left:
         observed.update(agent=None)
     return SessionView(
@@ -59,6 +59,7 @@ def describe(session: Session) -> SessionView:
         signal=_signal_name(-extent.status) if ended and extent.status < 0 else None,
         liveness=session.liveness,
         process_alive=not ended,
+        restored_as=record.restored_as,
         writer=session.writer.name if session.writer else None,
     )
 

@@ -28,8 +28,8 @@ from ..adapter import (
     Said,
     hook_command,
     typed_text,
-    without_options,
 )
+from ..arguments import Options
 
 _PLUGINS = "CLAUDE_CODE_PLUGIN_DIRS"
 _EVENTS = ("SessionStart", "UserPromptSubmit", "PermissionRequest", "Stop", "StopFailure")
@@ -43,6 +43,28 @@ _PIECE = re.compile(r"[^\n]{1,400}\n?|\n")
 _IN_PIECES_CHARS = 9_000
 _MOST_OTHERS = 100
 _SUBJECTS = ("command", "file_path", "notebook_path", "url", "query", "plan")
+_OPTIONS = Options(
+    flags="""
+        --allow-account-switch --allow-dangerously-skip-permissions --ax-screen-reader --bare
+        --brief --chrome --dangerously-skip-permissions --disable-slash-commands --ide --no-chrome
+        --exclude-dynamic-system-prompt-sections --restricted --safe-mode --strict-mcp-config
+        --verbose -d --debug --remote-control
+    """,
+    valued="""
+        --agent --agents --append-system-prompt --append-system-prompt-file --autocompact
+        --debug-file --effort --fallback-model --model -n --name --permission-mode --plugin-dir
+        --plugin-url --remote-control-session-name-prefix --setting-sources --settings
+        --system-prompt --system-prompt-file --system-prompt-snapshot --teammate-mode
+    """,
+    listed="""
+        --add-dir --allowedTools --allowed-tools --betas --channels --disallowedTools
+        --disallowed-tools --mcp-config --tools
+    """,
+    only_at_first="""
+        -c --continue -r --resume --fork-session --session-id --from-pr --teleport -w --worktree
+        --tmux -p --print --bg --background --cloud
+    """,
+)
 
 
 class Claude(Adapter):
@@ -50,6 +72,7 @@ class Claude(Adapter):
     install = "npm install -g @anthropic-ai/claude-code"
     apps = ("claude-code", "claude")
     home_variables = ("CLAUDE_CONFIG_DIR",)
+    options = _OPTIONS
     takes_enter_with_paste = True
     deaf_seconds = 0.2
 
@@ -71,8 +94,7 @@ class Claude(Adapter):
 
     @classmethod
     def resume(cls, args: list[str], conversation: str) -> list[str]:
-        flags, valued = ("-c", "--continue", "--fork-session"), ("-r", "--resume", "--session-id")
-        return [*without_options(args, flags, valued), "--resume", conversation]
+        return [*cls.options.lasting(args), "--resume", conversation]
 
     def hear(self, payload: JsonObject) -> Sequence[Fact]:
         event, conversation = payload["hook_event_name"], Conversation(payload["session_id"])

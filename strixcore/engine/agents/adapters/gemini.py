@@ -43,8 +43,8 @@ from ..adapter import (
     Resumed,
     hook_command,
     user_folder,
-    without_options,
 )
+from ..arguments import Options
 from ..dialogs import best_shown, by_keys
 
 _EVENTS = ("SessionStart", "BeforeAgent", "Notification", "AfterTool", "AfterAgent")
@@ -55,6 +55,20 @@ _READY_S = 2.0
 _DROPPED = re.compile("(<!--.*?-->|[\u200b-\u200f\ufeff])", re.DOTALL)
 _PLACEHOLDER = re.compile(r" +(Type your message|Press '(Esc|i)' for)")
 _UNKNOWN = "Gemini CLI waits for keys, in a dialog or in a command that it runs"
+_OPTIONS = Options(
+    flags="""
+        -d --debug --skip-trust -s --sandbox -y --yolo --screen-reader --raw-output
+        --accept-raw-output-risk
+    """,
+    # Its lists take one word each time.
+    valued="""
+        -m --model --approval-mode --policy --admin-policy --allowed-mcp-server-names
+        --allowed-tools -e --extensions --include-directories
+    """,
+    only_at_first="""
+        -r --resume -i --prompt-interactive -p --prompt --session-id --session-file -w --worktree
+    """,
+)
 
 
 class Gemini(Adapter):
@@ -63,6 +77,7 @@ class Gemini(Adapter):
     name, title = "gemini", "Gemini CLI"
     install = "npm install -g @google/gemini-cli"
     home_variables = ("GEMINI_CLI_HOME",)
+    options = _OPTIONS
     reads_files = True
     _ready_since: float | None = None
 
@@ -99,8 +114,7 @@ class Gemini(Adapter):
 
     @classmethod
     def resume(cls, args: list[str], conversation: str) -> list[str]:
-        valued = ("-r", "--resume", "-i", "--prompt-interactive", "--session-id")
-        return [*without_options(args, (), valued), "--resume", conversation]
+        return [*cls.options.lasting(args), "--resume", conversation]
 
     def hear(self, payload: JsonObject) -> Sequence[Fact]:
         event = payload["hook_event_name"]

@@ -29,8 +29,8 @@ from ..adapter import (
     Reply,
     Resumed,
     user_folder,
-    without_options,
 )
+from ..arguments import Options
 from ..dialogs import best_shown, by_keys
 
 _PLUGIN = f"{ADDITION}.js"
@@ -40,12 +40,19 @@ _ESCAPE = b"\x1b[27u"
 _SIDE, _CORNER = "\u2503", "\u2579"
 _PLACEHOLDER = "Ask anything"
 _SIGNED_OUT = "No provider selected"
+_OPTIONS = Options(
+    flags="--print-logs --pure --mdns --auto --mini --no-replay",
+    valued="--log-level --port --hostname --mdns-domain -m --model --agent --replay-limit",
+    listed="--cors",
+    only_at_first="-c --continue --fork -s --session --prompt",
+)
 
 
 class OpenCode(Adapter):
     name, title = "opencode", "OpenCode"
     install = "npm install -g opencode-ai"
     home_variables = ("XDG_DATA_HOME", "XDG_CONFIG_HOME", "OPENCODE_CONFIG_DIR")
+    options = _OPTIONS
     interrupt_keys = (_ESCAPE, _ESCAPE)
 
     @classmethod
@@ -69,8 +76,7 @@ class OpenCode(Adapter):
 
     @classmethod
     def resume(cls, args: list[str], conversation: str) -> list[str]:
-        flags, valued = ("-c", "--continue", "--fork"), ("-s", "--session", "--prompt")
-        return [*without_options(args, flags, valued), "--session", conversation]
+        return [*cls.options.lasting(args), "--session", conversation]
 
     def hear(self, payload: JsonObject) -> Sequence[Fact]:
         event = payload["event"]

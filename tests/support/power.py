@@ -1,0 +1,37 @@
+"""A power cut, as far as killing processes can stand in for one."""
+
+import contextlib
+import json
+import os
+import signal
+
+from tests.support.conditions import eventually, is_running
+
+
+def cut_power(*boxes):
+    """Daemons and keepers go first, so that none sees another process end."""
+    for box in boxes:
+        daemons = [box.pid(lock.name) for lock in box.strix_home.glob("*.lock") if _serves(lock)]
+        keepers = [*box.keepers("hub").values(), *box.keepers("node").values()]
+        pids = list(filter(is_running, [*daemons, *keepers]))
+        for number in signal.SIGSTOP, signal.SIGKILL:
+            for pid in pids:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, number)
+    for box in boxes:
+        eventually(lambda box=box: not box._kill_all())
+
+
+def _serves(lock):
+    return lock.name in ("hub.lock", "daemon.lock")
+
+
+def session_folder(box, uuid):
+    [folder] = box.strix_home.glob(f"*/sessions/{uuid}")
+    return folder
+
+
+def launch_record(box, uuid):
+    """What has been synced, or nothing."""
+    path = session_folder(box, uuid) / "launch.json"
+    return json.loads(path.read_text()) if path.exists() else {}

@@ -31,9 +31,9 @@ export class Find {
     ".find",
     { role: "search", hidden: true },
     this.#input,
-    this.#status,
     arrow("↑", "Earlier match", () => this.#step(true)),
     arrow("↓", "Later match", () => this.#step(false)),
+    this.#status,
     button("Close", () => this.close(), { kind: ".plain" }),
   );
   #screen;

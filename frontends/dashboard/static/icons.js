@@ -14,6 +14,7 @@ const PATHS = {
   lock: "M4.5 9h11v8h-11zM7 9V6a3 3 0 0 1 6 0v3",
   fit: "M3 8V4h4M13 4h4v4M17 12v4h-4M7 16H3v-4",
   find: "M14 9A5 5 0 1 1 4 9a5 5 0 0 1 10 0M12.8 12.8L17 17",
+  details: "M17 10a7 7 0 1 1-14 0 7 7 0 0 1 14 0M10 9.5v4M10 6.6v.1",
   stop: "M5 5l10 10M15 5L5 15",
   copy: "M7 7h10v10H7zM13 4V3H3v10h1",
 };

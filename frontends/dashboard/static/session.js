@@ -2,7 +2,7 @@
 
 import { adopt, hasLapsed, isAdopted, release } from "./adoption.js";
 import { agentPanel } from "./agent.js";
-import { button, confirm, empty, toast } from "./controls.js";
+import { button, confirm, dialog, empty, toast } from "./controls.js";
 import { fill, h, refresh } from "./dom.js";
 import { Find } from "./find.js";
 import { fleet } from "./fleet.js";
@@ -69,8 +69,13 @@ export function sessionView(signal, nodeId, uuid, option) {
   );
   const isMine = () => isAdopted(target) || session.writer === hub.about.caller;
   const actions = h(".actions", dismiss, search, wrap, fit, holding, kill);
+  const details = button("Details", () => session && showDetails(session), {
+    kind: ".plain.bare",
+    symbol: "details",
+    title: "Details",
+  });
   const foot = h("footer", status, keyboard.bar);
-  const view = h(".session", h("header", back, title, actions), banner, screen.element, foot);
+  const view = h(".session", h("header", back, title, details, actions), banner, screen.element, foot);
   banner.after(find.element);
   screen.element.after(keyboard.warning);
   foot.before(agentPanel(signal, target));
@@ -191,6 +196,18 @@ function explanation(session, { picture, error }, lapsed) {
 
 function offlineNote({ name, lastSeen }) {
   return `${name} is offline (last seen ${ago(lastSeen)}). The terminal comes back when it does.`;
+}
+
+/** Whatever the hub says of it, so a new field shows with no change here. */
+function showDetails({ machine, ...view }) {
+  const facts = Object.entries(view)
+    .filter(([, value]) => value !== null)
+    .map(([name, value]) => [
+      h("dt", name.replace(/[A-Z]/g, (capital) => ` ${capital.toLowerCase()}`)),
+      h("dd", typeof value === "object" ? JSON.stringify(value) : `${value}`),
+    ]);
+  const box = dialog("Details");
+  box.show(h("dl.details", facts), h(".actions", box.cancel("Close")));
 }
 
 function askToKill(session, target) {

@@ -134,3 +134,10 @@ def test_of_several_requests_the_one_that_shows_is_named_or_else_all_that_fit(ro
     commands = "rm a", "rm a -rf /b", "make test-all", "make test-api"
     found = best_shown([Asked("permission", each) for each in commands], rows)
     assert (found and found.message) == expected
+
+
+@pytest.mark.parametrize(("text", "draft", "erased"), [("62;22c", "", 6), ("62c", "62c", 0)])
+def test_a_terminals_late_reply_is_erased_and_a_draft_is_not(text, draft, erased):
+    adapter, cursor = gemini.Gemini({}, place=None), SimpleNamespace(row=0, col=3 + len(text))
+    assert adapter.draft(SimpleNamespace(lines=[f" > {text}"], cursor=cursor)) == draft
+    assert adapter.paste("Hello").index(b"\x1b[200~") == erased

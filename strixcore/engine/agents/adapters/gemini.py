@@ -54,6 +54,8 @@ _READY_S = 2.0
 # The transcript leaves these out of an answer.
 _DROPPED = re.compile("(<!--.*?-->|[\u200b-\u200f\ufeff])", re.DOTALL)
 _PLACEHOLDER = re.compile(r" +(Type your message|Press '(Esc|i)' for)")
+# When it starts slowly, it takes the end of the terminal's reply to its own query for typing.
+_LATE_REPLY = re.compile(r"[\d;uR]*\d;\d+c")
 _UNKNOWN = "Gemini CLI waits for keys, in a dialog or in a command that it runs"
 _OPTIONS = Options(
     flags="""
@@ -80,6 +82,7 @@ class Gemini(Adapter):
     options = _OPTIONS
     reads_files = True
     _ready_since: float | None = None
+    _stray_chars = 0
 
     @classmethod
     def additions(cls, env: Mapping[str, str]) -> dict[Path, str]:
@@ -247,11 +250,13 @@ class Gemini(Adapter):
         text = "\n".join(row[prefix.end() :] for row in rows[top : bottom + 1])
         if prefix[1] == "!":
             return f"!{text}"
-        return "" if _PLACEHOLDER.match(text) else text
+        self._stray_chars = len(text.strip()) if _LATE_REPLY.fullmatch(text.strip()) else 0
+        return "" if self._stray_chars or _PLACEHOLDER.match(text) else text
 
     def paste(self, prompt: str) -> bytes:
         # Enter would start a new line after a backslash, and take a suggestion after `@name`.
-        return bracket_paste(encode_text(prompt + " " * (not prompt.startswith("/"))))
+        prompt += " " * (not prompt.startswith("/"))
+        return b"\x7f" * self._stray_chars + bracket_paste(encode_text(prompt))
 
     async def answer(self, keyboard: Keyboard, asked: Asked, reply: Reply) -> None:
         if asked.kind == "trust":

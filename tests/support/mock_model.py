@@ -160,7 +160,7 @@ def _finish(prompt, answer):
 def _is_retry(prompt, conversation):
     """Claude repeats a refused request a few times. A prompt typed again would lengthen it."""
     refused = prompt.finished and prompt.answer is None
-    return prompt.agent == "claude" and refused and prompt.conversation == conversation
+    return prompt.agent == "claude" and refused and len(prompt.conversation) == len(conversation)
 
 
 def _is_hidden(request):

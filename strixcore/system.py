@@ -5,7 +5,9 @@ How processes and terminals are looked at is in `strix_frontends.keeper.system`.
 
 from __future__ import annotations
 
+import errno
 import os
+import socket
 import sys
 
 PORTABLE = sys.platform != "linux" or os.environ.get("STRIX_PORTABLE") == "1"
@@ -21,10 +23,26 @@ WSL_ADVICE = (
 )
 
 _FIRST_PRIVATE_DARWIN = 24  # macOS 15
+_SOCKET_BYTES = 256 * 1024
 
 
 def is_wsl() -> bool:
     return "microsoft" in os.uname().release.lower()
+
+
+def widen(unix_socket: socket.socket) -> None:
+    """macOS buffers 8 KB, so a long answer would take hundreds of turns."""
+    for option in (socket.SO_SNDBUF, socket.SO_RCVBUF) if PORTABLE else ():
+        try:
+            unix_socket.setsockopt(socket.SOL_SOCKET, option, _SOCKET_BYTES)
+        except OSError:  # The other end has gone.
+            return
+
+
+def with_network_advice(cause: str) -> str:
+    """`cause` is why a connection failed, in the system's words or in ssh's."""
+    blocked = os.strerror(errno.EHOSTUNREACH) in cause and guards_local_network()
+    return f"{cause.partition('; ')[0]}; {LOCAL_NETWORK_ADVICE}" if blocked else cause
 
 
 def guards_local_network() -> bool:

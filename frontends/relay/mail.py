@@ -6,7 +6,6 @@ import fnmatch
 import logging
 import os
 import smtplib
-import ssl
 import sys
 from collections.abc import Sequence
 from email.message import EmailMessage
@@ -19,7 +18,7 @@ from strixcore.errors import BadRequest, Unavailable
 from strixcore.limits import SIGN_IN_CODE_SECONDS
 from strixcore.trust.codes import parse_email
 
-from ..runtime.dialling import is_loopback
+from ..runtime.dialling import is_loopback, trusting_context
 
 PASSWORD_VARIABLE = "STRIX_SMTP_PASSWORD"
 
@@ -123,7 +122,7 @@ class Smtp:
         return message
 
     def _send(self, message: EmailMessage) -> None:
-        tls, server = ssl.create_default_context(), (self._host, self._port, self._domain)
+        tls, server = trusting_context(), (self._host, self._port, self._domain)
         with (
             smtplib.SMTP_SSL(*server, timeout=_SMTP_SECONDS, context=tls)
             if self._implicit_tls

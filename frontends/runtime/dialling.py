@@ -5,13 +5,18 @@ from __future__ import annotations
 import base64
 import ipaddress
 import os
+from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
 from strixcore.engine.link.stream import ByteStream
 from strixcore.errors import Unavailable
+from strixcore.system import PORTABLE
 
 from . import sockets
 from .websocket import read_response_head
+
+if TYPE_CHECKING:
+    import ssl
 
 
 def is_loopback(host: str) -> bool:
@@ -26,7 +31,7 @@ def authority(host: str, port: int) -> str:
 
 
 async def dial_out(host: str, port: int) -> ByteStream:
-    """`HTTPS_PROXY` and `NO_PROXY` are honoured, but never for loopback. Callers set a timeout."""
+    """The proxy variables are honoured, but never for loopback. Callers set a timeout."""
     proxy = _proxy_for(host, port)
     if proxy is None:
         return await sockets.connect_tcp(host, port)
@@ -54,13 +59,45 @@ async def dial_out(host: str, port: int) -> ByteStream:
         ) from None
 
 
+def trusting_context() -> ssl.SSLContext:
+    """Trusts the system's authorities, or those that `SSL_CERT_FILE` or `SSL_CERT_DIR` names."""
+    import ssl
+
+    if not PORTABLE or os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR"):
+        return ssl.create_default_context()
+    # OpenSSL knows nothing of a Mac's Keychain.
+    import truststore
+
+    context: ssl.SSLContext = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    return context
+
+
 def _proxy_for(host: str, port: int) -> str | None:
-    proxy = os.environ.get("https_proxy") or os.environ.get("HTTPS_PROXY")
+    proxy, general = _setting("https_proxy"), _setting("all_proxy")
+    # ALL_PROXY is often a SOCKS one, set for the programs that speak that.
+    if not proxy and not general.lower().startswith("socks"):
+        proxy = general
     if not proxy or is_loopback(host):
         return None
-    from urllib.request import proxy_bypass
+    exceptions = _setting("no_proxy").lower().replace(",", " ").split()
+    name = host.lower().rstrip(".")
+    return None if any(_covers(entry, name, port) for entry in exceptions) else proxy
 
-    return None if proxy_bypass(authority(host, port)) else proxy
+
+def _setting(name: str) -> str:
+    return os.environ.get(name) or os.environ.get(name.upper(), "")
+
+
+def _covers(entry: str, host: str, port: int) -> bool:
+    """For one entry of `NO_PROXY`. urllib's own matching knows no ranges or wildcards."""
+    if entry.count(":") == 1 or "]:" in entry:
+        entry = entry.removesuffix(f":{port}")
+    try:
+        network = ipaddress.ip_network(entry.replace("[", "").replace("]", "", 1), strict=False)
+        return "]:" not in entry and ipaddress.ip_address(host) in network
+    except ValueError:
+        domain = entry.lstrip("*").strip(".")
+        return entry == "*" or host == domain or host.endswith(f".{domain}")
 
 
 async def _tunnel(proxy: tuple[str, int], request: bytes) -> ByteStream:

@@ -28,6 +28,8 @@ from .streams import SocketStream
 _LOG_BYTES = MIB
 _LOCK_WAIT_SECONDS = 3
 _MOST_FILES = 65_536
+# It may refuse more, whatever its hard limit says.
+_MOST_FILES_ON_A_MAC = 10_240
 _log = logging.getLogger(__name__)
 
 
@@ -171,8 +173,10 @@ def run_detached(folder: str, name: str, main: Callable[[Process], tasks.Work[No
 def _raise_file_limit() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = _MOST_FILES if hard == resource.RLIM_INFINITY else min(hard, _MOST_FILES)
-    with contextlib.suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+    for limit in (wanted, _MOST_FILES_ON_A_MAC):
+        with contextlib.suppress(ValueError, OSError):
+            return resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, limit), hard))
+    return None
 
 
 def _forget_inherited_signals() -> None:

@@ -17,6 +17,7 @@ from typing import Any
 from strixcore import home
 from strixcore.engine import tasks
 from strixcore.engine.tasks.scheduler import Timer
+from strixcore.system import with_network_advice
 
 from . import loop
 from .streams import SocketStream, reset_on_close
@@ -187,7 +188,7 @@ async def _connect(family: int, address: Any, resets: bool) -> SocketStream:
                 loop.current().forget(connection.fileno())
             code = connection.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
         if code:
-            raise OSError(code, os.strerror(code))
+            raise OSError(code, with_network_advice(os.strerror(code)))
     except BaseException:
         connection.close()
         raise

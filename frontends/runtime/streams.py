@@ -12,6 +12,7 @@ from collections import deque
 from strixcore.engine import tasks
 from strixcore.engine.tasks.scheduler import Timer
 from strixcore.limits import KIB
+from strixcore.system import widen
 
 from . import loop
 
@@ -197,7 +198,9 @@ class SocketStream(_Buffered):
     def __init__(self, connected: socket.socket) -> None:
         self.socket = connected
         connected.setblocking(False)
-        if connected.family != socket.AF_UNIX:
+        if connected.family == socket.AF_UNIX:
+            widen(connected)
+        else:
             with contextlib.suppress(OSError):
                 connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         super().__init__(connected.fileno(), connected.fileno())

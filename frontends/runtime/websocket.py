@@ -23,6 +23,10 @@ class WebSocketError(ConnectionError):
     """The peer broke the protocol, or the connection ended without a close."""
 
 
+class UpgradeLost(WebSocketError):
+    """The server takes WebSockets, and says that our request did not ask for one."""
+
+
 class WebSocket:
     def __init__(self, inner: ByteStream, received: bytes, *, client: bool) -> None:
         self.inner = inner
@@ -155,6 +159,9 @@ async def connect(stream: ByteStream, host: str, target: str) -> WebSocket:
     except (RemoteProtocolError, ValueError):
         raise WebSocketError("its answer is not a WebSocket's") from None
     answer = next(handshake.events(), None)
+    if isinstance(answer, events.RejectConnection) and answer.status_code == 400:
+        lost = b"sec-websocket-version" in dict(answer.headers)
+        raise (UpgradeLost if lost else WebSocketError)("it answered HTTP 400")
     if not isinstance(answer, events.AcceptConnection):
         raise WebSocketError(f"it answered HTTP {getattr(answer, 'status_code', 'wrongly')}")
     return WebSocket(stream, rest, client=True)

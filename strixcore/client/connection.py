@@ -15,6 +15,7 @@ from ..errors import HubUnavailable
 from ..formats import frames
 from ..home import HUB_SERVICE, NODE_SOCKET, at_socket_path, locate, own_socket
 from ..limits import UNLIMITED
+from ..system import PORTABLE, widen
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -87,8 +88,7 @@ class Connection:
         try:
             left = _seconds_left()
             patience = _GREETING_SECONDS if left is None else left + _LATE_GREETING_SECONDS
-            self.socket.settimeout(min(patience, _GREETING_SECONDS))
-            at_socket_path(path, self.socket.connect)
+            self._connect(min(patience, _GREETING_SECONDS))
             self.greeting = self.receive()
             """The daemon's `pid` and `version`."""
             self.socket.settimeout(None)
@@ -105,6 +105,23 @@ class Connection:
         except BaseException:
             self.close()
             raise
+
+    def _connect(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while True:
+            self.socket.settimeout(seconds)
+            widen(self.socket)
+            try:
+                return at_socket_path(self._path, self.socket.connect)
+            except ConnectionRefusedError:
+                # macOS says this of a full backlog too.
+                if not (PORTABLE and _is_locked(self._path.removesuffix(".sock") + ".lock")):
+                    raise
+            if time.monotonic() > deadline:
+                raise TimeoutError
+            time.sleep(0.02)
+            self.socket.close()
+            self.socket = socket.socket(socket.AF_UNIX)
 
     def call(self, operation: str, arguments: object = None) -> dict[str, Any]:
         self.request(operation, arguments)
@@ -183,6 +200,17 @@ def own_environment(operation: str) -> dict[str, object]:
     """What a request says of this process. It is no argument, so it is not logged or passed on."""
     agent: dict[str, object] = {"sshAgent": os.environ.get("SSH_AUTH_SOCK")}
     return {**agent, "variables": dict(os.environ)} if operation in _STARTS_SESSIONS else agent
+
+
+def _is_locked(path: str) -> bool:
+    import fcntl
+
+    try:
+        with open(path, "rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 def connect_if_running(path: str, caller: str = "cli") -> Connection | None:

@@ -26,7 +26,7 @@ def _only_loopback(monkeypatch):
         return await connect(host, port)
 
     monkeypatch.setattr(sockets, "connect_tcp", guarded)
-    for name in ("https_proxy", "HTTPS_PROXY", "no_proxy", "NO_PROXY"):
+    for name in ("https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY", "no_proxy", "NO_PROXY"):
         monkeypatch.delenv(name, raising=False)
 
 
@@ -52,7 +52,7 @@ def by_name(relay):
     return relay.url.replace("127.0.0.1", NAME)
 
 
-@pytest.mark.parametrize(("variable", "scheme"), [("HTTPS_PROXY", "http://"), ("https_proxy", "")])
+@pytest.mark.parametrize(("variable", "scheme"), [("HTTPS_PROXY", "http://"), ("all_proxy", "")])
 @on_loop
 async def test_devices_sign_in_and_meet_through_it(relay, tmp_path, monkeypatch, variable, scheme):
     email, hub, node = relay.new_email(), device(tmp_path / "hub"), device(tmp_path / "node")
@@ -95,3 +95,46 @@ async def test_a_fault_names_the_proxy_and_not_its_password(
             await device(tmp_path).request_code("me@example.com", by_name(relay))
     assert cause in caught.value.message
     assert "secret" not in caught.value.message
+
+
+@pytest.mark.parametrize(
+    ("entry", "covered", "other"),
+    [
+        ("10.0.0.0/8", "10.1.2.3", "11.1.2.3"),
+        ("*.corp.invalid", "Relay.Corp.invalid", "relaycorp.invalid"),
+        ("corp.invalid:443", "corp.invalid.", "invalid"),
+        ("fd00::1", "fd00:0::1", "fd00::2"),
+        ("[fd00::1]:443", "fd00::1", "fd00::1:443"),
+        ("[fd00::1]:80, fd01::/16", "fd01::5", "fd00::1"),
+        ("corp.invalid:80 10.0.0.1", "10.0.0.1", "corp.invalid"),
+    ],
+)
+def test_no_proxy_as_people_write_it(monkeypatch, entry, covered, other):
+    monkeypatch.setenv("https_proxy", "proxy.invalid")
+    monkeypatch.setenv("NO_PROXY", f"localhost,, {entry}")
+    assert dialling._proxy_for(covered, 443) is None
+    assert dialling._proxy_for(other, 443) == "proxy.invalid"
+
+
+def test_a_socks_proxy_for_all_is_left_to_other_programs(monkeypatch):
+    monkeypatch.setenv("ALL_PROXY", "socks5://proxy.invalid")
+    assert dialling._proxy_for(NAME, 443) is None
+
+
+@on_loop
+async def test_a_proxy_in_front_that_drops_upgrades_is_named(relay, tmp_path):
+    """As nginx does, unless it is told to pass those headers on."""
+
+    async def serve(client):
+        head, _ = await read_response_head(client)
+        lines = head.split(b"\r\n")
+        kept = [line for line in lines if not line.lower().startswith((b"upgrade", b"connection"))]
+        behind = await sockets.connect_tcp("127.0.0.1", relay.port)
+        behind.write(b"\r\n".join(kept))
+        await splice(client, behind)
+
+    with contextlib.closing(sockets.Listener(sockets.bind_tcp("127.0.0.1", 0), serve)) as listener:
+        url = f"http://127.0.0.1:{listener.socket.getsockname()[1]}"
+        with refused("relay_unreachable") as caught:
+            await device(tmp_path).request_code("me@example.com", url)
+    assert "proxy_set_header Upgrade" in caught.value.message

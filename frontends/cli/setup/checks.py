@@ -20,6 +20,7 @@ from strixcore.engine.shells.attributes import handicaps
 from strixcore.formats.shapes import JsonObject
 from strixcore.home import locate
 from strixcore.limits import MIB
+from strixcore.system import LOCAL_NETWORK_ADVICE, WSL_ADVICE, guards_local_network, is_wsl
 
 from ...daemon.relaying.address import RelayAddress
 from ...daemon.relaying.exchange import relay_time
@@ -201,6 +202,23 @@ def nodes() -> Findings:
         yield Finding("nodes", "ok", "none is paired")
 
 
+def network() -> Findings:
+    """Only on a Mac with Local Network Privacy, whose setting no program can read."""
+    if not guards_local_network():
+        return
+    offline = not all(node["online"] for node in _call("nodes_list")["nodes"])
+    if offline or _call("account_status")["lastError"]:
+        yield Finding("network", "warn", "a node or the relay is away", LOCAL_NETWORK_ADVICE)
+    else:
+        yield Finding("network", "ok", "Local Network Privacy keeps no node or relay away")
+
+
+def wsl() -> Findings:
+    if is_wsl():
+        fault, _, remedy = WSL_ADVICE.partition("; ")
+        yield Finding("wsl", "warn", fault, remedy)
+
+
 def notify() -> Findings:
     targets = _call("notify_list")["targets"]
     for target in targets:
@@ -266,6 +284,8 @@ ALL: list[tuple[str, Callable[[], Findings], bool]] = [
     ("agents", agents, False),
     ("relay", relay, True),
     ("nodes", nodes, True),
+    ("network", network, True),
+    ("wsl", wsl, False),
     ("notify", notify, True),
     ("phone", phone, True),
     ("strixd", strixd, False),

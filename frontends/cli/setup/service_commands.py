@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from strixcore.formats.shapes import JsonObject
 from strixcore.home import require_hub
+from strixcore.system import WSL_ADVICE, is_wsl
 
 from .. import display
 from ..invocation import HUB_UNAVAILABLE, OK, Invocation
@@ -117,6 +118,8 @@ def _install(cli: Invocation, service: Service, *, start: bool) -> None:
             cli.say(
                 f"To get one, run `sudo loginctl enable-linger {os.getuid()}`, then this again."
             )
+    if is_wsl():
+        cli.say(f"Note: {WSL_ADVICE}.")
 
 
 def _standing(service: Service) -> JsonObject:

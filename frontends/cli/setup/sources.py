@@ -15,6 +15,7 @@ from pathlib import Path
 
 from strixcore.errors import BadRequest, NotFound, Unavailable
 
+from ...runtime.dialling import trusting_context
 from .pip import Environment
 from .wheels import own_distribution, release_numbers
 
@@ -84,7 +85,8 @@ def _newest_in(folder: Path) -> Path:
 def _downloaded(url: str, scratch: Path) -> Path:
     path = scratch / (os.path.basename(urllib.parse.urlsplit(url).path) or "download")
     try:
-        with urllib.request.urlopen(url, timeout=_DOWNLOAD_SECONDS) as reply, path.open("wb") as to:
+        reply = urllib.request.urlopen(url, timeout=_DOWNLOAD_SECONDS, context=trusting_context())
+        with reply, path.open("wb") as to:
             shutil.copyfileobj(reply, to)
     except (OSError, ValueError, http.client.HTTPException) as error:
         raise Unavailable(

@@ -21,6 +21,7 @@ from strixcore.errors import Forbidden, StrixError, Unavailable
 from strixcore.formats import clock
 from strixcore.formats.shapes import JsonObject
 from strixcore.results.nodes import NodeView
+from strixcore.system import with_network_advice
 from strixcore.trust.identity import Identity
 
 from .peers import NodeRecord
@@ -249,6 +250,7 @@ class RemoteNode:
             cause = error.strerror or str(error) or "the connection was cut"
         # The words may be an untrusted peer's.
         cause = "".join(c if c.isprintable() else " " for c in cause[:_LONGEST_CAUSE])
+        cause = with_network_advice(cause)
         if cause != self.last_error:
             _log.info("cannot reach node %s: %s", self.name, cause)
         self.last_error, self._fail_at_once = cause, isinstance(error, (Forbidden, LoginRefused))

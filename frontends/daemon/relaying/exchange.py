@@ -20,7 +20,7 @@ from strixcore.formats import relay_protocol as relay
 from strixcore.trust.identity import Identity, certificate_id, device_id
 
 from ...runtime import websocket
-from ...runtime.dialling import dial_out
+from ...runtime.dialling import dial_out, trusting_context
 from ...runtime.websocket import WebSocket
 from .address import RelayAddress
 
@@ -84,12 +84,18 @@ async def relay_time(address: RelayAddress) -> float | None:
 def explaining(address: RelayAddress) -> Iterator[None]:
     try:
         yield
-    except OSError as error:
-        cause = error.strerror or str(error) or "no answer in time"
+    except websocket.UpgradeLost:
         raise Unavailable(
             "relay_unreachable",
-            f"cannot reach the relay at {address.authority} ({cause}); "
-            "check its URL, and that `strix-relay serve` runs there",
+            f"a proxy in front of the relay at {address.authority} drops WebSocket upgrades; in "
+            "nginx, add `proxy_http_version 1.1`, `proxy_set_header Upgrade $http_upgrade` and "
+            "`proxy_set_header Connection upgrade`",
+        ) from None
+    except OSError as error:
+        cause, _, step = (error.strerror or str(error) or "no answer in time").partition("; ")
+        step = step or "check its URL, and that `strix-relay serve` runs there"
+        raise Unavailable(
+            "relay_unreachable", f"cannot reach the relay at {address.authority} ({cause}); {step}"
         ) from None
 
 
@@ -184,7 +190,7 @@ def _check_pin(address: RelayAddress, found: str | None) -> None:
 @cache
 def _context(*, pinned: bool) -> ssl.SSLContext:
     if not pinned:
-        return ssl.create_default_context()
+        return trusting_context()
     # The handshake still proves that the relay holds its certificate's key, which the pin names.
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.minimum_version = ssl.TLSVersion.TLSv1_3

@@ -21,7 +21,7 @@ _CONTROL = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 # Such as `:wq`, for an editor that leaves the cursor keys alone.
 _EDITOR_COMMAND = re.compile(rb":[a-z%\d]")
 # Line editors that need no pause before Enter.
-_READS_LINES = re.compile(r"python[\d.]*|pdb[\d.]*|gdb|lldb|psql|mysql|sqlite3|irb|bc")
+_READS_LINES = re.compile(r"[Pp]ython[\d.]*|pdb[\d.]*|gdb|lldb|psql|mysql|sqlite3|irb|bc")
 
 
 async def type_into(
@@ -85,8 +85,9 @@ def _takes_commands(modes: Modes) -> bool:
 
 
 def _is_repl(program: str, modes: Modes) -> bool:
+    is_python = program.lower().startswith("python")  # A Mac's is `Python`.
     # Agents are written in Python too. Its REPL asks for pastes only along with the cursor keys.
-    if program.startswith("python") and modes.bracketed_paste and not _takes_commands(modes):
+    if is_python and modes.bracketed_paste and not _takes_commands(modes):
         return False
     return bool(_READS_LINES.fullmatch(program))
 

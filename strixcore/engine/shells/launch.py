@@ -22,6 +22,7 @@ from typing import NamedTuple
 from strixcore.errors import BadRequest
 from strixcore.formats.keeper_protocol import BIRTHMARK
 from strixcore.keys import bracket_paste, encode_text
+from strixcore.system import PORTABLE
 
 from .dialects import Dialect, dialect_of, reads_profile
 
@@ -110,7 +111,7 @@ def _start_up(shell: str, env: dict[str, str]) -> list[str]:
     """The options that lead a shell to the user's files and to ours. Adds to `env` likewise."""
     dialect = dialect_of(shell)
     if dialect.name == "bash":
-        if sys.platform == "darwin" and shell == "/bin/bash":  # Apple's ignores ENV
+        if PORTABLE and shell == "/bin/bash":  # Apple's ignores ENV
             return ["--rcfile", str(_SCRIPTS / "start.bash")]
         _divert(env, "ENV", _SCRIPTS / "start.bash")
         if "HISTFILE" not in env:
@@ -184,7 +185,10 @@ def prepare_prefill(shell: str, text: str) -> bytes:
     data = encode_text(text)
     if not _CONTROL.search(data):
         return data
-    if dialect_of(shell).name in ("bash", "zsh", "fish"):
+    if dialect_of(shell).name == "bash":
+        # Where bash knows no pastes, start.bash has a paste's start quote one character.
+        return _CONTROL.sub(lambda found: bracket_paste(found[0]), data)
+    if dialect_of(shell).name in ("zsh", "fish"):
         return bracket_paste(data)
     return _CONTROL.sub(_NEXT_IS_LITERAL + rb"\g<0>", data)
 

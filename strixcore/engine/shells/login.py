@@ -131,12 +131,18 @@ def _run(
 
     dialect = dialect_of(shell)
     # Files and not pipes: an agent that the rc file starts would hold a pipe open for ever.
-    with tempfile.NamedTemporaryFile(prefix="strix-env-") as dump, tempfile.TemporaryFile() as log:
+    with (
+        tempfile.NamedTemporaryFile(prefix="strix-env-") as dump,
+        tempfile.TemporaryFile() as log,
+        contextlib.ExitStack() as pipe,
+    ):
         ours, stderr = {CAPTURING: "1"}, subprocess.DEVNULL
         if dialect.name == "bash":
             # Assigning HISTFILESIZE cuts the history file at once.
             ours |= {"HISTFILE": os.devnull, "BASH_XTRACEFD": str(log.fileno())}
-            flags = ["-x", *flags] if traced else flags
+            if traced:
+                # Before 4.1, as on a Mac, bash has no such descriptor either.
+                ours["PS4"], stderr, flags = _TRACE_MARK, log.fileno(), ["-x", *flags]
         elif traced and dialect.name == "fish":
             ours["fish_trace"], stderr = "1", log.fileno()
         elif traced and (dialect.name != "other" or shell.endswith(("/sh", "ksh", "/ash"))):
@@ -144,11 +150,18 @@ def _run(
         python = f"{dialect.quote(sys.executable)} -ISc {dialect.quote(_PRINT_ATTRIBUTES)}"
         into = f">> {dialect.quote(dump.name)}"
         script = f"/usr/bin/env -0 {into}; /usr/bin/env {python} {into}"
+        argv, stdin = [shell, *flags, "-c", script], subprocess.DEVNULL
+        if "-l" in flags and os.path.basename(shell) in ("csh", "tcsh"):
+            # These take `-l` only alone. With `exec` they read no log-out file.
+            argv, (stdin, feed) = [shell, "-l"], os.pipe()
+            os.write(feed, os.fsencode(f"{script}; exec /bin/sh -c :\n"))
+            os.close(feed)
+            pipe.callback(os.close, stdin)
         child = subprocess.Popen(
-            start.attributes.around([shell, *flags, "-c", script]),
+            start.attributes.around(argv),
             env=start.env | ours,
             cwd=start.env["HOME"] if os.path.isdir(start.env["HOME"]) else "/",
-            stdin=subprocess.DEVNULL,
+            stdin=stdin,
             stdout=subprocess.DEVNULL,
             stderr=stderr,
             pass_fds=[log.fileno()],

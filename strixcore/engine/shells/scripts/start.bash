@@ -247,6 +247,12 @@ __strix_repair
             [[ $(builtin trap -p DEBUG) == *'history -a'* ]]; }; then
             HISTIGNORE=${HISTIGNORE:+$HISTIGNORE:}' ?builtin . */line?'
         fi
+        # Before 4.4, as on a Mac, bash knows no pastes, and would run a prefill's lines.
+        if [[ -z $__strix_one_shot ]] && ! builtin bind -q bracketed-paste-begin; then
+            for __strix_each in emacs vi-insert; do
+                builtin bind -m "$__strix_each" '"\e[200~": quoted-insert' '"\e[201~": ""' || :
+            done
+        fi
         builtin eval "$__strix_check"
         __strix_repair
     } >/dev/null 2>&1

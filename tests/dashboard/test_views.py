@@ -200,8 +200,10 @@ def test_signing_in_pairing_a_node_and_adding_a_tunnel(tmp_path, open_tab):
             with socket.create_connection((host, int(port))) as far, server.accept()[0] as near:
                 far.sendall(b"pong")
                 assert near.recv(4) == b"pong"
-        tab.click("Remove back")
-        tab.click("Remove db")
+        for name in ("back", "db"):
+            tab.click(f"Remove {name}")
+            tab.click("Remove")
+            expect(page.locator("dialog")).to_have_count(0)
         expect(page.get_by_text("No tunnels yet")).to_be_visible()
 
         tab.click("Audit log", "link")

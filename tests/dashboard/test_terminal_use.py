@@ -264,6 +264,11 @@ def test_an_outage_leaves_no_hole_in_a_command_and_no_gap_in_an_adoption(sandbox
             tab.type_line("dist")
             tab.shows("distrm")
             assert session.text() == "rm -rf proj/dist\n" * 2
+
+            page.goto("about:blank")
+            session.release()
+            page.goto(address)
+            expect(page.locator(".banner")).to_contain_text("Others could type while")
             tab.click("Release")
             expect(page.locator(".banner")).to_be_empty()
             assert session.send("agent").sent
@@ -316,3 +321,18 @@ def test_a_finger_scrolls_history_and_a_pager_and_taps_reach_vim(local, browser)
         assert session.screen().cursor.col == 3
         swipe(tab, -100)
         expect(top).not_to_have_text("line 1")
+
+
+def test_a_node_of_the_first_release_is_read_back_searched_and_adopted(old_node, browser):
+    session = old_node.spawn("echo a needle; seq 200; echo last; cat")
+    with visit(browser, old_node.hub, session) as tab:
+        tab.shows("last")
+        tab.click("Find")
+        tab.page.keyboard.insert_text("needle")
+        tab.until(lambda: tab.page.evaluate(CURRENT_MATCH) == "a needle")
+        tab.click("Adopt")
+        expect(tab.page.locator(".banner")).to_contain_text("You have adopted")
+        tab.type_line("mine")
+        tab.shows("minemine")
+        tab.click("Release")
+        expect(tab.page.locator(".banner")).to_be_empty()

@@ -50,3 +50,10 @@ def test_tcsh_gives_its_login_environment(sandbox):
     (ran,) = sandbox.call("sessions_run", command="printenv FROM_LOGIN")["results"]
     assert ran["text"] == "yes\n"
     assert not (sandbox.home / "left").exists()
+
+
+def test_an_rc_file_that_reads_with_no_prompt_gets_its_answer(spawn):
+    shell = spawn("bash", "read answer")
+    assert shell.wait().reason == "needs_input"
+    assert shell.type("yes").reason == "prompt"
+    assert shell.run("echo $answer") == ("yes\n", 0)

@@ -531,9 +531,10 @@ def _quiet_for_guess(status: Status, lines: LastLines) -> float | None:
         return 0
     if status.unsubmitted and not lines.new_line:  # The line is what someone has typed.
         return SETTLE_S if status.state == "needs_input" else None
-    # A shell that sleeps with no child to wait for is in `read`, unless it is only starting.
-    is_starting = status.marked and status.mark is None and not line.strip()
-    in_read = probe.foreground in SHELL_NAMES and probe.childless and not is_starting
+    # A shell that sleeps with no child to wait for is in `read`, or slow to start.
+    in_read = probe.foreground in SHELL_NAMES and probe.childless
+    if in_read and status.marked and status.mark is None and not line.strip():
+        return STEADY_S
     asks = _QUESTION_END.search(line) or _INVITATION.search(line) or _REPL_PROMPT.fullmatch(line)
     if in_read or asks or (probe.canonical and not probe.echo):
         return _quiet_needed(status)

@@ -398,6 +398,8 @@ def _by_report(status: Status, now: float) -> Status | None:
     probe = status.probe
     # A busy program shows no wait, and then the leader of its group is named in its place.
     in_front = probe.foreground if probe.waiting != "no" else None
+    if probe.waiting == "unseen" and in_front in SHELL_NAMES and now - status.active_at < QUIET_S:
+        in_front = None  # It may be between two programs.
     sender = status.sender or in_front
     status = status._replace(sender=sender, guessed=False, unsure_since=None)
     if status.reporting == "working":

@@ -5,9 +5,11 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
+
+from strixcore.system import PORTABLE
 
 _INTERPRETER = re.compile(r"node|nodejs|bun|deno|(ba|da|z)?sh|python[\d.]*")
 _MOST_PROCESSES = 256
@@ -56,15 +58,13 @@ class Typed(NamedTuple):
 def typed_below(pid: int, program: str) -> Typed | None:
     """How that program was started, by this process or a descendant. It may block."""
     waiting = [pid]
-    for each in waiting:
+    for each in islice(waiting, _MOST_PROCESSES):
         with contextlib.suppress(OSError):
-            argv = _argv(each)
+            argv, cwd, children = _by_psutil(each) if PORTABLE else _by_proc(each)
             if (start := _first_argument(argv, program)) is not None:
-                return Typed(argv[start:], _folder(each))
+                return Typed(argv[start:], cwd)
             # An older job may be suspended behind the one in front.
-            waiting += reversed(list(_children(each))[len(waiting) - _MOST_PROCESSES :])
-        if len(waiting) >= _MOST_PROCESSES:
-            break
+            waiting += reversed(children)
     return None
 
 
@@ -78,14 +78,19 @@ def _first_argument(argv: list[str], program: str) -> int | None:
     return None
 
 
-def _argv(pid: int) -> list[str]:
-    return os.fsdecode(Path(f"/proc/{pid}/cmdline").read_bytes()).rstrip("\0").split("\0")
+def _by_proc(pid: int) -> tuple[list[str], str, list[int]]:
+    folder = Path("/proc", str(pid))
+    argv = os.fsdecode((folder / "cmdline").read_bytes()).removesuffix("\0").split("\0")
+    children = " ".join(each.read_text() for each in folder.glob("task/*/children"))
+    return argv, os.readlink(folder / "cwd"), [*map(int, children.split())]
 
 
-def _folder(pid: int) -> str:
-    return os.readlink(f"/proc/{pid}/cwd")
+def _by_psutil(pid: int) -> tuple[list[str], str, list[int]]:
+    import psutil
 
-
-def _children(pid: int) -> Iterator[int]:
-    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
-        yield from map(int, listing.read_text().split())
+    try:
+        process = psutil.Process(pid)
+        children = sorted(process.children(), key=lambda child: child.create_time())
+        return process.cmdline(), process.cwd(), [child.pid for child in children]
+    except psutil.Error:
+        raise ProcessLookupError from None

@@ -40,6 +40,7 @@ from ..adapter import (
     typed_text,
     user_folder,
 )
+from ..arguments import Options
 from ..dialogs import by_keys, squeezed
 
 _HOME, _LOG = "CODEX_HOME", "codex.jsonl"
@@ -64,13 +65,17 @@ _HEADING = re.compile(
 _CUT = re.compile(r"\[\u2026 \d+ lines?\].*")
 # Its other ways to say yes last for the session, or for good.
 _ONCE = re.compile(r"Yes, (proceed|just this once|grant these permissions for this turn)|Allow")
-_VALUED = frozenset(
-    """
-    -a --ask-for-approval -c --config -C --cd -m --model -p --profile -s --sandbox --add-dir
-    --disable --enable --env --local-provider --remote --remote-auth-token-env
-    """.split()  # noqa: SIM905
+_OPTIONS = Options(
+    flags="""
+        --approve-for-me --dangerously-bypass-approvals-and-sandbox --dangerously-bypass-hook-trust
+        --full-auto --no-alt-screen --no-daemon --oss --search --strict-config --yolo
+    """,
+    valued="""
+        -a --ask-for-approval -c --config -C --cd -m --model -p --profile -s --sandbox --add-dir
+        --disable --enable --env --local-provider --remote --remote-auth-token-env
+    """,
+    only_at_first="--image --last --all --worktree --include-non-interactive",
 )
-_ONLY_AT_FIRST = ("-i", "--image", "--last", "--all", "--worktree", "--include-non-interactive")
 
 
 class Codex(Adapter):
@@ -78,6 +83,7 @@ class Codex(Adapter):
     install = "npm install -g @openai/codex"
     apps = ("codex",)
     home_variables = (_HOME,)
+    options = _OPTIONS
     file_variables = (("CODEX_TUI_SESSION_LOG_PATH", _LOG),)
     takes_enter_with_paste = True
     reads_files = True
@@ -102,14 +108,7 @@ class Codex(Adapter):
 
     @classmethod
     def resume(cls, args: list[str], conversation: str) -> list[str]:
-        """Only the options stay: any other word is a prompt, or names another conversation."""
-        kept, words = [], iter(args[: args.index("--")] if "--" in args else args)
-        for word in words:
-            if word in _VALUED:
-                kept += [word, next(words, "")]
-            elif word.startswith("-") and word.partition("=")[0] not in _ONLY_AT_FIRST:
-                kept.append(word)
-        return ["resume", *kept, conversation]
+        return ["resume", *cls.options.lasting(args), conversation]
 
     def read(self, status: Status) -> Sequence[Fact]:
         memo = self.memo

@@ -37,8 +37,8 @@ def restore(cli: Invocation) -> int:
     if not args.uuids and (args.cwd or args.env):
         raise UsageError("--cwd and --env are for sessions that you name")
     # All are found first, so that a slip starts nothing, and a session named twice starts once.
-    views = (cli.call("sessions_get", uuid=each, nodeId=args.node) for each in args.uuids)
-    named = {view["uuid"]: view for view in views}
+    views = {each: cli.call("sessions_get", uuid=each, nodeId=args.node) for each in args.uuids}
+    named = {view["uuid"]: {**view, "given": each} for each, view in views.items()}
     if len(named) == 1 and not args.all:
         restored = _restore(cli, *named.values())
         cli.show(restored, _table([restored]))
@@ -65,7 +65,12 @@ def _restore(cli: Invocation, view: Any) -> Any:
     cwd, node = cli.args.cwd, view["nodeId"]
     if cwd and not node:
         cwd = os.path.abspath(os.path.expanduser(cwd))
-    return cli.call("sessions_restore", uuid=view["uuid"], nodeId=node, cwd=cwd, env=given_env(cli))
+    if env := given_env(cli):
+        # Secrets must not go to a node that has only claimed the name, which the hub checks.
+        which = {"uuid": view["given"], "nodeId": cli.args.node}
+    else:
+        which = {"uuid": view["uuid"], "nodeId": node}
+    return cli.call("sessions_restore", cwd=cwd, env=env, **which)
 
 
 def _table(restored: list[Any]) -> str:

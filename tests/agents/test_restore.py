@@ -16,14 +16,14 @@ from tests.support.offline import OfflineFleet
 from tests.support.power import cut_power, launch_record
 
 OPTIONS = {
-    "claude": ["--add-dir", "/usr", "--verbose"],
+    "claude": ["--allowedTools", "Read", "--verbose"],
     "codex": ["-c", "hide_agent_reasoning=true"],
     "gemini": ["--approval-mode", "default"],
     "opencode": ["--log-level", "ERROR"],
 }
 BEFORE_PROMPT = {"gemini": ["-i"], "opencode": ["--prompt"]}
-# Gemini and OpenCode cost too much to be started both ways.
-BY_CALL = ["claude", "codex", "gemini", "opencode"]
+# Gemini and OpenCode cost too much to be started both ways too.
+BY_CALL = ["claude", "codex"]
 BY_HAND = ["claude", "codex", "gemini", "opencode"]
 
 
@@ -54,9 +54,9 @@ class World:
         self.prompts[name] = say(word())
         where = {"node": "web", "repo": self.project, "worktree": name, "name": name}
         agent = hub.start_agent(
-            kind, self.prompts[name], args=OPTIONS[kind], timeout=2 * SECONDS, **where
+            kind, self.prompts[name], args=OPTIONS[kind], timeout=SECONDS, **where
         )
-        turn = agent.allow(timeout=2 * SECONDS) if agent.turn.state == "blocked" else agent.turn
+        turn = agent.allow(timeout=SECONDS) if agent.turn.state == "blocked" else agent.turn
         assert turn.state == "done", turn
         self.worktrees[name] = turn.worktree
         self._await_synced(self.node, name, agent.uuid)
@@ -67,8 +67,8 @@ class World:
         shell = hub.spawn(cwd="/", name=name)
         words = [kind, *OPTIONS[kind], *BEFORE_PROMPT.get(kind, ()), self.prompts[name]]
         shell.send(f"cd {self.project} && {shlex.join(words)}", submit=True)
-        eventually(lambda: shell.view().agent == kind, 2 * SECONDS)
-        assert hub.agent(name).wait(timeout=2 * SECONDS).state == "done"
+        eventually(lambda: shell.view().agent == kind, SECONDS)
+        assert hub.agent(name).wait(timeout=SECONDS).state == "done"
         self._await_synced(self.hub, name, shell.uuid)
 
     def _await_synced(self, box, name, uuid):
@@ -102,7 +102,7 @@ def test_an_agent_remembers_its_conversation_and_is_given_no_prompt_again(world,
         assert say(first["answer"]) == prompt
         if name == "called-claude":
             assert agent.wait(timeout=0).state == "interrupted"
-        turn = agent.ask("RECALL", timeout=2 * SECONDS)
+        turn = agent.ask("RECALL", timeout=SECONDS)
     assert turn.answer.startswith(recalled([prompt]).rstrip(".")), turn
     assert len(world.model.arrivals(prompt)) == len(world.model.arrivals(world.held)) == 1
 
@@ -111,7 +111,7 @@ def test_the_new_session_has_the_worktree(world):
     name, hub = "called-codex", world.hub
     subprocess.run(["touch", "new.txt"], cwd=world.worktrees[name], check=True)
     assert [each["path"] for each in hub.call("agents_diff", uuid=name)["files"]] == ["new.txt"]
-    hub.strix("agents", "fetch", name, "--commit")
+    hub.strix("agents", "fetch", name, "--commit", cwd=world.project)
     subprocess.run(["git", "cat-file", "-e", f"{name}:new.txt"], cwd=world.project, check=True)
     hub.strix("agents", "remove", name)
     assert hub.call("sessions_get", uuid=name)["exited"]

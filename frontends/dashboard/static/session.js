@@ -5,7 +5,7 @@ import { agentPanel } from "./agent.js";
 import { button, confirm, dialog, empty, toast } from "./controls.js";
 import { fill, h, refresh } from "./dom.js";
 import { Find } from "./find.js";
-import { fleet } from "./fleet.js";
+import { fleet, linkTo } from "./fleet.js";
 import { hub } from "./hub.js";
 import { icon } from "./icons.js";
 import { Keyboard } from "./keyboard.js";
@@ -61,6 +61,7 @@ export function sessionView(signal, nodeId, uuid, option) {
     "Dismiss",
     thenType(() => hub.call("sessions_dismiss", target)),
   );
+  const restore = button("Restore", () => askToRestore(session, target), { kind: ".primary" });
   const search = button("Find", () => find.open(), { symbol: "find", title: "Ctrl-Shift-F" });
   const wrap = button(
     "Wrap",
@@ -68,7 +69,7 @@ export function sessionView(signal, nodeId, uuid, option) {
     { title: "Break the lines that are too wide for this window" },
   );
   const isMine = () => isAdopted(target) || session.writer === hub.about.caller;
-  const actions = h(".actions", dismiss, search, wrap, fit, holding, kill);
+  const actions = h(".actions", restore, dismiss, search, wrap, fit, holding, kill);
   const details = button("Details", () => session && showDetails(session), {
     kind: ".plain.bare",
     symbol: "details",
@@ -118,6 +119,7 @@ export function sessionView(signal, nodeId, uuid, option) {
     fit.ariaPressed = fitting.on;
     fit.disabled = !machine.reachable || Boolean(taken);
     holding.disabled = kill.disabled = !machine.reachable;
+    restore.hidden = session.liveness !== "lost" || Boolean(session.restoredAs);
     dismiss.hidden = !session.attention;
     actions.hidden = false;
     wrap.hidden = !screen.isTooWide;
@@ -215,6 +217,24 @@ function askToKill(session, target) {
   confirm(`Kill ${sessionName(session)}?`, explained, "Kill", () =>
     hub.call("sessions_kill", target),
   );
+}
+
+function askToRestore(session, target) {
+  const name = sessionName(session);
+  const restore = async () => {
+    const restored = await hub.call("sessions_restore", target);
+    // A change of view closes any dialog.
+    addEventListener("hashchange", () => tell(restored.hint), { once: true });
+    location.hash = linkTo({ ...target, uuid: restored.uuid });
+  };
+  const tell = (hint) => {
+    if (!hint) return;
+    const box = dialog(`Restored ${name}`);
+    box.show(h("p", sentence(hint)), h(".actions", box.cancel("Close")));
+  };
+  if (session.agent || !session.execCmd) return restore();
+  const explained = `That may run this again: ${session.execCmd}`;
+  return confirm(`Restore ${name}?`, explained, "Restore", restore);
 }
 
 function showGone(view) {

@@ -45,7 +45,7 @@ class RestoreHere(OnSession[Restored]):
         outcome = await restorer.restore(old)
         new, record = outcome.session, outcome.session.record
         assert record.restored_from is not None
-        await _hand_over_work(call, record.restored_from, new)
+        await _hand_over_work(call, new)
         return Restored(
             **vars(describe(new)),
             restored_from=record.restored_from,
@@ -154,17 +154,23 @@ def _check_version(node: Node | None) -> None:
         raise too_old(node, Restore.spec.name)
 
 
-async def _hand_over_work(call: Call, old_uuid: str, new: Session) -> None:
-    """Diffs, fetches and removals go on from where the old session began."""
+async def _hand_over_work(call: Call, new: Session) -> None:
+    """Diffs, fetches and removals go on from where the first session began."""
+    # An earlier restore may have been cut short before this step.
+    earlier, uuid = list[str](), new.record.restored_from
+    while uuid and uuid not in earlier:
+        earlier.append(uuid)
+        uuid = call.sessions.find(uuid).record.restored_from if uuid in call.sessions else None
     records = call.service(Worktrees).local
-    if worktree := records.find(old_uuid):
+    if worktree := next(filter(None, map(records.find, earlier)), None):
         worktree.uuid = new.uuid
         await records.save(worktree)
-    source, target = new.folder.with_name(old_uuid) / BASELINE_FOLDER, new.folder / BASELINE_FOLDER
 
     def link() -> None:
-        with contextlib.suppress(OSError):
-            shutil.copytree(source, target, copy_function=os.link)
+        for each in earlier:
+            with contextlib.suppress(OSError):
+                source = new.folder.with_name(each) / BASELINE_FOLDER
+                shutil.copytree(source, new.folder / BASELINE_FOLDER, copy_function=os.link)
 
     if new.record.agent:
         await tasks.offload(link)

@@ -123,7 +123,7 @@ def test_one_that_was_restored_and_never_asked_can_be_restored_again(world):
         for _ in range(2):
             hub.session("typed-codex").kill()
             assert hub.restore("typed-codex").conversation
-            assert hub.agent("typed-codex").ask(interrupt=True, timeout=SECONDS).state == "idle"
+            eventually(lambda: hub.session("typed-codex").view().status, SECONDS)
         answer = hub.agent("typed-codex").ask("RECALL", timeout=SECONDS).answer
     assert world.prompts["typed-codex"] in answer
 

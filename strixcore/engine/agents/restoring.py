@@ -36,6 +36,7 @@ from ..sessions.status import Dismissed
 from ..sessions.table import SessionTable
 from ..shells.dialects import dialect_of
 from ..shells.variables import user_shell
+from .adapter import Adapter
 from .adapters import adapters
 from .agent import TURNS_FILE, Agent
 from .table import Agents
@@ -127,9 +128,7 @@ class Restorer:
         else:
             args = adapter.options.lasting(agent.args)
             hints.append(f"{adapter.title} had no conversation to resume, so it starts a new one")
-        # Its conversations are where they were, whatever this caller's variables say.
-        given = {n: v for n, v in self.caller.variables.items() if n not in adapter.home_variables}
-        caller = dataclasses.replace(self.caller, variables=given)
+        caller = await self._caller_for(adapter, wanted.shell or user_shell())
         wanted = dataclasses.replace(wanted, furnish=functools.partial(_pass_on_turns, earlier))
         if agent.key:
             env, key = agent.homes | (self.env or {}), os.urandom(12).hex()
@@ -144,6 +143,16 @@ class Restorer:
         new = await start_shell(self.table, caller, wanted, line, keep_open=record.interactive)
         self.agents.find(new)
         return new
+
+    async def _caller_for(self, adapter: Adapter, shell: str) -> Caller:
+        """No variable of this caller's, which may be a boot script, hides an agent or its files."""
+        given = {n: v for n, v in self.caller.variables.items() if n not in adapter.home_variables}
+        if "PATH" in given:
+            nobody = dataclasses.replace(self.caller, variables={})
+            login = await command_environment(self.table, shell, nobody, None)
+            folders = f"{given['PATH']}:{login.env['PATH']}".split(":")
+            given["PATH"] = ":".join(dict.fromkeys(filter(None, folders)))
+        return dataclasses.replace(self.caller, variables=given)
 
     async def _line(
         self, caller: Caller, wanted: Wanted, agent: AgentRecord, args: list[str]

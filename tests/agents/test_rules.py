@@ -87,6 +87,8 @@ def test_an_agent_with_no_reports_gets_its_status_from_its_facts():
     play, asked = Play(), Asked("permission", "rm\nit")
     steps = Ready(), Began(), asked, Resumed(), Ended("error", "No"), Began(), Ended("interrupted")
     states = []
+    # Its input box shows.
+    play.turns.ready = True
     for offset, step in enumerate(steps, 1):
         play.seen = Seen(None, offset)
         states.append(((stated := play(step).turns.stated()).state, stated.message))

@@ -29,7 +29,9 @@ def assert_connects(box, agent):
     if agent == "codex":
         # Its `mcp list` only reads the config.
         prompt = "CALL hub_status {}"
-        done = box.run("codex", "exec", "--skip-git-repo-check", prompt, cwd=box.project)
+        # Otherwise its first turn does not wait for a server that starts slowly.
+        wait = ("-c", "mcp_servers.strix.required=true")
+        done = box.run("codex", "exec", *wait, "--skip-git-repo-check", prompt, cwd=box.project)
         assert f'"pid":{box.pid("hub.lock")}' in done.stdout, done
     else:
         done = box.run(agent, "mcp", "list", cwd=box.project)

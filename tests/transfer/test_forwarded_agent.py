@@ -108,4 +108,6 @@ def test_another_hub_on_the_same_account_gets_neither_ours_nor_the_one_from_ssh(
         node.drop_link()
         for fleet in (ours, theirs):
             fleet.await_online(node)
-        assert (times_seen(ours), times_seen(theirs)) == (2, 0)
+        # The hub may list the old link as online for a moment.
+        eventually(lambda: times_seen(ours) == 2)
+        assert times_seen(theirs) == 0

@@ -155,7 +155,11 @@ def test_a_program_whose_screen_is_no_longer_kept_is_asked_to_draw_it(sandbox):
     draw = r"printf '\e[?1049h\e[Hheading'"
     ticks = r"printf '\e[5Htick%.0s' $(seq 1000); printf ed"
     with sandbox.library() as hub:
-        session = hub.spawn(f'trap "{draw}" WINCH; {draw}; {ticks}; while :; do sleep .05; done')
+        # The hub must see the switch of screens before the small ring loses it.
+        first = f'trap "{draw}" WINCH; {draw}; read -s go'
+        session = hub.spawn(f"{first}; {ticks}; while :; do sleep .05; done")
+        assert session.wait("heading", screen=True, timeout=30).reason == "matched"
+        session.send("", submit=True)
         eventually(lambda: session.read().data.endswith(b"ed"))
         assert session.screen().stale
         with attached(sandbox, session, size=(120, 40)) as window:

@@ -24,7 +24,9 @@ def test_a_saved_cursor_loses_no_line(machine):
 def test_after_an_editor_the_text_has_only_what_followed(machine):
     need("git")
     need("vim")
-    git = "git -c user.name=a -c user.email=a@example.com -c core.editor='vim -u NONE'"
+    # Told to name a long path, vim would wait for Enter.
+    editor = 'vim -u NONE --cmd "set shortmess+=F"'
+    git = f"git -c user.name=a -c user.email=a@example.com -c core.editor='{editor}'"
     commits = f"for n in 1 2; do {git} commit -q --allow-empty -m $n; done"
     session = machine.spawn(f"git init -qb main; {commits}; {git} rebase -i HEAD~")
     assert session.wait("^pick", screen=True, timeout=30).reason == "matched"

@@ -38,7 +38,7 @@ HISTORY = {"fish": ".local/share/fish/fish_history"}
 # These tell one terminal, or one run of a tool, from another.
 OWN = (
     *("TERM", "COLORTERM", "TMUX", "STRIX_SESSION", "SHLVL", "SSH_AUTH_SOCK", "OLDPWD", "_="),
-    *("STARSHIP_SESSION_KEY", "DIRENV_DIFF", "DIRENV_WATCHES"),
+    *("STARSHIP_SESSION_KEY", "DIRENV_DIFF", "DIRENV_WATCHES", "CODEX_TUI_SESSION_LOG_PATH"),
 )
 
 

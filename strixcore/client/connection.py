@@ -26,6 +26,7 @@ _GREETING_SECONDS = 15
 _LATE_GREETING_SECONDS = 2.5
 _LATE_SECONDS = 0.5
 _NODE_RESTART_SECONDS = 5
+_START_TRIES = 3
 _NEVER = float("inf")
 # Only these are sent the caller's variables.
 _STARTS_SESSIONS = frozenset(
@@ -285,11 +286,15 @@ def start_daemon(kind: Literal["hub", "node"], path: str, caller: str = "cli") -
                 return connection
             if failure:
                 print(f"strix: {failure}", file=sys.stderr)
-        said = launch(f"strix_frontends.daemon.{kind}", [home])
-        if connection := connect_if_running(path, caller):
+        for _ in range(_START_TRIES):
+            said = launch(f"strix_frontends.daemon.{kind}", [home])
+            if connection := connect_if_running(path, caller):
+                if said:
+                    print(f"strix: {said}", file=sys.stderr)
+                return connection
+            # One that cannot start says why. One that says nothing was killed.
             if said:
-                print(f"strix: {said}", file=sys.stderr)
-            return connection
+                break
     finally:
         os.close(folder)
     log = "`strix hub logs`" if kind == "hub" else f"{home}/daemon.log"

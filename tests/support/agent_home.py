@@ -119,7 +119,8 @@ class AgentHome:
             "ui": {"showCompatibilityWarnings": False, "hideTips": True},
             "tools": {"useRipgrep": False},
             # With no model named, it asks one model which other to use.
-            "model": {"name": "gemini-2.5-pro"},
+            # It takes the mock's long answers, which repeat themselves, for a loop.
+            "model": {"name": "gemini-2.5-pro", "disableLoopDetection": True},
         }
         account = {"security": {"auth": {"selectedType": "gemini-api-key"}}}
         for folder, settings in (".gemini", basics | account), ("signed-out/.gemini", basics):

@@ -58,8 +58,11 @@ def test_a_prompt_is_held_behind_the_trust_dialog_and_a_death_ends_its_turn(kind
     turn = agent.turn
     assert (turn.state, turn.delivered, turn.request.kind) == ("blocked", False, "trust"), turn
     assert not web.model.arrivals(text)
+    eventually(lambda: web.call("sessions_get", uuid=agent.uuid).get("status"))
+    with pytest.raises(BadRequest, match="asking for a permission"):
+        web.call("sessions_send_input", uuid=agent.uuid, text="Hello", submit=True)
     turn = agent.allow(timeout=SECONDS)
-    assert (turn.state, turn.delivered, turn.answer) == ("done", True, text)
+    assert (turn.state, turn.delivered, turn.answer) == ("done", True, text), turn
     assert len(web.model.arrivals(text)) == 1
 
     gate = web.model.gate()

@@ -210,6 +210,10 @@ class Adapter:
         """What the input box holds, less any placeholder. None if the box is not showing."""
         raise NotImplementedError
 
+    def failure(self, screen: str) -> str | None:
+        """Why a turn that it called done has no answer, if only its screen says so."""
+        return None
+
     def paste(self, prompt: str) -> bytes:
         """The input that puts a prompt in the box, and does not submit it."""
         raise NotImplementedError

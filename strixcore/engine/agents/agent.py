@@ -109,7 +109,16 @@ class Agent:
         """It takes no prompt now."""
         reporting = self.session.status.reporting
         is_working = reporting == "working" and not self.turns.in_background
-        return bool(self.turns.running) or is_working or reporting == "blocked"
+        is_blocked = reporting == "blocked" and not self._start_up_dialog
+        return bool(self.turns.running) or is_working or is_blocked
+
+    @property
+    def _start_up_dialog(self) -> Asked | None:
+        """One that only the screen shows. `delivery` finds it, and looks until it has gone."""
+        turns, showing = self.turns, self.turns.showing
+        if self.adapter.apps or turns.reports or turns.ready or not showing:
+            return None
+        return showing.asked if showing.asked.kind in ("trust", "auth") else None
 
     async def screen(self) -> Screen:
         return await self.session.terminal.screen()
@@ -217,7 +226,12 @@ class Agent:
             return None
         reading = tasks.Task(tasks.offload(lambda: self.adapter.read(status)), watched=True)
         await tasks.wait(reading.done)
+        known = turns.number
         self._learn(reading.result)
+        last = turns.endings[-1] if turns.number > known else None
+        is_unanswered = last and last.state == "done" and last.source == "screen"
+        if last and is_unanswered and (error := self.adapter.failure(await self.screen_text())):
+            last.state, last.error, last.source = "error", error, None
         is_working = own.report is not None and own.report.state == "working"
         is_due = turns.prompt or (turns.running and not (is_working and turns.running.prompted))
         return _AGAIN_S if is_due and tasks.now() < self._reads_until else None
@@ -253,7 +267,8 @@ class Agent:
         agent = turns.agent if turns.present or self._is_the_program else None
         if observer.status.agent != agent:
             observer.observe(Recognised(agent))
-        stated = turns.stated()
+        dialog = self._start_up_dialog
+        stated = turns.blocked_by(dialog) if dialog else turns.stated()
         # Two turns in a row, or two requests, may look the same.
         news = stated, turns.endings[-1].number if turns.endings else 0
         if news != self._stated and (stated or observer.status.stated):

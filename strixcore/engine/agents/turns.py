@@ -241,10 +241,7 @@ class Turns:
         if self.reports or not self.present:
             return None
         if self.asked:
-            front = self.showing.asked if self.showing else self.asked[0]
-            kind, message = front.kind, " ".join(front.message.split())[:500]
-            shown = "permission" if kind == "trust" else kind
-            return ProgramStatus(state="blocked", kind=shown, message=message, app=self.agent)
+            return self.blocked_by(self.showing.asked if self.showing else self.asked[0])
         if self.running:
             return ProgramStatus(state="working", app=self.agent)
         last = self.endings[-1] if self.endings and self.spent > self.since else None
@@ -252,6 +249,11 @@ class Turns:
             error = last.error and " ".join(last.error.split())[:500]
             return ProgramStatus(state=last.state, message=error, app=self.agent)
         return ProgramStatus(state="idle", app=self.agent) if self.ready else None
+
+    def blocked_by(self, asked: Asked) -> ProgramStatus:
+        kind = "permission" if asked.kind == "trust" else asked.kind
+        message = " ".join(asked.message.split())[:500]
+        return ProgramStatus(state="blocked", kind=kind, message=message, app=self.agent)
 
     def _end_as_told(self, at: int) -> None:
         """If the facts say how."""

@@ -57,6 +57,10 @@ _PLACEHOLDER = re.compile(r" +(Type your message|Press '(Esc|i)' for)")
 # When it starts slowly, it takes the end of the terminal's reply to its own query for typing.
 _LATE_REPLY = re.compile(r"[\d;uR]*\d;\d+c")
 _UNKNOWN = "Gemini CLI waits for keys, in a dialog or in a command that it runs"
+_LOOP = (
+    "Gemini CLI took the model's output for a loop and stopped it; send the key esc to close "
+    "its dialog"
+)
 _OPTIONS = Options(
     flags="""
         -d --debug --skip-trust -s --sandbox -y --yolo --screen-reader --raw-output
@@ -252,6 +256,9 @@ class Gemini(Adapter):
             return f"!{text}"
         self._stray_chars = len(text.strip()) if _LATE_REPLY.fullmatch(text.strip()) else 0
         return "" if self._stray_chars or _PLACEHOLDER.match(text) else text
+
+    def failure(self, screen: str) -> str | None:
+        return _LOOP if "Keep loop detection enabled" in screen else None
 
     def paste(self, prompt: str) -> bytes:
         # Enter would start a new line after a backslash, and take a suggestion after `@name`.

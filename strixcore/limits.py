@@ -30,6 +30,8 @@ PAGE_RELOAD_SECONDS = 10
 UNAWAITED_QUERIES = 10_000
 EVENTS = 10_000
 EVENTS_A_READ = 1_000
+# What a session printed at leisure while no daemon ran reaches the next one all at once.
+EVENT_BACKLOG = 300
 EVENT_MESSAGE_CHARS = 500
 SEARCH_MATCHES = 10_000
 SEARCH_CONTEXT_LINES = 20

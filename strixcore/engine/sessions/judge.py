@@ -222,7 +222,7 @@ def _typed(status: Status, typed: Typed, now: float) -> Judgement:
         input_cursor=typed.cursor,
         submit_cursor=typed.submit_cursor,
         unsubmitted=not typed.submits,
-        budget=EVENT_BURST,
+        budget=max(EVENT_BURST, status.budget),
         ready=False,
     )
     # The program's answer may have been scanned before we heard that the input was in.
@@ -290,8 +290,8 @@ def _answered(status: Status) -> Status:
 
 
 def _within_budget(status: Status, changes: list[Change], now: float) -> Judgement:
-    refill = (now - status.budget_at) * EVENTS_A_SECOND
-    budget, untold = min(EVENT_BURST, status.budget + refill), status.untold
+    refill, most = (now - status.budget_at) * EVENTS_A_SECOND, max(EVENT_BURST, status.budget)
+    budget, untold = min(most, status.budget + refill), status.untold
     told: list[Change] = []
     if untold and (budget >= 1 or status.state == "exited"):
         told.append(untold)

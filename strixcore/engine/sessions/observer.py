@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from strixcore.errors import StrixError
 from strixcore.formats.clock import iso
 from strixcore.formats.shapes import JsonObject, from_json, to_json
-from strixcore.limits import EVENT_MESSAGE_CHARS
+from strixcore.limits import EVENT_BACKLOG, EVENT_MESSAGE_CHARS
 from strixcore.results.events import Event
 from strixcore.results.sessions import ProgramStatus
 
@@ -91,7 +91,7 @@ class Observer:
             return False
         self.end_number, report = note.pop("endNumber", 0), note.pop("report", None)
         known = {name: value for name, value in note.items() if name in Status._fields}
-        self.status = self.status._replace(**known)
+        self.status = self.status._replace(**known, budget=EVENT_BACKLOG)
         if report:
             self.status = self.status._replace(report=from_json(ProgramStatus, report), sender="")
         if self.end_number:

@@ -7,6 +7,8 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from strixcore.limits import EVENT_BACKLOG
+
 from .escapes import OSC_BODY, STRING_BODY, Joiner
 from .modes import NO_MODES, SETTING, Modes
 from .queries import QUERY
@@ -18,7 +20,7 @@ _KEPT_MARKS = 64
 _SAVED_MARKS = 8
 _NOTICE_CHARS = 200
 # Of a flood of bells or reports, only so many of each piece's last are handed on.
-_MOST_FINDINGS = 40
+_MOST_BELLS = 40
 _TITLE_BYTES = 1024
 _SETTING_BYTES = 8192
 _CHECKPOINT_VERSION = 1
@@ -129,7 +131,7 @@ class Scanner:
     def take_findings(self) -> list[Finding]:
         """Those since the last call, in order."""
         findings, self._findings = self._findings, []
-        early = findings[:-_MOST_FINDINGS]
+        early = findings[:-EVENT_BACKLOG]
         return [each for each in early if isinstance(each, Mark)] + findings[len(early) :]
 
     def standing_findings(self) -> list[Finding]:
@@ -192,7 +194,7 @@ class Scanner:
 
     def _find_bells(self, data: bytes, start: int, stop: int, base: int) -> None:
         places: list[int] = []
-        while len(places) < _MOST_FINDINGS and (stop := data.rfind(b"\x07", start, stop)) >= 0:
+        while len(places) < _MOST_BELLS and (stop := data.rfind(b"\x07", start, stop)) >= 0:
             places.append(base + stop)
         for offset in reversed(places):
             # Programs ring right after they notify, and the words say more than the bell.

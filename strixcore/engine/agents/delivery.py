@@ -55,6 +55,7 @@ class Delivery:
         self._waiting_since = self._pressed_at = tasks.now()
         self._enters = 0
         self._repasted: str | None = None
+        self._answered: Asked | None = None
 
     async def press(self, data: bytes) -> None:
         await self._send(data)
@@ -140,6 +141,7 @@ class Delivery:
         agent.save()
         try:
             await agent.adapter.answer(self, showing.asked, reply)
+            self._answered = showing.asked
         except StrixError:
             if self._session.input.count == inputs:
                 showing.answered_by = None
@@ -259,6 +261,9 @@ class Delivery:
         if not has_box and (asked := await self._unreported(screen, is_silent=is_silent)):
             showing = turns.showing
             untaken = tasks.now() - agent.answered_at >= _SILENT_S
+            if not showing and asked == self._answered and not untaken:
+                # Codex takes its report back before it takes the dialog off the screen.
+                return _LOOK_S
             if not showing or showing.asked != asked or (showing.answered_by and untaken):
                 turns.show(asked, _UNREPORTED, self._session.input.count)
             return _DRAWN_S if waited < _SILENT_S else None

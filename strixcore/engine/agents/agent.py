@@ -33,6 +33,8 @@ _AGAIN_S = 0.05
 _DETAILS_S = 1.5
 # An answer that has not closed its dialog by then was not taken.
 _UNTAKEN_S = 5.0
+# An answered dialog that is half off the screen reads as another.
+_CLOSING_S = 1.0
 # An agent takes its report back for a moment as it starts, and for good as it exits.
 _CLEARED_S = 3.0
 # An agent that works draws something in this time.
@@ -321,7 +323,8 @@ class Agent:
             asked = await self._as_reported(report) if turns.reports else turns.asked[-1]
         elif asked and not (showing and asked == showing.asked):
             # Whoever is told of it may press a key at once.
-            deaf = self.adapter.deaf_seconds
+            closing = _CLOSING_S if showing and showing.answered_by else 0
+            deaf = max(self.adapter.deaf_seconds, closing)
             if (left := deaf - self._age_of((at, turns.number, asked))) > 0:
                 return left
         untaken = tasks.now() - self.answered_at >= _UNTAKEN_S

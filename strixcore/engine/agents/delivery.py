@@ -138,6 +138,7 @@ class Delivery:
         showing = self._standing(request_id)
         showing.answered_by, inputs = key, self._session.input.count
         turns.note_reply(key)
+        agent.answered_at = tasks.now()
         agent.save()
         try:
             await agent.adapter.answer(self, showing.asked, reply)

@@ -48,9 +48,12 @@ def add_trusted_codex_hook(settings, command):
         )
 
 
+# OpenCode asks for no trust, and needs no account.
+but_opencode = pytest.mark.parametrize("kind", ["claude", "codex", "gemini"], indirect=True)
+
+
+@but_opencode
 def test_a_prompt_is_held_behind_the_trust_dialog_and_a_death_ends_its_turn(kind, web):
-    if kind == "opencode":
-        pytest.skip("it asks for no trust")
     text, folder = word(), web.agents.untrusted.with_name(word())
     folder.mkdir()
     subprocess.run(["git", "init", "-q", folder], check=True)
@@ -76,9 +79,8 @@ def test_a_prompt_is_held_behind_the_trust_dialog_and_a_death_ends_its_turn(kind
         agent.ask("Hello")
 
 
+@but_opencode
 def test_one_that_is_signed_out_says_so(kind, here):
-    if kind == "opencode":
-        pytest.skip("it needs no account")
     agent = start(here, kind, "Hello", env=here.agents.signed_out(kind))
     turn = agent.turn
     here.call("sessions_kill", uuid=agent.uuid)

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import signal
 import socket
 
 import pytest
@@ -31,7 +32,16 @@ async def test_a_crowd_waits_its_turn_and_nobody_is_pushed_out(relay):
             protocol.unpack(protocol.Done, await peer.receive_message())
         peer.close()
 
-    await tasks.gather(visit() for _ in range(STRANGERS + 100))
+    # Those that are slow to speak would be taken for idle, so all speak before the relay looks.
+    relay.process.send_signal(signal.SIGSTOP)
+    try:
+        crowd = tasks.Task(tasks.gather(visit() for _ in range(STRANGERS + 100)))
+        for _ in range(50):
+            await tasks.sleep(0.01)
+    finally:
+        relay.process.send_signal(signal.SIGCONT)
+    await tasks.wait(crowd.done)
+    crowd.result()
 
 
 @on_loop

@@ -12,10 +12,7 @@ from tests.support.model_script import CHOICES, FAILURE, NOTIFIED, QUESTION, RAN
 # What a person presses to allow a command for this once.
 YES = {"claude": "1", "codex": "y", "gemini": "1", "opencode": "enter"}
 
-
-def only_claude(kind):
-    if kind != "claude":
-        pytest.skip("only Claude Code does this")
+only_claude = pytest.mark.parametrize("kind", ["claude"], indirect=True)
 
 
 def view(web, agent):
@@ -174,8 +171,8 @@ def test_a_turn_that_a_person_began_is_waited_for_and_calls_them(web, agent):
     assert agent.wait(after=agent.turn.next, timeout=0).state == "idle"
 
 
+@only_claude
 def test_a_turn_goes_on_while_a_subagent_runs(kind, web, agent):
-    only_claude(kind)
     gate = web.model.gate()
     agent.ask(f'SUBAGENT "HOLD {gate}"', timeout=0)
     eventually(lambda: "in the background" in agent.wait(timeout=0).hint)
@@ -184,8 +181,8 @@ def test_a_turn_goes_on_while_a_subagent_runs(kind, web, agent):
     assert agent.wait(timeout=SECONDS).answer == NOTIFIED
 
 
+@only_claude
 def test_a_turn_goes_on_while_a_background_shell_runs(kind, web, agent, tmp_path):
-    only_claude(kind)
     gate = Gate(tmp_path)
     if agent.ask(f'BACKGROUND "{gate.waits}"', timeout=SECONDS).state == "blocked":
         agent.allow(timeout=0)
@@ -195,8 +192,8 @@ def test_a_turn_goes_on_while_a_background_shell_runs(kind, web, agent, tmp_path
     assert agent.wait(timeout=SECONDS).answer == NOTIFIED
 
 
+@only_claude
 def test_a_headless_run_inside_a_turn_does_not_answer_for_it(kind, web, agent):
-    only_claude(kind)
     inner, after = word(), agent.wait(timeout=0).next
     agent.ask(f'RUN "claude -p {inner}" {say("Outer")}', timeout=SECONDS)
     agent.allow(timeout=SECONDS)
@@ -204,8 +201,8 @@ def test_a_headless_run_inside_a_turn_does_not_answer_for_it(kind, web, agent):
     assert agent.wait(after=after, timeout=0).answer == "Outer"
 
 
+@only_claude
 def test_a_menu_that_is_not_reported_gets_no_prompt(kind, web, agent):
-    only_claude(kind)
     turn = agent.ask("/model", timeout=SECONDS)
     assert (turn.state, turn.delivered) == ("idle", False)
     assert "Select model" in turn.answer

@@ -15,7 +15,6 @@ from pathlib import Path
 
 from strixcore.errors import BadRequest, NotFound, Unavailable
 
-from ...runtime.dialling import trusting_context
 from .pip import Environment
 from .wheels import own_distribution, release_numbers
 
@@ -83,6 +82,9 @@ def _newest_in(folder: Path) -> Path:
 
 
 def _downloaded(url: str, scratch: Path) -> Path:
+    # The installer imports this module before any package is there.
+    from ...runtime.dialling import trusting_context
+
     path = scratch / (os.path.basename(urllib.parse.urlsplit(url).path) or "download")
     try:
         reply = urllib.request.urlopen(url, timeout=_DOWNLOAD_SECONDS, context=trusting_context())

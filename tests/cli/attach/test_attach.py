@@ -156,10 +156,16 @@ def test_an_adopting_terminal_rides_out_every_restart(tmp_path):
         session = hub.spawn(f"echo up; {MODES_ON}", node="web")
         with attached(fleet.hub, session, command="adopt") as window:
             window.shows("full")
+
+            def a_dot_arrives():
+                # After a key that was typed into the gap, none is sent until Ctrl-G.
+                window.type("\x07." if "Ctrl-G" in "".join(window.lines) else ".")
+                return session.text().endswith(".")
+
             for number, restart in enumerate((fleet.hub.kill, web.drop_link, web.kill_strixd)):
                 restart()
                 fleet.await_online(web)
-                eventually(lambda: window.type(".") or session.text().endswith("."))
+                eventually(a_dot_arrives)
                 window.type(f"{number}\r")
                 eventually(lambda n=number: session.text().count(f".{n}\n") == 2)
                 assert session.view().writer

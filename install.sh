@@ -114,7 +114,7 @@ fi
 echo "Installing Strix in $env..." >&2
 pip wheel --no-deps --wheel-dir "$scratch/built" "$source" || fail 'Strix could not be built'
 set -- "$scratch"/built/*.whl
-"$env/bin/python" -I -m zipfile -l "$1" | grep -q '^strix_frontends/' ||
+"$env/bin/python" -I -m zipfile -l "$1" | grep '^strix_frontends/' >/dev/null ||
     fail 'that source is another project, not this Strix'
 # pip passes over a wheel whose version it has, though the code may be newer.
 { pip install --only-binary :all: "$1[notify]" && pip install --force-reinstall --no-deps "$1"; } ||

@@ -33,6 +33,7 @@ with strixcore.connect() as hub, hub.spawn(cwd="/") as shell:
 def check(*command, **options):
     done = subprocess.run(command, capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
     return done.stdout
 
 

@@ -143,8 +143,8 @@ async def _bounds(
 async def at_prompt(session: Session) -> Status:
     """Give a shell that is starting, or has just ended a command, time to prompt."""
     began = tasks.now()
+    await session.observer.refresh()
     with session.observer.watched():
-        await session.observer.refresh()
         while True:
             status = session.status
             just_ended = status.mark and status.mark.letter in "DE" and not status.submitted

@@ -75,6 +75,7 @@ class Wait:
 
     async def result(self) -> Waited:
         session, awaited = self._session, self._awaited
+        await session.observer.refresh()
         with session.observer.watched():
             outcome, status = await self._first_outcome()
         shown = 0 if awaited.screen else awaited.max_chars
@@ -117,7 +118,6 @@ class Wait:
     async def _first_outcome(self) -> tuple[Outcome, Status]:
         session, observer = self._session, self._session.observer
         signals = [observer.changed, *([session.changed] if self._is_particular else ())]
-        await observer.refresh()
         if not observer.end_number:
             await session.scanned()
         standing, searches = None, 0

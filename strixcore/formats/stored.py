@@ -58,8 +58,8 @@ def cannot_write(path: Path, error: OSError) -> Unavailable:
 def save(
     path: Path, value: object, *, version: int = 1, mode: int = 0o600, sync: bool = True
 ) -> None:
-    """Store a dataclass."""
-    text = json.dumps({"version": version, **to_json(value)}, indent=2)
+    """Store a dataclass. Indenting is slow, and a file that is not worth a sync gets none."""
+    text = json.dumps({"version": version, **to_json(value)}, indent=2 if sync else None)
     write_file(path, f"{text}\n".encode(), mode=mode, sync=sync)
 
 

@@ -79,7 +79,8 @@ class StartupFiles:
         self.read |= sourced
         # A new file beside a sourced one, or where a pattern matched none, may be sourced too.
         patterns = {path for path in self.sought if "*" in path}
-        self.read |= {os.path.dirname(path) for path in sourced | patterns} - {home, "/tmp", "/"}
+        folders = {os.path.dirname(path) for path in sourced | patterns}
+        self.read |= folders - {home, "/", "/etc", "/tmp"}
         return sourced
 
     def add_written(self, env: Mapping[str, str]) -> None:

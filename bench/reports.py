@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import os
 import shlex
 import statistics
@@ -17,7 +18,7 @@ from tests.support.conditions import eventually
 from tests.support.fleet import Fleet
 from tests.support.relay import Relay
 
-from .rows import Row, benchmark, faster, medians, within
+from .rows import TENFOLD, Row, benchmark, faster, kilobytes, medians, milliseconds, within
 from .tmux import Tmux, hub_and_keeper, new_home
 
 # It works until it is given a line, reports that it is blocked, and works again after the next.
@@ -104,6 +105,30 @@ def spinners(short: bool) -> Iterator[Row]:
     work = f"The hub with {count} spinners and notifications on, beside tmux's server"
     yield within(work, ours, peer, "% of a core", 1)
     yield Row("The keeper meanwhile", keeper, None, "% of a core")
+
+
+@benchmark
+def more_events(short: bool) -> Iterator[Row]:
+    few = 10 if short else 900
+    (time_few, memory_few), (time_many, memory_many) = map(_prompt_events, (few, 10 * few))
+    work = f"Raising and reading {10 * few:,} events, beside {few}"
+    yield within(work, time_many, time_few, "ms", TENFOLD)
+    yield within("The hub's peak memory", memory_many, memory_few, "MB", 10)
+
+
+def _prompt_events(count: int) -> tuple[float, float]:
+    """A shell prompts so many times. The time until a client has them all, and the peak memory."""
+    with new_home() as box, box.library() as hub:
+        shell = hub.spawn(cwd="/", shell="sh")
+        assert shell.wait().reason == "prompt"
+        events = hub.events(kinds=["prompt"], timeout=60)
+
+        def raise_and_read() -> None:
+            shell.send(keys=["Enter"] * count)
+            assert len(list(itertools.islice(events, count))) == count
+
+        (taken,) = milliseconds(raise_and_read, 1)
+        return taken, kilobytes([hub.status().pid], "VmHWM") / 1000
 
 
 def _percent_of_a_core(pids: Iterable[int], seconds: float) -> list[float]:

@@ -1,5 +1,7 @@
 """What a caller gets from each real agent, on a node."""
 
+import json
+
 import pytest
 
 from strixcore import BadRequest
@@ -82,6 +84,15 @@ def test_two_approvals_in_one_turn_each_show_their_own_command(web, agent):
     agent.deny(timeout=SECONDS)
     eventually((web.project / allowed).exists)
     assert not (web.project / other).exists()
+
+
+@only_claude
+def test_an_approval_of_a_script_longer_than_the_screen_shows_all_of_it(web, agent):
+    lines = "".join(f"\tline {number} of {word()}, naïve 日本語\n" for number in range(60))
+    script = f"tee {word()} <<'END'\n{lines}END"
+    turn = agent.ask(f"RUN {json.dumps(script)}", timeout=SECONDS)
+    assert lines in turn.request.message
+    agent.deny(timeout=SECONDS)
 
 
 def test_text_is_not_typed_into_an_approval(web, agent):

@@ -37,6 +37,8 @@ _EVENTS = ("SessionStart", "UserPromptSubmit", "PermissionRequest", "Stop", "Sto
 _UNLESS_HEADLESS = 'case "$CLAUDE_CODE_ENTRYPOINT" in sdk*) exit 0;; esac; exec '
 _POINTER = "\u276f"
 _RULE = "\u2500" * 3
+# In a dialog, the rows that have a bar at their left and a dashed rule below.
+_COMMAND = re.compile(r"(?m)(^ *\u2502.*\n)+(?=\u254c)")
 _UP, _DOWN = b"\x1b[A", b"\x1b[B"
 # A paste of more reaches the model marked as pasted content, and not as the user's own words.
 _PIECE = re.compile(r"[^\n]{1,400}\n?|\n")
@@ -139,6 +141,8 @@ class Claude(Adapter):
             shown = _squeezed("".join(screen.lines[_dialog_top(screen) :]))
             questions = (each for each in reversed(asked) if each.kind == "question")
             return next((each for each in questions if _squeezed(each.message) in shown), None)
+        if not said.startswith("approve "):
+            return _quoted(asked, screen)
         # Several may wait at once, and the report names the one in front, cut short.
         tool, _, subject = said.removeprefix("approve ").partition(": ")
         start = _squeezed(subject).rstrip("\u2026")
@@ -206,6 +210,14 @@ def _asked(tool: str, given: JsonObject) -> list[Asked]:
         )
         for number, each in enumerate(questions)
     ]
+
+
+def _quoted(asked: list[Asked], screen: Screen) -> Asked | None:
+    """The report does not name a long command, but the dialog quotes it, or its end."""
+    quote = _COMMAND.search("\n".join(screen.lines[_dialog_top(screen) :]))
+    shown = _squeezed(quote[0]) if quote else ""
+    found = {each.message: each for each in asked if _squeezed(each.message).endswith(shown)}
+    return found.popitem()[1] if shown and len(found) == 1 else None
 
 
 def _dialog_top(screen: Screen) -> int:

@@ -8,7 +8,6 @@ import select
 import shlex
 import sys
 import time
-from typing import Any
 
 from strixcore.client.connection import ConnectionLost, connect_hub
 from strixcore.client.places import parse_place
@@ -17,6 +16,10 @@ from strixcore.errors import HubUnavailable, StrixError
 from . import display
 from .invocation import ERROR, OK, Invocation
 from .parser import Parser, UsageError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 _REDRAW_SECONDS = 0.2
 _SHOWN_CHANGES = 20

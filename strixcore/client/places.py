@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import os
 
-from ..formats.addresses import is_address
-
 
 def parse_place(place: str | os.PathLike[str]) -> dict[str, str]:
     """As with scp, a colon names a node only before the first slash. A `Path` is always here."""
@@ -18,6 +16,8 @@ def parse_place(place: str | os.PathLike[str]) -> dict[str, str]:
 
 def parse_listener(local: int | str | os.PathLike[str], kind: str | None) -> dict[str, str]:
     """A tunnel's `local`, and the `kind` that goes with it if none was given."""
+    from ..formats.addresses import is_address
+
     if isinstance(local, (int, str)):
         local = str(local)
         may_be_path = kind == "unix" or "/" in local or local.endswith(".sock")

@@ -14,10 +14,10 @@ from pathlib import Path
 import pytest
 
 from strixcore.engine import tasks
+from strixcore.engine.files import flushing
 from strixcore.engine.files.messages import CHUNK_BYTES
 from strixcore.engine.files.sync import (
     exchange,
-    flushing,
     ignoring,
     messages,
     records,
@@ -228,6 +228,21 @@ def test_modes_links_holes_and_times(pair):
     (pair.b / "own/run").chmod(0o640)
     assert pair.sync().changed == ["own/run"]
     assert stat.S_IMODE((pair.b / "own/run").stat().st_mode) == 0o750
+
+
+@pytest.mark.parametrize("nameless_files", [True, False])
+def test_a_new_folders_files_get_their_modes_and_order(pair, monkeypatch, nameless_files):
+    if not nameless_files:
+        monkeypatch.setattr(os, "O_TMPFILE", os.O_DIRECTORY, raising=False)
+    modes = {"new/d": 0o644, "new/c": 0o777, "new/b": 0o400, "new/a": 0o666}
+    write_tree(pair.a, {name: name.encode() for name in modes})
+    for age, (name, mode) in enumerate(modes.items()):
+        (pair.a / name).chmod(mode)
+        os.utime(pair.a / name, (age, age))
+    pair.sync()
+    assert describe(pair.b) == describe(pair.a)
+    times = [(pair.b / name).stat().st_mtime_ns for name in modes]
+    assert times == sorted(set(times))
 
 
 def test_only_files_that_changed_or_may_have_are_read_again(pair, monkeypatch):
@@ -446,7 +461,8 @@ class Model:
         with monkeypatch.context() as patch, contextlib.suppress(StrixError, ConnectionError):
             patch.setattr("strixcore.engine.files.worker._SLICE_SECONDS", -1)
             if disturbance == "crash":
-                for name in ("rename", "replace", "unlink", "write", "mkdir", "rmdir", "pwrite"):
+                naming = ("rename", "replace", "link", "unlink", "mkdir", "rmdir")
+                for name in (*naming, "write", "pwrite"):
                     patch.setattr(os, name, fatal(getattr(os, name)))
             elif disturbance:
                 patch.setattr(Worker, "_work_one_slice", one_step)
@@ -474,11 +490,11 @@ def test_no_change_at_a_target_is_ever_lost(pair, monkeypatch, seed):
     assert contents(pair.a) == contents(pair.b)
 
 
-@pytest.mark.parametrize("name", ["changed", "deleted", "new"])
+@pytest.mark.parametrize("name", ["changed", "deleted", "new", "fresh/new"])
 def test_an_edit_between_the_plan_and_its_turn_is_a_conflict(pair, name):
     write_tree(pair.a, {"changed": b"old", "deleted": b"old"})
     pair.sync()
-    write_tree(pair.a, {"changed": b"new", "new": b"new"})
+    write_tree(pair.a, dict.fromkeys(["changed", "new", "fresh/new"], b"new"))
     (pair.a / "deleted").unlink()
 
     class Overtaken(target.Target):
@@ -523,7 +539,7 @@ def test_files_and_their_names_are_flushed_before_the_baseline_has_them(
     if killed_in:
         sync_killed(pair, monkeypatch, killed_in)
     flushed, save, syncfs = [], records.Baseline.save, flushing._syncfs
-    monkeypatch.setattr(flushing, "_MOST_FSYNCS", most_fsyncs)
+    monkeypatch.setattr(flushing, "MOST_FSYNCS", most_fsyncs)
     monkeypatch.setattr(os, "fsync", lambda fd: flushed.append(os.fstat(fd).st_ino))
     monkeypatch.setattr(flushing, "_syncfs", lambda fd: flushed.append("all"))
     monkeypatch.setattr(records.Baseline, "save", lambda it: flushed.append("saved") or save(it))

@@ -12,9 +12,14 @@ import hashlib
 import os
 import re
 import stat
+import sys
+from collections.abc import Callable
+
+from strixcore.limits import MIB
 
 _NAME = re.compile(rb"\.strix-[0-9a-f]{24}\.part")
 _ZERO_BLOCK = bytes(4096)
+_WRITE_OUT_BYTES = 8 * MIB
 
 
 class DraftBusy(Exception):
@@ -31,6 +36,36 @@ def is_draft_name(name: bytes) -> bool:
 
 def _zero_blocks(data: bytes) -> list[int]:
     return [at for at in range(0, len(data), len(_ZERO_BLOCK)) if data.startswith(_ZERO_BLOCK, at)]
+
+
+def place_new(
+    folder: int, name: bytes, content: bytes, mode: int, time_for: Callable[[int], int]
+) -> os.stat_result | None:
+    """Make a small file whole with no name, and then name it: half the work of a draft.
+
+    `time_for` makes its time from the file system's. None if the name is taken, or at any other
+    fault: nothing is left then, and a draft will do or will say what is wrong.
+    """
+    if sys.platform != "linux":
+        return None
+    try:
+        fd = os.open(b".", os.O_TMPFILE | os.O_WRONLY, mode, dir_fd=folder)
+    except OSError:
+        return None
+    try:
+        if os.write(fd, content) < len(content):
+            return None
+        written = os.fstat(fd)
+        mtime_ns = time_for(written.st_mtime_ns)
+        os.utime(fd, ns=(mtime_ns, mtime_ns))
+        if stat.S_IMODE(written.st_mode) != mode:
+            os.fchmod(fd, mode)
+        os.link(b"/proc/self/fd/%d" % fd, name, dst_dir_fd=folder)
+        return os.fstat(fd)
+    except OSError:
+        return None
+    finally:
+        os.close(fd)
 
 
 class Draft:
@@ -51,11 +86,15 @@ class Draft:
         self.size = size
 
     def append(self, data: bytes) -> None:
-        rest = memoryview(data)
+        rest, stretch = memoryview(data), self.size // _WRITE_OUT_BYTES
         while rest:
             written = os.pwrite(self.fd, rest, self.size)
             self.size += written
             rest = rest[written:]
+        if sys.platform == "linux" and self.size // _WRITE_OUT_BYTES > stretch:
+            # This sets the disk to work while more arrives, so that the flush has little left.
+            start = stretch * _WRITE_OUT_BYTES
+            os.posix_fadvise(self.fd, start, _WRITE_OUT_BYTES, os.POSIX_FADV_DONTNEED)
 
     def append_hole(self, size: int) -> None:
         self.size += size
@@ -81,7 +120,7 @@ class Draft:
         return os.fstat(self.fd).st_mtime_ns
 
     def publish(self, mode: int, *, replaces: bool) -> None:
-        # A power cut must not trade an old file for an empty one. A new one is not worth the wait.
+        # A power cut must not trade an old file for an empty one. New ones are flushed later.
         if replaces:
             os.fsync(self.fd)
         # A draft stays writable, or a kill just here would leave one that no later try can open.

@@ -50,6 +50,8 @@ class Held:
 class Listing:
     entries: list[Entry]
     last: bool
+    from_start: bool = False
+    """No earlier try has left files that this one does not list."""
 
 
 @dataclass(frozen=True)

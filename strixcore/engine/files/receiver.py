@@ -14,6 +14,7 @@ from strixcore.formats.shapes import JsonObject, from_json, to_json
 
 from .disk import Steps
 from .draft import Draft, DraftBusy, draft_name
+from .flushing import MOST_FSYNCS, flush
 from .messages import (
     BATCH_ENTRIES,
     BATCHES_AHEAD,
@@ -118,8 +119,14 @@ class Receiver(ContentReceiver):
         self._set_root_mode = False
         self._made_folders: set[str] = set()
         """Those that this try made, and is still filling."""
+        self._unflushed: set[str] = set()
+        """Every folder, with a slash at its end, and the first of the other entries."""
+        self._flushes_all = False
 
     def _run(self) -> Steps[None]:
+        old_folder = self.root
+        while not os.path.isdir(old_folder):
+            old_folder = os.path.dirname(old_folder)
         while "end" not in (message := (yield from self._next_message())):
             if "entries" in message:
                 yield from self._answer(from_json(Listing, message))
@@ -131,8 +138,17 @@ class Receiver(ContentReceiver):
         yield from self._place_up_to_a_file()
         if self._listed or self.progress.total_bytes is None:
             raise frames.FrameError("it ended before all had come")
+        self._report()
+        yield
+        yield from self._flush(old_folder)
         self.progress.done = True
         self._report()
+
+    def _flush(self, old_folder: str) -> Steps[None]:
+        """`old_folder` is the nearest to the target that was there before."""
+        self.at, top = "", os.fsencode(self.root[len(old_folder) :].strip("/"))
+        paths = [b"/".join([top, from_wire(path)]).lstrip(b"/") for path in self._unflushed]
+        yield from flush(os.fsencode(old_folder), [top, *paths], and_others=self._flushes_all)
 
     def _release(self, resumable: bool) -> None:
         super()._release(resumable)
@@ -148,6 +164,7 @@ class Receiver(ContentReceiver):
             yield from self._place_up_to_a_file()
         if len(self._listed) + len(listing.entries) > 2 * BATCHES_AHEAD * BATCH_ENTRIES:
             raise frames.FrameError("it listed too far ahead")
+        self._flushes_all |= not listing.from_start
         holds = []
         for index, entry in enumerate(listing.entries):
             if self._tree is None:
@@ -208,6 +225,7 @@ class Receiver(ContentReceiver):
             entry = self._listed.popleft()
             folder, name = self._locate(entry)
             if entry.kind == "folder":
+                self._unflushed.add(f"{entry.path}/")
                 self._make_folder(folder, name, entry)
             elif entry.kind == "folder_end":
                 if self._replacements and not entry.path:
@@ -328,6 +346,8 @@ class Receiver(ContentReceiver):
         # A lone file is only reported as done, since a next try could not start after it.
         if entry.path:
             progress.last = entry.path
+            if len(self._unflushed) <= MOST_FSYNCS:
+                self._unflushed.add(entry.path)
             self._report_at_times()
 
     def _report(self) -> None:

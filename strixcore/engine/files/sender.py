@@ -90,7 +90,7 @@ class Sender(ContentSender):
             while len(batches) < BATCHES_AHEAD and not listed_all:
                 batches.append(batch := list(itertools.islice(walk, BATCH_ENTRIES)))
                 listed_all = len(batch) < BATCH_ENTRIES
-                self._say(to_json(Listing(batch, listed_all)))
+                self._say(to_json(Listing(batch, listed_all, self._after is None)))
                 yield
             if not batches:
                 return self._say({"end": True})

@@ -22,6 +22,7 @@ from strixcore.results.files import Edited, Written
 from . import editing
 from .disk import Steps
 from .draft import Draft, DraftBusy
+from .flushing import flush
 from .reading import check_regular, open_regular
 from .tree import Tree, hash_start, stamp, status
 
@@ -94,6 +95,7 @@ def _replace(
             published = True
         finally:
             draft.close(discard=not published)
+    yield from flush(os.fsencode(os.path.dirname(real)), [name])
     return data
 
 

@@ -17,11 +17,11 @@ from strixcore.formats import frames, stored
 from strixcore.formats.shapes import from_json
 
 from ..disk import Steps
+from ..flushing import flush
 from ..messages import from_wire, to_wire
 from ..tree import Tree, hash_start, open_entry
 from ..worker import Worker
 from . import ignoring, messages
-from .flushing import flush
 from .messages import ABSENT, FOLDER, SPECIAL, Hello, Recall, Recalled, state_of
 from .records import Exceptions, Index, Journal, Records
 

@@ -13,7 +13,7 @@ import hashlib
 import itertools
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -22,9 +22,9 @@ from strixcore.formats import jsontext, stored
 from strixcore.formats.shapes import from_json, to_json
 from strixcore.limits import SYNC_FILES, SYNC_LIST_BYTES, SYNC_RECORDS
 
+from ..flushing import boot_id
 from ..messages import from_wire
 from ..tree import stamp
-from .flushing import boot_id
 from .messages import check, listing, rows, split, states_in, too_many
 
 # A file system's clock ticks every 10 ms at worst, unless it keeps only whole seconds.
@@ -133,11 +133,15 @@ class Index:
         self._opened: dict[bytes, dict[bytes, tuple[bytes, bytes]]] = {}
         self._dirty = False
 
-    def unchanged(self, folder: bytes, names: list[bytes], stamps: Iterable[int]) -> bytes | None:
-        """The folder's listing, if it has just these files with these stamps."""
-        known, listed = self._stored.get(folder, (b"", b""))
-        same = listed.split(b"/")[::2] == names and known == b"%d " * len(names) % tuple(stamps)
-        return listed if same else None
+    def folders(self) -> Iterator[tuple[bytes, list[bytes]]]:
+        """Each with the names of its files, in order."""
+        for folder, (_, listed) in self._stored.items():
+            yield folder, listed.split(b"/")[::2]
+
+    def unchanged(self, folder: bytes, stamps: tuple[int, ...]) -> bytes | None:
+        """The folder's listing, if its files have these stamps."""
+        known, listed = self._stored[folder]
+        return listed if known == b"%d " * len(stamps) % stamps else None
 
     def knows(self, path: bytes) -> bool:
         folder, name = split(path)

@@ -7,7 +7,10 @@ import functools
 import hashlib
 import os
 import stat
+import threading
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from typing import TypeVar
 
 from strixcore.formats import frames
 from strixcore.formats.shapes import to_json
@@ -34,12 +37,30 @@ from .messages import (
 )
 from .records import Records
 
+T = TypeVar("T")
+
+
+def _begin(work: Callable[[bytes], T], given: bytes) -> Future[T]:
+    """An executor's thread would keep the daemon from exiting while a mount hangs."""
+    future = Future[T]()
+
+    def run() -> None:
+        try:
+            future.set_result(work(given))
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
 
 class Source(End, ContentSender):
     def __init__(self, path: str, label: str, records: Records, exclude: list[str]) -> None:
         super().__init__(path, label, records, exclude)
         self._sends_holes = True
         self._listings: dict[bytes, bytes] = {}
+        self._unchanged: dict[bytes, tuple[list[bytes], bytes]] = {}
+        """A folder's names and listing."""
         self._special: list[bytes] = []
         self._withheld: list[bytes] = []
         self._count = 0
@@ -64,9 +85,14 @@ class Source(End, ContentSender):
         excluded = ignoring.excluder(self._exclude)
         private = self._private()
         ahead, tracked = [b""], self._tracked_elsewhere
+        # While git lists the files, look at those that were there last time.
+        at_top = _begin(self._rules.names, b"")
+        yield from self._find_unchanged()
         while ahead or tracked:
-            self.at = to_wire(ahead[-1]) if ahead else ""
-            found = self._rules.names(ahead.pop()) if ahead else {}
+            self.at, found = "", {}
+            if ahead:
+                self.at = to_wire(base := ahead.pop())
+                found = self._rules.names(base) if base else at_top.result()
             for path in [each for each in tracked if not ahead or split(each)[0] in found]:
                 tracked.remove(path)
                 found.setdefault(split(path)[0], []).append(split(path)[1])
@@ -85,6 +111,16 @@ class Source(End, ContentSender):
         self._index.keep_only(self._listings)
         self._index.save()
 
+    def _find_unchanged(self) -> Steps[None]:
+        """Most folders are as they were, and for those this is all the work."""
+        for folder, names in self._index.folders():
+            with contextlib.suppress(OSError):
+                lstat = functools.partial(os.lstat, dir_fd=self._locate(join(folder, names[0]))[0])
+                stamps = tuple(map(hash, map(STAMPED, map(lstat, names))))
+                if listed := self._index.unchanged(folder, stamps):
+                    self._unchanged[folder] = names, listed
+            yield
+
     def _private(self) -> Callable[[bytes], bool] | None:
         if not (private := set(map(from_wire, self._exceptions.private))):
             return None
@@ -102,14 +138,10 @@ class Source(End, ContentSender):
         """Gives those of the names that are folders."""
         if self._count + len(names) > SYNC_FILES:
             raise messages.too_many()
-        # Most folders are as they were, and for those this is all the work.
-        with contextlib.suppress(FileNotFoundError, NotADirectoryError, IndexError):
-            lstat = functools.partial(os.lstat, dir_fd=self._locate(join(folder, names[0]))[0])
-            stamps = map(hash, map(STAMPED, map(lstat, names)))
-            if listed := self._index.unchanged(folder, names, stamps):
-                self._listings[folder] = listed
-                self._count += len(names)
-                return []
+        if (same := self._unchanged.pop(folder, None)) and same[0] == names:
+            self._listings[folder] = same[1]
+            self._count += len(names)
+            return []
         self._index.open(folder)
         states, folders = {}, []
         for name in names:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import os
 import stat
@@ -17,12 +18,12 @@ from strixcore.formats import frames, stored
 from strixcore.formats.shapes import from_json
 
 from ..disk import Steps
-from ..draft import Draft, draft_name, is_draft_name
+from ..draft import Draft, draft_name, is_draft_name, place_new
+from ..flushing import flush
 from ..messages import Opening, from_wire, to_wire
 from ..receiver import ContentReceiver, sha256_of
 from ..tree import set_mode, stamp, status
 from . import messages
-from .flushing import flush
 from .messages import (
     ABSENT,
     AGREED,
@@ -164,6 +165,8 @@ class Target(Planner, ContentReceiver):
         if state != state_of(mode & 0xFFFF, hashlib.sha256(content).hexdigest()):
             raise self._mismatch()
         self.progress.sent += len(content)
+        if self._take_quickly(path, state, content, mode, source_ns):
+            return
         if not (yield from self._make_way(path)):
             return
         if state.startswith(b"l"):
@@ -172,6 +175,22 @@ class Target(Planner, ContentReceiver):
         draft.cut_to(0)
         draft.append(content)
         yield from self._publish(draft, path, state, mode, source_ns)
+
+    def _take_quickly(
+        self, path: bytes, state: bytes, content: bytes, mode: int, source_ns: int
+    ) -> bool:
+        """Most files of a first sync come this way. A new folder has no draft to go on from."""
+        if state.startswith(b"l") or path not in self._plan.in_new_folders:
+            return False
+        self._check_wanted(path)
+        try:
+            folder, name = self._locate(path)
+        except OSError:
+            return False
+        time_for = functools.partial(self._arrival, source_ns)
+        if found := place_new(folder, name, content, mode & 0o777, time_for):
+            self._placed(path, state, found, len(content))
+        return found is not None
 
     def _take_large(self, file: LargeFile) -> Steps[None]:
         opening = from_json(Opening, (yield from self._next_message()))
@@ -184,10 +203,13 @@ class Target(Planner, ContentReceiver):
         state = state_of(file.mode & 0o777, sha256)
         yield from self._publish(draft, path, state, file.mode, file.mtime_ns)
 
-    def _make_way(self, path: bytes) -> Steps[bool]:
-        """Make its folders, and remove a folder with no files that has its name."""
+    def _check_wanted(self, path: bytes) -> None:
         if path not in self._plan.writing or path in self._plan.verdicts:
             raise frames.FrameError(f"{to_wire(path)[:80]!r} came, and was not asked for")
+
+    def _make_way(self, path: bytes) -> Steps[bool]:
+        """Make its folders, and remove a folder with no files that has its name."""
+        self._check_wanted(path)
         try:
             try:
                 there = status(*self._locate(path))
@@ -214,23 +236,32 @@ class Target(Planner, ContentReceiver):
     def _publish(
         self, draft: Draft, path: bytes, state: bytes, mode: int, source_ns: int
     ) -> Steps[None]:
-        # Files that arrive in one tick keep their order, and an edit in that tick shows.
-        step = _STEP_NS * (source_ns > self._last_source_ns)
-        arrival_ns = max(draft.set_time(None) + _STEP_NS, self._last_arrival_ns + step)
+        arrival_ns = self._arrival(source_ns, draft.set_time(None))
         os.utime(draft.fd, ns=(arrival_ns, arrival_ns))
-        self._last_source_ns, self._last_arrival_ns = source_ns, arrival_ns
         if expected := self._plan.writing[path]:
             os.fsync(draft.fd)
             if (there := self._status(path)) and stat.S_ISREG(there.st_mode):
                 mode = _with_run_right(there.st_mode, mode)
         if placed := (yield from self._is_still(path, expected)):
             draft.publish(mode & 0o777, replaces=False)
-            self._did(path, state)
-            found = os.fstat(draft.fd)
-            self._arrived.append((path, state, found if found.st_mtime_ns == arrival_ns else None))
-            self._count(draft.size)
+            self._placed(path, state, os.fstat(draft.fd), draft.size)
         self._draft = None
         draft.close(discard=not placed)
+
+    def _arrival(self, source_ns: int, now_ns: int) -> int:
+        """Files that arrive in one tick keep their order, and an edit in that tick shows."""
+        step = _STEP_NS * (source_ns > self._last_source_ns)
+        self._last_source_ns = source_ns
+        self._last_arrival_ns = max(now_ns + _STEP_NS, self._last_arrival_ns + step)
+        return self._last_arrival_ns
+
+    def _placed(self, path: bytes, state: bytes, found: os.stat_result | None, size: int) -> None:
+        self._did(path, state)
+        untouched = found and found.st_mtime_ns == self._last_arrival_ns
+        self._arrived.append((path, state, found if untouched else None))
+        self.progress.files += 1
+        self.progress.bytes += size
+        self.progress.unfinished_bytes = 0
 
     def _place_link(self, path: bytes, state: bytes, points_to: bytes) -> Steps[None]:
         if b"\0" in points_to:
@@ -239,9 +270,7 @@ class Target(Planner, ContentReceiver):
             folder, name = self._locate(path)
             os.symlink(points_to, draft := draft_name(name + os.urandom(8)), dir_fd=folder)
             os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
-            self._did(path, state)
-            self._arrived.append((path, state, None))
-            self._count(len(points_to))
+            self._placed(path, state, None, len(points_to))
 
     def _remove_emptied_folders(self) -> Steps[None]:
         emptied = {split(path)[0] for path in self._plan.deleting}
@@ -256,11 +285,6 @@ class Target(Planner, ContentReceiver):
         with contextlib.suppress(OSError):
             folder, name = self._locate(path)
             (os.unlink if is_draft_name(name) else os.rmdir)(name, dir_fd=folder)
-
-    def _count(self, size: int) -> None:
-        self.progress.files += 1
-        self.progress.bytes += size
-        self.progress.unfinished_bytes = 0
 
     def _counts(self) -> Report:
         now = self.progress

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from strixcore.engine import tasks
@@ -21,6 +22,7 @@ from . import fingerprint, loaded_files, spawning
 from .killing import ProcessIndex, end_processes
 from .probe import probe
 from .pty import Pty
+from .unwatched import Unwatched
 
 _FIRST_DAEMON_SECONDS = 30
 _FLOOD_NEWS_SECONDS = 0.01
@@ -34,6 +36,7 @@ class Keeper:
         self._process = process
         self._ptys: dict[str, Pty] = {}
         self._by_pid: dict[int, Pty] = {}
+        self._unwatched = Unwatched(Path(process.folder, "sessions"), self._ptys)
         self._most_ptys = 0
         self._daemon: Channel | None = None
         self._slow_requests = 0
@@ -67,6 +70,7 @@ class Keeper:
         if self._daemon is not None:
             self._daemon.stream.abort()
         self._daemon = channel
+        self._unwatched.forget()
         announcer = tasks.Task(self._announce(channel))
         try:
             while True:
@@ -129,6 +133,7 @@ class Keeper:
 
     def _note_growth(self, pty: Pty) -> None:
         if self._daemon is None:
+            self._unwatched.printed(pty)
             return
         self._news.grown[pty.uuid] = pty.ring.extent.end
         if not pty.flooding:
@@ -198,7 +203,8 @@ class Keeper:
         return protocol.Killed(left)
 
     def _reap(self) -> None:
-        while True:
+        # A shutdown signals us and the sessions together. They count as lost, to be restored.
+        while not self._process.stopping.fired:
             try:
                 pid, status = os.waitpid(-1, os.WNOHANG)
             except ChildProcessError:

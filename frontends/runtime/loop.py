@@ -134,7 +134,8 @@ class Loop(scheduler.Scheduler):
                     os.write(self._wake_write, b"\0")
 
     def _woken(self) -> None:
-        for number in set(os.read(self._wake_read, 4096)):
+        # In this order, the signals that stop a process are handled before SIGCHLD.
+        for number in sorted(set(os.read(self._wake_read, 4096))):
             if handler := self._signal_handlers.get(number):
                 self.soon(handler)
         while self._finished_jobs:

@@ -59,6 +59,18 @@ class Probe(NamedTuple):
     """The name of the shell that we started, if the program in front is in its group."""
 
 
+LAST_PROBE_FILE = "last-probe.json"
+
+
+@dataclass(frozen=True)
+class LastProbe:
+    """In a session's folder, if the keeper has seen it since any daemon did."""
+
+    cwd: str | None
+    foreground: str | None
+    at_shell: bool
+
+
 @dataclass
 class News:
     grown: dict[str, int] = field(default_factory=dict)

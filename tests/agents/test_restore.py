@@ -1,5 +1,6 @@
 """Real agents after every process of a hub and a node was killed."""
 
+import os
 import shlex
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,7 @@ from tests.support.conditions import eventually
 from tests.support.model_script import recalled
 from tests.support.node import node_program
 from tests.support.offline import OfflineFleet
-from tests.support.power import cut_power, launch_record
+from tests.support.power import cut_power, last_probe, launch_record
 
 OPTIONS = {
     "claude": ["--allowedTools", "Read", "--verbose"],
@@ -25,6 +26,8 @@ BEFORE_PROMPT = {"gemini": ["-i"], "opencode": ["--prompt"]}
 # Gemini and OpenCode cost too much to be started both ways too.
 BY_CALL = ["claude", "codex"]
 BY_HAND = ["claude", "codex", "gemini", "opencode"]
+# These begin while no daemon runs.
+UNSEEN = ["codex"]
 
 
 class World:
@@ -44,6 +47,10 @@ class World:
             gate = self.model.gate()
             hub.agent("called-claude").ask(f"HOLD {gate}", timeout=0)
             gate.await_reached()
+            waiting = {kind: self._await_pipe(hub, kind) for kind in UNSEEN}
+        self.hub.kill()
+        for kind, uuid in waiting.items():
+            self._begin_unseen(kind, uuid)
         self.held = f"HOLD {gate}"
         cut_power(self.hub, self.node)
         gate.open()
@@ -70,6 +77,21 @@ class World:
         eventually(lambda: shell.view().agent == kind, SECONDS)
         assert hub.agent(name).wait(timeout=SECONDS).state == "done"
         self._await_synced(self.hub, name, shell.uuid)
+
+    def _await_pipe(self, hub, kind):
+        name = f"unseen-{kind}"
+        self.prompts[name] = say(word())
+        os.mkfifo(pipe := self.hub.home / name)
+        shell = hub.spawn(cwd="/", name=name)
+        shell.run("true")
+        words = [kind, *BEFORE_PROMPT.get(kind, ()), self.prompts[name]]
+        shell.send(f"cat {pipe}; cd {self.project} && {shlex.join(words)}", submit=True)
+        return shell.uuid
+
+    def _begin_unseen(self, kind, uuid):
+        (self.hub.home / f"unseen-{kind}").write_text("")
+        eventually(lambda: self.model.arrivals(self.prompts[f"unseen-{kind}"]), SECONDS)
+        eventually(lambda: last_probe(self.hub, uuid).get("cwd") == str(self.project))
 
     def _await_synced(self, box, name, uuid):
         def noted():
@@ -105,6 +127,16 @@ def test_an_agent_remembers_its_conversation_and_is_given_no_prompt_again(world,
         turn = agent.ask("RECALL", timeout=SECONDS)
     assert turn.answer.startswith(recalled([prompt]).rstrip(".")), turn
     assert len(world.model.arrivals(prompt)) == len(world.model.arrivals(world.held)) == 1
+
+
+@pytest.mark.parametrize("kind", UNSEEN)
+def test_one_that_began_while_no_daemon_ran_is_resumed_too(world, kind):
+    name = f"unseen-{kind}"
+    [new] = [each for each in world.result["restored"] if each["name"] == name]
+    assert (new["agent"], new["cwd"]) == (kind, str(world.project))
+    assert "arguments that it was started with are not known" in new["hint"]
+    with world.hub.library() as hub:
+        assert world.prompts[name] in hub.agent(name).ask("RECALL", timeout=SECONDS).answer
 
 
 def test_the_new_session_has_the_worktree(world):

@@ -1,6 +1,7 @@
 """Shells and commands after every process of a hub and a node was killed."""
 
 import json
+import os
 import shutil
 import stat
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ from strixcore import BadRequest
 from tests.support.conditions import eventually, need
 from tests.support.fleet import Fleet
 from tests.support.mcp import McpClient
-from tests.support.power import cut_power, launch_record, session_folder
+from tests.support.power import cut_power, last_probe, launch_record, session_folder, shut_down
 
 SHELLS = {"local": ("bash", "fish"), "web": ("zsh", "dash")}
 
@@ -174,17 +175,36 @@ def test_a_new_hub_restores_nothing_again_and_goes_on_past_an_offline_node(world
     assert world.hub.json("sessions", "restore", world.old["bash-local"])["uuid"] == before
 
 
+def test_an_orderly_shutdown_loses_shells_and_a_cd_with_no_daemon_is_kept(sandbox, tmp_path):
+    (later := tmp_path.resolve() / "later").mkdir()
+    os.mkfifo(tmp_path / "go")
+    with sandbox.library() as hub:
+        hub.spawn("sleep 600", name="command").wait(timeout=0.1)
+        shell = hub.spawn(cwd=tmp_path, name="shell")
+        shell.run("true")
+        shell.send("cat go; cd later", submit=True)
+    sandbox.kill()
+    (tmp_path / "go").write_text("")
+    eventually(lambda: last_probe(sandbox, shell.uuid).get("cwd") == str(later))
+    shut_down(sandbox)
+    result = sandbox.json("sessions", "restore", "--all")
+    assert [(each["name"], each["cwd"]) for each in result["restored"]] == [("shell", str(later))]
+    assert [each["name"] for each in result["skipped"]] == ["command"]
+
+
 def test_stored_records_of_every_format_restore(sandbox, pytestconfig):
     fixtures, sessions = (
         pytestconfig.rootpath / "tests/fixtures",
         sandbox.strix_home / "hub/sessions",
     )
-    first, second = (f"{digit * 8}-0000-4000-8000-{'0' * 12}" for digit in "12")
+    first, second, third = (f"{digit * 8}-0000-4000-8000-{'0' * 12}" for digit in "123")
     shutil.copytree(fixtures / "launch-1", sessions / first)
     released = next((fixtures / "home-1/hub/sessions").glob("*/session.json"))
     record = {**json.loads(released.read_text()), "name": "old", "cwd": "/usr", "interactive": True}
     (sessions / second).mkdir()
     (sessions / second / "session.json").write_text(json.dumps(record))
+    shutil.copytree(fixtures / "probe-1", sessions / third)
+    (sessions / third / "session.json").write_text(json.dumps({**record, "name": "moved"}))
     sandbox.strix_home.chmod(0o700)
 
     restored = {
@@ -192,4 +212,5 @@ def test_stored_records_of_every_format_restore(sandbox, pytestconfig):
     }
     assert (restored["dev"]["cwd"], restored["dev"]["missingVariables"]) == ("/etc", ["API_KEY"])
     assert restored["old"]["cwd"] == "/usr"
+    assert restored["moved"]["cwd"] == "/usr/bin"
     assert "kept no note of its variables" in restored["old"]["hint"]

@@ -22,6 +22,24 @@ def cut_power(*boxes):
         eventually(lambda box=box: not box._kill_all())
 
 
+def shut_down(box):
+    """As systemd does: while all are stopped, each is told to end. The keepers wake last."""
+    keepers = {*box.keepers("hub").values(), *box.keepers("node").values()}
+    pids = sorted(box.processes(), key=lambda pid: pid in keepers)
+    for number in signal.SIGSTOP, signal.SIGTERM, signal.SIGHUP, signal.SIGCONT:
+        for pid in pids:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, number)
+    eventually(lambda: not any(map(is_running, keepers)))
+    eventually(lambda: not box._kill_all())
+
+
+def last_probe(box, uuid):
+    """What the keeper has noted while no daemon ran, or nothing."""
+    path = session_folder(box, uuid) / "last-probe.json"
+    return json.loads(path.read_text()) if path.exists() else {}
+
+
 def _serves(lock):
     return lock.name in ("hub.lock", "daemon.lock")
 

@@ -103,13 +103,18 @@ class Sandbox:
         os.kill(pid, signal.SIGKILL)
         eventually(lambda: not is_running(pid))
 
-    def _kill_all(self):
+    def processes(self):
         mark = f"STRIX_TEST_SANDBOX={self._tag}".encode()
         ours = []
         for process in Path("/proc").glob("[0-9]*"):
             with contextlib.suppress(OSError):
                 started_here = mark in (process / "environ").read_bytes().split(b"\0")
                 if started_here or bytes(self.strix_home) in (process / "cmdline").read_bytes():
-                    os.kill(int(process.name), signal.SIGKILL)
-                    ours.append(process)
+                    ours.append(int(process.name))
+        return ours
+
+    def _kill_all(self):
+        for pid in (ours := self.processes()):
+            with contextlib.suppress(OSError):
+                os.kill(pid, signal.SIGKILL)
         return ours

@@ -49,7 +49,7 @@ class Agent:
     def __init__(self, session: Session, turns: Turns, hooks: Hooks) -> None:
         self.session, self.turns = session, turns
         known = session.record.agent
-        homes = known.homes if known and known.key else None
+        homes = known.homes if known and (known.key or session.ended) else None
         place = Place(session.folder, session.record.shell_pid, homes)
         self.adapter = adapters()[turns.agent](turns.memo, place)
         self.lock = tasks.Lock()

@@ -23,6 +23,7 @@ from strixcore.formats import stored
 
 from .. import tasks
 from ..caller import Caller
+from ..sessions.launch_records import last_probe
 from ..sessions.record import AgentRecord, Record
 from ..sessions.session import Session
 from ..sessions.starting import (
@@ -177,7 +178,8 @@ class Restorer:
         if has_agent(record) and record.agent and record.agent.cwd:
             folder = record.agent.cwd
         elif record.interactive:
-            folder = record.last_dir or folder
+            seen = last_probe(old.folder, record)
+            folder = (seen and seen.cwd) or record.last_dir or folder
         for place in folder, *map(str, Path(folder).parents):
             try:
                 await existing_folder(place)

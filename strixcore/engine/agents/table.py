@@ -12,9 +12,11 @@ from pathlib import Path
 
 from strixcore.errors import BadRequest, NotFound, StrixError
 from strixcore.formats import stored
+from strixcore.results.sessions import ProgramStatus
 
 from .. import tasks
 from ..caller import Caller
+from ..sessions.launch_records import last_probe
 from ..sessions.record import AgentRecord
 from ..sessions.session import Session
 from ..sessions.starting import Program, Wanted, start_program
@@ -53,8 +55,9 @@ class Agents:
     def hear(self) -> None:
         """Some hook has run."""
         for hook in self.hooks.waiting():
-            session = self._sessions.live.get(hook.uuid)
-            if ended := self._sessions.archive.ended.get(hook.uuid):
+            ended = self._sessions.archive.ended.get(hook.uuid)
+            session = ended or self._sessions.live.get(hook.uuid)
+            if ended:
                 # It may have answered and exited while no daemon ran.
                 self._agent_in(ended)
             if hook.uuid in self._followed:
@@ -76,6 +79,14 @@ class Agents:
 
     async def last_words(self, session: Session) -> Agent | None:
         """An ended session's agent, once all that it said has been taken in."""
+        record = session.record
+        if _may_be_in_front(session):
+            if record.agent is None or record.agent.left:
+                with contextlib.suppress(StrixError):
+                    await session.scanned()
+                    self._appear_by(session, session.terminal.reports.status())
+        elif record.agent and last_probe(session.folder, record):
+            record.agent = dataclasses.replace(record.agent, left=True)
         if agent := self._agent_in(session):
             async with agent.lock:
                 await agent.catch_up()
@@ -160,10 +171,12 @@ class Agents:
     def _note_report(self, uuid: str) -> None:
         session = self._sessions.live.get(uuid)
         if session and uuid not in self._followed and session.status.reporting:
-            app = session.status.report and session.status.report.app
-            for name, adapter in adapters().items():
-                if app in adapter.apps:
-                    self._appear(session, name)
+            self._appear_by(session, session.status.report)
+
+    def _appear_by(self, session: Session, report: ProgramStatus | None) -> None:
+        for name, adapter in adapters().items():
+            if report and report.app in adapter.apps:
+                self._appear(session, name)
 
     def _appear(self, session: Session, name: str) -> None:
         known = self._agent_in(session)
@@ -248,6 +261,10 @@ async def _look_at_process(session: Session, known: AgentRecord) -> None:
 
 def _may_be_in_front(session: Session) -> bool:
     """A multiplexer's panes share its variables, and what we type may go to another."""
-    status = session.status
-    is_multiplexer = (status.foreground or "").startswith(("tmux", "screen", "zellij"))
-    return status.state != "prompt" and not is_multiplexer
+    program, at_shell = session.status.foreground, session.status.state == "prompt"
+    if session.ended:
+        # Only one that began while no daemon ran can be news.
+        if not (seen := last_probe(session.folder, session.record)):
+            return False
+        program, at_shell = seen.foreground, seen.at_shell
+    return not (at_shell or (program or "").startswith(("tmux", "screen", "zellij")))

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from strixcore.errors import StrixError
 from strixcore.formats import stored
+from strixcore.formats.keeper_protocol import LAST_PROBE_FILE, LastProbe
 
 from .. import tasks
 from .record import RECORD_FILE, Record
@@ -67,6 +68,15 @@ def load_record(folder: Path) -> Record:
         launch.damaged = record is None and (folder / RECORD_FILE).exists()
         return launch
     return record or Record(created_at=os.stat(folder).st_mtime, damaged=True)
+
+
+def last_probe(folder: Path, record: Record) -> LastProbe | None:
+    """What became of an ended shell after the last daemon saw it."""
+    try:
+        return stored.load(folder / LAST_PROBE_FILE, LastProbe) if record.interactive else None
+    except StrixError as error:
+        _log.warning("a session may have lost its folder: %s", error.message)
+        return None
 
 
 def _load(path: Path) -> Record | None:

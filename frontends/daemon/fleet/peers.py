@@ -88,6 +88,7 @@ class NodeRecord:
     """Without it, the node is reached through the relay."""
     version: str | None = None
     os: str | None = None
+    wsl: bool = False
     last_seen: float | None = None
     forward_agent: bool = False
 

@@ -21,7 +21,7 @@ from strixcore.errors import Forbidden, StrixError, Unavailable
 from strixcore.formats import clock
 from strixcore.formats.shapes import JsonObject
 from strixcore.results.nodes import NodeView
-from strixcore.system import with_network_advice
+from strixcore.system import WSL_ADVICE, with_network_advice
 from strixcore.trust.identity import Identity
 
 from .peers import NodeRecord
@@ -132,7 +132,7 @@ class RemoteNode:
             os=record.os,
             last_seen=clock.iso(seen) if seen else None,
             rtt_ms=round(trip * 1000, 1) if trip else None,
-            last_error=None if self.online else self.last_error or "still connecting",
+            last_error=None if self.online else self._cause(),
             forward_agent=record.forward_agent,
         )
 
@@ -219,7 +219,7 @@ class RemoteNode:
                 hello = await receive_hello(channel)
             self._hello_trip, self._node_boot = tasks.now() - asked, hello.boot
             self.record.version, self.record.os = hello.version, hello.os
-            self.record.last_seen = time.time()
+            self.record.wsl, self.record.last_seen = hello.wsl, time.time()
             link = self._link = Link(stream, self._hub.timing)
             link.closed.listen(lambda: self._note_drop(link))
             self.last_error, self._fail_at_once = None, False
@@ -256,10 +256,18 @@ class RemoteNode:
         self.last_error, self._fail_at_once = cause, isinstance(error, (Forbidden, LoginRefused))
         self.failed.fire()
 
+    def _cause(self) -> str:
+        cause = self.last_error or "still connecting"
+        # A refusal comes from a machine that is up, and other advice is surer than this.
+        is_absent = self.last_error and not (self._fail_at_once or self._held_back)
+        if self.record.wsl and is_absent:
+            return f"{cause.partition('; ')[0]}; it is on WSL, and {WSL_ADVICE}"
+        return cause
+
     def _offline(self) -> Unavailable:
         seen = self.record.last_seen
         when = f"last seen {clock.span(time.time() - seen)} ago" if seen else "never seen"
-        cause, route = self.last_error or "still connecting", self.record.ssh
+        cause, route = self._cause(), self.record.ssh
         step = f"try `ssh {route.destination}`" if route else "run `strixd status` there"
         if self._held_back and (due := self._refusals.next_try()):
             step += (

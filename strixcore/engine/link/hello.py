@@ -9,6 +9,7 @@ from strixcore import __version__
 from strixcore.errors import Unavailable
 from strixcore.formats.frames import FrameError
 from strixcore.formats.shapes import ShapeError, from_json, to_json
+from strixcore.system import is_wsl
 
 from .channel import Channel
 
@@ -25,6 +26,7 @@ class Hello:
     """Changes whenever the sender forgets its requests, as at a restart."""
     version: str = __version__
     os: str = os.uname().sysname.lower()
+    wsl: bool = False
 
 
 def new_boot() -> str:
@@ -32,7 +34,7 @@ def new_boot() -> str:
 
 
 def send_hello(channel: Channel, boot: str) -> None:
-    channel.send(to_json(Hello(boot=boot)))
+    channel.send(to_json(Hello(boot=boot, wsl=is_wsl())))
 
 
 async def receive_hello(channel: Channel) -> Hello:

@@ -7,7 +7,8 @@ import json
 import os
 import sys
 
-from strixcore.client.connection import Connection, ConnectionLost, connect_hub
+from strixcore import __version__
+from strixcore.client.connection import Connection, ConnectionLost, connect_hub, connect_if_running
 from strixcore.errors import HubUnavailable, Internal, StrixError, Unavailable
 from strixcore.home import HUB_SOCKET, is_in_node, locate
 
@@ -26,6 +27,8 @@ HUB_STOPPED = "the hub is stopped; `strix hub start` starts it"
 
 # The hub says what to do in words that fit every front end. This is the command for it.
 _COMMANDS = {"session_not_found": "`strix sessions list`"}
+# What a hub says that lacks something new, or whose files an upgrade has replaced.
+_OLD_HUB_CODES = ("unexpected", "unknown_operation", "bad_argument")
 
 
 class Invocation:
@@ -139,7 +142,11 @@ def _run(parser: Parser, argv: list[str]) -> int:
         raise UsageError(f"`{group.prog}` needs a command")
     try:
         return args.run(invocation) or OK
-    except (StrixError, BrokenPipeError):
+    except StrixError as error:
+        if error.code in _OLD_HUB_CODES and parser.prog == "strix":
+            _blame_old_hub(error)
+        raise
+    except BrokenPipeError:
         raise
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
@@ -148,6 +155,19 @@ def _run(parser: Parser, argv: list[str]) -> int:
         if os.environ.get("STRIX_DEBUG"):
             raise
         raise Internal("unexpected", f"{error!r}; STRIX_DEBUG=1 shows where") from None
+
+
+def _blame_old_hub(error: StrixError) -> None:
+    if is_in_node(home := locate()):
+        return
+    if hub := connect_if_running(os.path.join(home, HUB_SOCKET)):
+        hub.close()
+        if (running := hub.greeting["version"]) != __version__:
+            raise type(error)(
+                error.code,
+                f"{error.message}. The hub runs {running} and this strix is {__version__}, "
+                "so run `strix hub restart`: sessions live on",
+            )
 
 
 def _report(program: str, error: StrixError, argv: list[str]) -> int:

@@ -58,6 +58,7 @@ def test_pip_replaces_the_files_under_running_daemons_and_keepers(released, rele
         assert site.hub.strix("--version").stdout == f"strix {NEW}\n"
         site.await_versions(hub=OLD, web=OLD, mail=OLD)
         assert "`strix hub restart`" in site.hub.strix("hub", "status").stderr
+        assert "run `strix hub restart`" in site.hub.strix("events", status=1).stderr
         assert "`strixd service restart`" in site.web.strixd("status").stderr
         # Only a restart lets them start new work: they would load parts of the new version for it.
         site.check_old_work()
@@ -67,7 +68,9 @@ def test_pip_replaces_the_files_under_running_daemons_and_keepers(released, rele
         for log in tmp_path.glob("*/.strix/*.log"):
             log.write_text("")
 
-        restart_hub(site, installation.bin)
+        # The released README's last step of an install.
+        assert "Restarted the hub" in site.hub.strix("install").stderr
+        assert "Restarted" not in site.hub.strix("install").stderr
         site.web.strixd("service", "restart")
         site.mail.strixd("stop")  # The hub's next ssh starts it.
         site.await_versions(hub=NEW, web=NEW, mail=NEW)

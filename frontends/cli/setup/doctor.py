@@ -43,7 +43,8 @@ def _examine() -> Iterator[Finding]:
             continue
         try:
             for finding in check():
-                hub_is_up |= name == "hub"
+                # One of another version would fail checks that it does not know.
+                hub_is_up |= name == "hub" and finding.status == "ok"
                 yield finding
         except StrixError as error:
             cause, _, remedy = error.message.partition("; ")

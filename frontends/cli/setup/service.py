@@ -73,6 +73,9 @@ class Service:
                 return connection.call(self.role.status)
         return None
 
+    def started_at(self) -> float:
+        return self._socket.lstat().st_mtime
+
     def install(self, program: Path, *, force: bool) -> bool:
         """Returns whether anything changed."""
         if self.manager and self.manager.file.exists() and not self.has_file:

@@ -1,8 +1,10 @@
+import os
 import subprocess
 
 import pytest
 
 from strixcore import __version__
+from tests.support.conditions import eventually
 from tests.support.sandbox import BIN
 
 FOREIGN = "#!/bin/sh\necho a penetration tester\n"
@@ -69,3 +71,12 @@ def test_on_windows_each_program_asks_for_wsl_before_it_does_anything(sandbox, c
     done = sandbox.run("python", "-c", AS_ON_WINDOWS, *command, status=1)
     assert done.stderr.endswith("run this inside WSL (`wsl --install`) (needs_wsl)\n")
     assert not sandbox.strix_home.exists()
+
+
+def test_an_outdated_hub_in_the_foreground_is_named_and_left_to_its_owner(sandbox):
+    hub = sandbox.popen("strix", "hub", "start", "--foreground")
+    eventually((socket := sandbox.strix_home / "hub.sock").exists)
+    sandbox.call("hub_status")
+    os.utime(socket, (0, 0))
+    assert f"in the foreground, as pid {hub.pid}" in sandbox.strix("install").stderr
+    assert sandbox.call("hub_status")["pid"] == hub.pid

@@ -5,6 +5,7 @@ import fcntl
 import os
 import socket
 import ssl
+import threading
 
 import pytest
 import truststore
@@ -54,6 +55,14 @@ def test_a_daemon_that_refuses_and_holds_its_lock_is_tried_again(portable, monke
 @on_loop
 async def test_the_systems_store_decides_unless_a_file_is_named(monkeypatch, tmp_path):
     monkeypatch.setattr(dialling, "PORTABLE", True)
+    monkeypatch.setattr(dialling, "_shared_trust", dialling.trusting_context)
+    threads, step = set(), ssl.SSLObject.do_handshake
+
+    def noted_step(tls):
+        threads.update(() if tls.server_side else [threading.current_thread()])
+        step(tls)
+
+    monkeypatch.setattr(ssl.SSLObject, "do_handshake", noted_step)
     for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
         monkeypatch.delenv(name, raising=False)
     server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -64,8 +73,7 @@ async def test_the_systems_store_decides_unless_a_file_is_named(monkeypatch, tmp
     async def shake_hands():
         stream = await sockets.connect_tcp(*listening.getsockname())
         try:
-            context = dialling.trusting_context()
-            await TlsStream(stream, context, server_hostname="127.0.0.1").handshake()
+            await dialling.secure(stream, "127.0.0.1")
         finally:
             stream.close()
 
@@ -75,6 +83,8 @@ async def test_the_systems_store_decides_unless_a_file_is_named(monkeypatch, tmp
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
     await shake_hands()
     listener.close()
+    assert threads
+    assert threading.current_thread() not in threads
 
 
 @pytest.mark.parametrize(("release", "named"), [("24.1.0", True), ("23.6.0", False)])

@@ -5,9 +5,11 @@ import contextlib
 
 import pytest
 
+from strix_frontends.cli.setup import sources
 from strix_frontends.daemon.relaying import peer_streams
 from strix_frontends.runtime import dialling, sockets
 from strix_frontends.runtime.websocket import read_response_head
+from strixcore.engine import tasks
 from strixcore.engine.link.stream import splice
 from tests.support.relay import answers, device, on_loop, present, refused
 
@@ -35,7 +37,25 @@ def proxy_to(relay):
     """Gives its address, and the request lines that it has seen."""
     seen = []
 
+    async def serve_socks(client):
+        await client.read()
+        client.write(b"\5\2")
+        if await client.read() != b"\1\2me\x09p@ss word":
+            client.write(b"\1\1")
+            return
+        client.write(b"\1\0")
+        asked = await client.read()
+        assert asked[:4] == b"\5\1\0\3"
+        seen.append(f"CONNECT {asked[5:-2].decode()}:{int.from_bytes(asked[-2:])} HTTP/1.1")
+        for piece in (b"\5\0", b"\0\1\0\0\0\0", b"\0\0"):
+            await tasks.sleep(0.002)
+            client.write(piece)
+        await splice(client, await sockets.connect_tcp("127.0.0.1", relay.port))
+
     async def serve(client):
+        if await client.peek() == b"\5":
+            await serve_socks(client)
+            return
         head, _ = await read_response_head(client)
         seen.append(head.partition(b"\r\n")[0].decode())
         if LOGIN in head.split(b"\r\n"):
@@ -52,7 +72,10 @@ def by_name(relay):
     return relay.url.replace("127.0.0.1", NAME)
 
 
-@pytest.mark.parametrize(("variable", "scheme"), [("HTTPS_PROXY", "http://"), ("all_proxy", "")])
+@pytest.mark.parametrize(
+    ("variable", "scheme"),
+    [("HTTPS_PROXY", "http://"), ("all_proxy", ""), ("ALL_PROXY", "socks5h://")],
+)
 @on_loop
 async def test_devices_sign_in_and_meet_through_it(relay, tmp_path, monkeypatch, variable, scheme):
     email, hub, node = relay.new_email(), device(tmp_path / "hub"), device(tmp_path / "node")
@@ -81,7 +104,9 @@ async def test_loopback_and_no_proxy_go_round_it(relay, tmp_path, monkeypatch):
     ("value", "code", "cause"),
     [
         ("http://me:secret@{}", "proxy_failed", "HTTP 407"),
-        ("socks5://me:secret@{}", "bad_proxy", "set HTTPS_PROXY to http://"),
+        ("socks5://me:secret@{}", "proxy_failed", "refused the user or the password"),
+        ("socks5://{}", "proxy_failed", "it wants a user"),
+        ("socks4://me:secret@{}", "bad_proxy", "set HTTPS_PROXY to http://"),
         ("http://me:secret@{}x", "bad_proxy", "set HTTPS_PROXY to http://"),
     ],
 )
@@ -112,13 +137,17 @@ async def test_a_fault_names_the_proxy_and_not_its_password(
 def test_no_proxy_as_people_write_it(monkeypatch, entry, covered, other):
     monkeypatch.setenv("https_proxy", "proxy.invalid")
     monkeypatch.setenv("NO_PROXY", f"localhost,, {entry}")
-    assert dialling._proxy_for(covered, 443) is None
-    assert dialling._proxy_for(other, 443) == "proxy.invalid"
+    assert dialling.proxy_for(covered, 443) is None
+    assert dialling.proxy_for(other, 443) == ("HTTPS_PROXY", "http://proxy.invalid")
 
 
-def test_a_socks_proxy_for_all_is_left_to_other_programs(monkeypatch):
-    monkeypatch.setenv("ALL_PROXY", "socks5://proxy.invalid")
-    assert dialling._proxy_for(NAME, 443) is None
+def test_a_download_does_not_go_round_a_socks_proxy(monkeypatch, tmp_path):
+    monkeypatch.setenv("ALL_PROXY", "socks5://me:secret@proxy.invalid")
+    monkeypatch.setattr("socket.getaddrinfo", lambda *given: pytest.fail("it dialled"))
+    with refused("download_failed") as caught:
+        sources._downloaded(f"https://{NAME}/strix.whl", tmp_path)
+    assert "ALL_PROXY is a SOCKS proxy" in caught.value.message
+    assert "secret" not in caught.value.message
 
 
 @on_loop

@@ -83,11 +83,20 @@ def _newest_in(folder: Path) -> Path:
 
 def _downloaded(url: str, scratch: Path) -> Path:
     # The installer imports this module before any package is there.
-    from ...runtime.dialling import trusting_context
+    from ...runtime.dialling import proxy_for, trusting_context
 
     path = scratch / (os.path.basename(urllib.parse.urlsplit(url).path) or "download")
     try:
-        reply = urllib.request.urlopen(url, timeout=_DOWNLOAD_SECONDS, context=trusting_context())
+        proxies, parts = urllib.request.getproxies(), urllib.parse.urlsplit(url)
+        # urllib knows neither ALL_PROXY nor SOCKS.
+        if proxy := proxy_for(parts.hostname or "localhost", parts.port or 443):
+            if proxy[1].lower().startswith("socks"):
+                raise ValueError(f"{proxy[0]} is a SOCKS proxy, so download it yourself")
+            proxies["https"] = proxy[1]
+        reply = urllib.request.build_opener(
+            urllib.request.ProxyHandler(proxies),
+            urllib.request.HTTPSHandler(context=trusting_context()),
+        ).open(url, timeout=_DOWNLOAD_SECONDS)
         with reply, path.open("wb") as to:
             shutil.copyfileobj(reply, to)
     except (OSError, ValueError, http.client.HTTPException) as error:

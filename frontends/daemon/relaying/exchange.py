@@ -20,7 +20,7 @@ from strixcore.formats import relay_protocol as relay
 from strixcore.trust.identity import Identity, certificate_id, device_id
 
 from ...runtime import websocket
-from ...runtime.dialling import dial_out, trusting_context
+from ...runtime.dialling import dial_out, secure
 from ...runtime.websocket import WebSocket
 from .address import RelayAddress
 
@@ -162,8 +162,10 @@ async def _reach_soonest(address: RelayAddress) -> ByteStream:
 
 
 async def _secure(connection: ByteStream, address: RelayAddress) -> TlsStream:
-    stream = TlsStream(connection, _context(pinned=bool(address.pin)), server_hostname=address.host)
     try:
+        if not address.pin:
+            return await secure(connection, address.host)
+        stream = TlsStream(connection, _pinned_context(), server_hostname=address.host)
         await stream.handshake()
     except TlsError as error:
         if isinstance(error.__cause__, ssl.SSLCertVerificationError):
@@ -188,9 +190,7 @@ def _check_pin(address: RelayAddress, found: str | None) -> None:
 
 
 @cache
-def _context(*, pinned: bool) -> ssl.SSLContext:
-    if not pinned:
-        return trusting_context()
+def _pinned_context() -> ssl.SSLContext:
     # The handshake still proves that the relay holds its certificate's key, which the pin names.
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.minimum_version = ssl.TLSVersion.TLSv1_3

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ssl
+from collections.abc import Callable
 
 from .. import tasks
 from .stream import ByteStream
@@ -12,6 +13,8 @@ _RECORD_BYTES = 16_384
 _SEALED_RECORD_BYTES = _RECORD_BYTES + 512
 # OpenSSL's buffers never shrink, so they are given no more than this at once.
 _SLICE_BYTES = 2 * _RECORD_BYTES
+
+Runner = Callable[[Callable[[], None]], tasks.Work[None]]
 
 
 class TlsError(ConnectionError):
@@ -35,18 +38,23 @@ class TlsStream:
     def hung_up(self) -> tasks.Latch:
         return self.inner.hung_up
 
-    async def handshake(self, received: bytes = b"") -> None:
-        """`received` is whatever of the peer's handshake has been read already."""
+    async def handshake(self, received: bytes = b"", *, run: Runner | None = None) -> None:
+        """`received` is whatever of the peer's handshake has been read already.
+
+        `run` takes each step off the loop. Once it is cancelled, only `abort` may be called.
+        """
         self._incoming.write(received)
         while True:
             try:
-                return self.tls.do_handshake()
-            except ssl.SSLWantReadError:
-                pass
+                if run:
+                    await run(self.tls.do_handshake)
+                else:
+                    self.tls.do_handshake()
+                return self._flush()
             except ssl.SSLError as error:
-                raise TlsError(f"TLS handshake failed: {error}") from error
-            finally:
                 self._flush()
+                if not isinstance(error, ssl.SSLWantReadError):
+                    raise TlsError(f"TLS handshake failed: {error}") from error
             self._incoming.write(await self._receive())
 
     async def read(self) -> bytes:

@@ -97,9 +97,10 @@ TUNNELS = 256
 # Below LINK_STREAMS, so that tunnels leave room for calls.
 TUNNEL_CONNECTIONS_PER_NODE = 3_000
 TUNNEL_DIAL_SECONDS = 15
-# A node decides how many of these there are, and each may fill its buffers in the hub.
+# A node decides how many of these there are.
 REVERSE_CONNECTIONS_PER_NODE = 512
 REVERSE_CONNECTIONS_A_SECOND = 2_000
+REVERSE_BULK_BYTES = 16 * MIB
 REVERSE_WAITING_CONNECTIONS = 4_096
 FILE_READ_CHARS = 4_000_000
 FILE_COUNTED_BYTES = 256 * MIB

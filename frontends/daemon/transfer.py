@@ -8,8 +8,8 @@ from strixcore.engine.ops.nodes import AgentForwarding
 from strixcore.engine.ops.tunnels import Tunnels
 
 from .daemon import Daemon
+from .tunnels.allowance import Allowance
 from .tunnels.forwarded_agents import ForwardedAgents
-from .tunnels.remote_listener import Allowance
 from .tunnels.table import TunnelTable
 
 

@@ -37,6 +37,7 @@ class _Buffered(ABC):
         self._inbox: list[bytes] = []
         self._unread = 0
         self._read_size = _READ_BYTES
+        self._most_unread = self._most_unsent = _BUFFER_BYTES
         self._outbox: deque[memoryview] = deque()
         self.unsent = 0
         self._read_error: OSError | None = None
@@ -60,7 +61,8 @@ class _Buffered(ABC):
         if not self._inbox and self._read_error:
             raise ConnectionResetError(self._read_error.errno, self._read_error.strerror)
         data = b"".join(self._inbox)
-        if self._unread >= _BUFFER_BYTES and self._read_fd is not None and not self.hung_up.fired:
+        was_full = self._unread >= self._most_unread
+        if was_full and self._read_fd is not None and not self.hung_up.fired:
             self._loop.on_readable(self._read_fd, self._receive)
         self._inbox.clear()
         self._unread = 0
@@ -72,6 +74,18 @@ class _Buffered(ABC):
             await tasks.wait(self._readable)
         return self._inbox[0][:1] if self._inbox else b""
 
+    def narrow(self, read_bytes: int) -> None:
+        """Read only so far ahead, and drain to the last byte."""
+        self._most_unread = self._read_size = read_bytes
+        self._most_unsent = 0
+
+    def read_further(self, most: int) -> int:
+        """If the buffer is full, add up to `most` bytes that are waiting. Gives how many."""
+        before = self._unread
+        if most and before >= self._most_unread and not self.hung_up.fired:
+            self._receive(most)
+        return self._unread - before
+
     def write(self, data: bytes) -> None:
         if data and self._write_fd is not None and not (self._ending or self._write_error):
             self._outbox.append(memoryview(data))
@@ -80,7 +94,7 @@ class _Buffered(ABC):
                 self._send()
 
     async def drain(self) -> None:
-        while self.unsent > _BUFFER_BYTES:
+        while self.unsent > self._most_unsent:
             await tasks.wait(self._drained)
         if self._write_error:
             raise BrokenPipeError(self._write_error.errno, self._write_error.strerror)
@@ -103,10 +117,10 @@ class _Buffered(ABC):
             self._read_error = self._read_error or ConnectionAbortedError(0, "closed here")
             self._finish(reset=True)
 
-    def _receive(self) -> None:
+    def _receive(self, size: int = 0) -> None:
         assert self._read_fd is not None
         try:
-            data = os.read(self._read_fd, self._read_size)
+            data = os.read(self._read_fd, size or self._read_size)
         except BlockingIOError:
             return
         except OSError as error:
@@ -114,10 +128,11 @@ class _Buffered(ABC):
         if not data:
             self._stop_reading()
             return
-        self._read_size = _BULK_READ_BYTES if len(data) >= _READ_BYTES else _READ_BYTES
+        if self._most_unread == _BUFFER_BYTES:
+            self._read_size = _BULK_READ_BYTES if len(data) >= _READ_BYTES else _READ_BYTES
         self._inbox.append(data)
         self._unread += len(data)
-        if self._unread >= _BUFFER_BYTES:
+        if self._unread >= self._most_unread:
             self._loop.on_readable(self._read_fd, None)
         self._readable.fire()
 
@@ -132,7 +147,7 @@ class _Buffered(ABC):
         if fd is not None:
             self._flush(fd)
             self._loop.on_writable(fd, self._send if self._outbox else None)
-        if self.unsent <= _BUFFER_BYTES:
+        if self.unsent <= self._most_unsent:
             self._drained.fire()
         if self._outbox:
             return

@@ -193,6 +193,8 @@ def test_all_that_a_node_may_have_open_work_and_more_are_reset(hub, port):
 def test_a_node_that_invents_connections_gets_only_its_share_of_the_target(hub, tmp_path):
     def more_than_a_window(connection):
         connection.sendall(bytes(FIRST_WINDOW + 1))
+        # A close with bytes unread would be a reset.
+        read_all(connection)
 
     def says(result, more=b""):
         (tmp_path / "reply").write_bytes(frames.pack_reply({"result": result}) + more)

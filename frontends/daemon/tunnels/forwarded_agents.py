@@ -20,7 +20,8 @@ from strixcore.limits import KIB
 
 from ...runtime.sockets import connect_unix
 from ...runtime.streams import SocketStream
-from .remote_listener import Allowance, RemoteListener
+from .allowance import Allowance
+from .remote_listener import RemoteListener
 
 # A message is a length of four bytes, a type, and a body (draft-ietf-sshm-ssh-agent).
 _LIST_KEYS, _SIGN = b"\x0b", b"\x0d"
@@ -55,6 +56,9 @@ class ForwardedAgents:
 
 
 class _Agent(RemoteListener):
+    # Each may hold whole messages.
+    _PLACES = 8
+
     def _request(self, listener_id: str) -> Listen:
         return Listen(node_id=self._node_id, id=listener_id)
 

@@ -18,47 +18,19 @@ from strixcore.engine.link.link import LinkStream
 from strixcore.engine.link.stream import ByteStream
 from strixcore.engine.ops.listening import ONE_CONNECTION, Accept, Bound, Listen
 from strixcore.errors import StrixError, Unavailable
-from strixcore.limits import (
-    REVERSE_CONNECTIONS_A_SECOND,
-    REVERSE_CONNECTIONS_PER_NODE,
-    TUNNEL_DIAL_SECONDS,
-)
+from strixcore.limits import REVERSE_CONNECTIONS_PER_NODE, TUNNEL_DIAL_SECONDS
 
 from ...runtime.streams import SocketStream
+from .allowance import Allowance, Metered
 
 RETRY_PAUSES = (1, 2, 4, 8, 15, 30, 60, 60, 120)
 LONGEST_ERROR = 400
-_ROOM_SECONDS = 1
-_BURST_SECONDS = 0.05
-
-
-class Allowance:
-    """What all of one node's listeners may take of the hub."""
-
-    def __init__(self) -> None:
-        self._open = 0
-        self._released = tasks.Signal()
-        self._last_taken = self._next_turn = 0.0
-
-    async def take(self) -> bool:
-        """A burst waits for as long as connections go on ending. False if there is no room."""
-        now = tasks.now()
-        self._next_turn = max(self._next_turn, now - _BURST_SECONDS)
-        self._next_turn += 1 / REVERSE_CONNECTIONS_A_SECOND
-        if self._next_turn > now:
-            await tasks.wait(deadline=self._next_turn)
-        while self._open >= REVERSE_CONNECTIONS_PER_NODE:
-            if not await tasks.wait(self._released, deadline=self._last_taken + _ROOM_SECONDS):
-                return False
-        self._open, self._last_taken = self._open + 1, tasks.now()
-        return True
-
-    def release(self) -> None:
-        self._open -= 1
-        self._released.fire()
 
 
 class RemoteListener(ABC):
+    _PLACES = 1
+    """How many of the node's connections each of its own counts as."""
+
     def __init__(self, call: Call, node_id: str, allowance: Allowance) -> None:
         self.last_error: str | None = None
         self.changed = tasks.Signal()
@@ -173,12 +145,12 @@ class RemoteListener(ABC):
         arrived = first or await stream.read()
         while arrived:
             for _ in arrived:
-                if await self._allowance.take():
+                if await self._allowance.take(self._PLACES):
                     self._start(listener_id, stream)
                 else:
                     self.last_error = (
-                        f"a node may have {REVERSE_CONNECTIONS_PER_NODE} connections to the hub's "
-                        "side at once, and more were reset"
+                        f"a node may have {REVERSE_CONNECTIONS_PER_NODE // self._PLACES} "
+                        "connections to the hub's side at once, and more were reset"
                     )
                     stream.write(ONE_CONNECTION)
                 self.changed.fire()
@@ -188,7 +160,7 @@ class RemoteListener(ABC):
     def _start(self, listener_id: str, announcements: ByteStream) -> None:
         def finish() -> None:
             self._connections.discard(connection)
-            self._allowance.release()
+            self._allowance.release(self._PLACES)
             self.changed.fire()
 
         connection = tasks.Task(self._serve(listener_id, announcements))
@@ -202,15 +174,19 @@ class RemoteListener(ABC):
             try:
                 target = await self._dial()
                 resetting.callback(target.abort)
+                metered = Metered(target, self._allowance)
+                resetting.callback(metered.give_back)
                 far = await self._call.open(Accept(node_id=self._node_id, id=listener_id))
             except StrixError as error:
                 self.last_error = error.message[:LONGEST_ERROR]
                 announcements.write(ONE_CONNECTION)
                 return
             resetting.callback(far.stream.abort)
+            if isinstance(far.stream, LinkStream):
+                far.stream.narrow()
             self.last_error = None
             self.changed.fire()
-            await self._carry(target, far.stream)
+            await self._carry(metered, far.stream)
             # It counts against the node until its buffers are empty.
             await tasks.wait(target.closed)
             if isinstance(far.stream, LinkStream):

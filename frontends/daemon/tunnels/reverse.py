@@ -15,8 +15,9 @@ from strixcore.formats.addresses import Address, parse_endpoint
 from strixcore.results.tunnels import TunnelView
 
 from ...runtime.streams import SocketStream
+from .allowance import Allowance
 from .endpoints import SocketDialler
-from .remote_listener import Allowance, RemoteListener
+from .remote_listener import RemoteListener
 from .targets import Targets
 from .tunnel import Traffic
 

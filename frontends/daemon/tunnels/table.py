@@ -21,7 +21,8 @@ from strixcore.formats.addresses import parse_endpoint
 from strixcore.limits import TUNNELS
 from strixcore.results.tunnels import TunnelView
 
-from .remote_listener import RETRY_PAUSES, Allowance
+from .allowance import Allowance
+from .remote_listener import RETRY_PAUSES
 from .reverse import ReverseTunnel
 from .targets import Targets
 from .tunnel import Tunnel

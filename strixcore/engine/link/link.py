@@ -120,6 +120,9 @@ class LinkStream:
 
     async def read(self) -> bytes:
         state = self._state
+        if state.is_narrow:
+            self._multiplexer.make_room(state)
+            self._link.settle()
         while not state.inbox and not self.hung_up.fired:
             await tasks.wait(self.changed)
         data = self._multiplexer.read(state, tasks.now())
@@ -133,10 +136,14 @@ class LinkStream:
         self._link.settle()
 
     async def drain(self) -> None:
-        while self._state.unsent > _QUEUED_BYTES:
+        while self._state.unsent > (0 if self._state.is_narrow else _QUEUED_BYTES):
             await tasks.wait(self.changed)
         if self._state.gone:
             raise BrokenPipeError(self._link.cause or "the stream was closed")
+
+    def narrow(self) -> None:
+        """Hold as little as it can, since it may be one of many. Call it as soon as it is open."""
+        self._multiplexer.narrow(self._state)
 
     async def await_gone(self) -> None:
         """After `close`, what is queued stays here for as long as the peer gives it no room."""

@@ -17,11 +17,12 @@ HEADER = struct.Struct(">BQI")
 """A kind, a stream's number and a value. Only `DATA` has a body, whose length is the value."""
 
 FIRST_WINDOW = 256 * KIB
+NARROW_WINDOW = 32 * KIB
 LARGEST_WINDOW = 16 * MIB
 LARGEST_BODY = 64 * KIB
 # What all of a link's windows together may grow by.
 _GROWTH_BYTES = 64 * MIB
-_SMALL_BYTES = 4 * KIB
+_TINY_BYTES, _SMALL_BYTES = KIB, 4 * KIB
 _BATCH_BYTES = 256 * KIB
 # On a short path the delay is in the processes along it, which an idle ping does not show.
 _SHORTEST_ROUND_TRIP = 0.004
@@ -29,6 +30,7 @@ _SHORTEST_ROUND_TRIP = 0.004
 
 class Kind(enum.IntEnum):
     OPEN = 1
+    """A value is the opener's first window, in place of the usual one."""
     DATA = 2
     WINDOW = 3
     """The receiver has room for this many more bytes."""
@@ -59,6 +61,8 @@ class StreamState:
         self.window = FIRST_WINDOW
         self.room = FIRST_WINDOW
         """What the peer may still send."""
+        self.is_narrow = False
+        """Less of its window is its own, and what is read keeps its room until `make_room`."""
         self.lap_started: float | None = None
         self.lap_bytes = 0
 
@@ -86,6 +90,17 @@ class Multiplexer:
         self._tell(Kind.OPEN, state.number)
         return state
 
+    def narrow(self, state: StreamState) -> None:
+        """While the link has plenty to lend, the stream still starts with the usual window."""
+        if self._control[-1:] != [HEADER.pack(Kind.OPEN, state.number, 0)] or state.gone:
+            return
+        state.is_narrow = True
+        if self._growth_left > _GROWTH_BYTES * 3 // 4:
+            self._growth_left -= FIRST_WINDOW - NARROW_WINDOW
+        else:
+            state.window = state.room = NARROW_WINDOW
+            self._control[-1] = HEADER.pack(Kind.OPEN, state.number, NARROW_WINDOW)
+
     def write(self, state: StreamState, data: bytes) -> None:
         if data and not state.gone and state.last_word is None:
             state.outbox.append(memoryview(data))
@@ -98,8 +113,14 @@ class Multiplexer:
         state.inbox.clear()
         if data and not (state.ended or state.gone):
             self._grow(state, len(data), now)
-            self._grant(state)
+            if not state.is_narrow:
+                self._grant(state)
         return data
+
+    def make_room(self, state: StreamState) -> None:
+        """All that was read has been passed on."""
+        if not (state.ended or state.gone):
+            self._grant(state)
 
     def end(self, state: StreamState) -> None:
         if not state.gone and state.last_word is None:
@@ -171,7 +192,7 @@ class Multiplexer:
                 trip = self.round_trip = now - self._ping[1]
                 self._shortest_trip = min(trip, self._shortest_trip or trip)
         elif kind == Kind.OPEN:
-            self._receive_open(number)
+            self._receive_open(number, value)
         elif not Kind.DATA <= kind <= Kind.RESET:
             raise FrameError(f"unknown link frame {kind}")
         elif not 0 < number <= self._last_number:
@@ -183,7 +204,7 @@ class Multiplexer:
         elif state := self.states.get(number):
             self._receive_news(state, kind, value)
 
-    def _receive_open(self, number: int) -> None:
+    def _receive_open(self, number: int, window: int) -> None:
         if self._opens:
             raise FrameError("the node tried to open a stream, which only a hub may do")
         if number <= self._last_number:
@@ -193,6 +214,7 @@ class Multiplexer:
             raise FrameError("too many streams")
         self._last_number = number
         state = self.states[number] = StreamState(number)
+        state.credit = window or FIRST_WINDOW
         self._changed[state] = None
 
     def _receive_news(self, state: StreamState, kind: int, value: int) -> None:
@@ -217,7 +239,11 @@ class Multiplexer:
             # The peer may have to finish writing before it reads what we still have to send.
             self._grant(state)
         else:
-            state.inbox.append(piece)
+            # Or a peer's tiniest frames would take many times their size.
+            if state.inbox and len(state.inbox[-1]) < _TINY_BYTES:
+                state.inbox[-1] += piece
+            else:
+                state.inbox.append(piece)
             self._changed[state] = None
 
     def _grow(self, state: StreamState, taken: int, now: float) -> None:
@@ -235,9 +261,9 @@ class Multiplexer:
         state.lap_started, state.lap_bytes = now, 0
 
     def _grant(self, state: StreamState) -> None:
-        used = state.window - state.room
+        used = state.window - state.room - sum(map(len, state.inbox))
         if used >= state.window // 4:
-            state.room = state.window
+            state.room += used
             self._tell(Kind.WINDOW, state.number, used)
 
     def _offer(self, state: StreamState) -> None:
@@ -273,7 +299,7 @@ class Multiplexer:
     def _forget(self, state: StreamState) -> None:
         del self.states[state.number]
         self._sendable.pop(state, None)
-        self._growth_left += state.window - FIRST_WINDOW
+        self._growth_left += state.window - (NARROW_WINDOW if state.is_narrow else FIRST_WINDOW)
         self._changed[state] = None
         state.gone = True
         state.outbox.clear()

@@ -82,6 +82,8 @@ async def splice(one: ByteStream, other: ByteStream, *, last_words: bool = False
 async def pump(source: ByteStream, sink: ByteStream) -> None:
     while data := await source.read():
         sink.write(data)
+        # Or an idle connection would keep its last bytes.
+        del data
         await sink.drain()
     sink.write_eof()
 

@@ -7,7 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from strixcore.engine.link.multiplexer import FIRST_WINDOW, HEADER, LARGEST_BODY, Kind, Multiplexer
+from strixcore.engine.link.multiplexer import (
+    FIRST_WINDOW,
+    HEADER,
+    LARGEST_BODY,
+    NARROW_WINDOW,
+    Kind,
+    Multiplexer,
+)
 from strixcore.formats.frames import FrameError
 
 
@@ -82,3 +89,34 @@ def test_a_peer_that_pings_and_never_reads_queues_one_answer():
     end = Multiplexer(opens=True)
     end.receive_data(b"".join(frame(Kind.PING, n) for n in range(1000)), 0)
     assert end.data_to_send() == frame(Kind.PONG, 999)
+
+
+def test_many_narrow_streams_hold_little_and_give_it_back():
+    hub, node = Multiplexer(opens=True), Multiplexer(opens=False)
+    states = []
+    for _ in range(200):
+        states.append(hub.open())
+        hub.narrow(states[-1])
+    assert (states[0].window, states[-1].window) == (FIRST_WINDOW, NARROW_WINDOW)
+    node.receive_data(hub.data_to_send(), 0)
+    sending, last = node.states[states[-1].number], states[-1]
+    node.write(sending, bytes(FIRST_WINDOW))
+
+    def taken():
+        node.receive_data(hub.data_to_send(), 0)
+        hub.receive_data(node.data_to_send(), 0)
+        return len(hub.read(last, 0))
+
+    assert [taken(), taken()] == [NARROW_WINDOW, 0]
+    hub.make_room(last)
+    assert taken() == NARROW_WINDOW
+    hub.cut()
+    assert hub._growth_left == node._growth_left
+
+
+def test_tiny_frames_take_no_more_room_than_large_ones():
+    hub = Multiplexer(opens=True)
+    state = hub.open()
+    hub.receive_data(frame(Kind.DATA, state.number, 2) * 2000, 0)
+    assert len(state.inbox) < 10
+    assert hub.read(state, 0) == bytes(4000)

@@ -92,6 +92,8 @@ def test_at_a_desk_questions_are_answered_and_a_turn_is_stopped(agent_fleet, ope
 
         tile.get_by_label("Follow-up").press_sequentially("ASK again\n")
         tile.get_by_label("Your own answer").fill("a colour of my own")
+        tab.page.reload()
+        tile.get_by_label("Your own answer").focus()
         expect(tile.get_by_role("button", name=CHOICES[0])).to_be_enabled()
         tab.page.keyboard.press("Enter")
         expect(tile.locator(".answer")).to_contain_text("a colour of my own")

@@ -223,6 +223,9 @@ def test_a_phone_answers_through_a_real_front_and_stays_in_until_it_is_removed(
         phone.page.locator(".rows").tap()
         phone.type_line("yes")
         phone.shows("got yes")
+        phone.click("All sessions", "link")
+        phone.click("Lock this browser")
+        phone.click("Cancel")
 
         laptop = open_tab(box)
         laptop.click("Account", "link")

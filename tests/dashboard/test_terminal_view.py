@@ -202,4 +202,8 @@ def test_a_phone_has_the_keys_that_its_keyboard_lacks_and_no_view_overflows(loca
         tab.page.get_by_role("button", name=key).tap()
     tab.page.keyboard.insert_text("w")
     tab.page.keyboard.insert_text("w")
-    received(tab, b"\x1b\x1b[A\x17w")
+    # A phone's keyboard holds a word back until it ends, and Enter must not overtake it.
+    word = {"text": "ord", "selectionStart": 3, "selectionEnd": 3}
+    tab.context.new_cdp_session(tab.page).send("Input.imeSetComposition", word)
+    tab.page.get_by_role("button", name="enter").tap()
+    received(tab, b"\x1b\x1b[A\x17word\r")

@@ -3,7 +3,9 @@
 import functools
 import http.server
 import itertools
+import os
 import re
+import signal
 import socket
 import threading
 
@@ -53,6 +55,8 @@ def test_those_that_need_input_come_first_and_the_keyboard_reaches_them(sandbox,
     expect(page.locator(".tile strong")).to_have_text(["worker", "asker"])
     keyboard.type("/work")
     expect(page.locator(".tile strong")).to_have_text(["worker"])
+    keyboard.press("Enter")
+    expect(tab.tile("worker")).to_be_focused()
 
     light = page.evaluate("getComputedStyle(document.body).backgroundColor")
     for _ in range(2):
@@ -113,6 +117,7 @@ def test_failures_stay_in_view_until_opened_or_dismissed(sandbox, open_tab):
     expect(page).to_have_title("(3) Strix")
     tab.until(lambda: len(page.evaluate("raised")) >= 3)
     tab.set_hidden(False)
+    expect(page.locator(".tile strong")).to_have_text(["asker", "ended", "kept"])
     expect(tab.tile("ended")).to_contain_text("broke")
     expect(tab.tile("ended")).to_contain_text("Exited 3")
     expect(tab.tile("asker").locator(".tile-foot")).to_contain_text("topic · ~/workGo on?")
@@ -121,7 +126,7 @@ def test_failures_stay_in_view_until_opened_or_dismissed(sandbox, open_tab):
         page.go_back()
     expect(page).to_have_title("(2) Strix")
     expect(tab.tile("kept")).to_contain_text("At prompt, exit 7")
-    tab.tile("ended").get_by_role("button", name="Dismiss").click()
+    tab.tile("ended").get_by_role("button", name="Dismiss").dblclick()
     expect(page.get_by_text("1 recently ended")).to_be_visible()
     expect(page).to_have_title("(1) Strix")
     told = sorted(title.split()[0] for title, _ in page.evaluate("raised"))
@@ -145,8 +150,19 @@ def test_the_page_rides_out_a_restart_of_the_hub(sandbox, open_tab):
     tab.click("Resume typing")
     tab.type_line("after")
     tab.shows("beforebeforeafterafter")
+    tab.page.clock.install()
     tab.page.reload()
     tab.shows("afterafter")
+
+    tab.click("All sessions", "link")
+    tab.page.clock.fast_forward("05:00")
+    expect(tab.tile("steady")).to_contain_text(" min ago")
+    # As when a phone changes its network: nothing comes, and nothing closes.
+    os.kill(sandbox.pid("hub.lock"), signal.SIGSTOP)
+    tab.page.clock.run_for("01:00")
+    expect(tab.page.locator(".offline")).to_be_visible()
+    os.kill(sandbox.pid("hub.lock"), signal.SIGCONT)
+    expect(tab.page.locator(".offline")).to_be_hidden()
 
 
 def test_signing_in_pairing_a_node_and_adding_a_tunnel(tmp_path, open_tab):

@@ -1,7 +1,7 @@
 // An agent's turn, wherever it shows: its request or last answer, and a box for the next prompt.
 
 import { answers, checkAnswersSoon } from "./answers.js";
-import { button, form, problem } from "./controls.js";
+import { button, form, keepDraft, problem } from "./controls.js";
 import { arrange, fill, h, refresh } from "./dom.js";
 import { fleet, linkTo, sessionOf } from "./fleet.js";
 import { hub } from "./hub.js";
@@ -13,9 +13,6 @@ const WAIT_MS = 86_400_000;
 const BETWEEN_READS_MS = 100;
 const RETRY_MS = 2000;
 const AT_REST = ["idle", "done", "interrupted", "error"];
-
-/** Unsent prompts by uuid, which outlast a change of view. */
-const drafts = new Map();
 
 /** The panel of a view that shows one session. It is hidden unless that is an agent. */
 export function agentPanel(signal, named, { linksToDiff = true } = {}) {
@@ -150,16 +147,13 @@ function said({ state, answer, omitted, error }) {
 /** While the agent works, the next prompt can be written but not sent, and its turn stopped. */
 function promptBox(named, onSent) {
   const text = h("textarea", { rows: 1, "aria-label": "Follow-up", placeholder: "Follow up…" });
-  text.value = drafts.get(named.uuid) ?? "";
-  text.addEventListener("input", () => drafts.set(named.uuid, text.value));
+  const forgetDraft = keepDraft(text, named.uuid);
   const ask = (what) => hub.call("agents_ask", { ...named, ...what, timeoutMs: 0 }).finally(onSent);
   const send = async () => {
     const prompt = text.value;
     if (!prompt.trim()) return text.focus();
     await ask({ prompt });
-    if (text.value !== prompt) return;
-    text.value = "";
-    drafts.delete(named.uuid);
+    if (text.value === prompt) forgetDraft();
   };
   const stop = button("Stop", () => ask({ interrupt: true }));
   const element = form([text], "Send", send, stop);

@@ -1,7 +1,7 @@
 // The buttons that answer one request of an agent. A tap must mean the request that was read. So
 // they carry its id, which the hub checks, and rest a moment whenever they appear or move.
 
-import { button, field, form } from "./controls.js";
+import { button, field, form, keepDraft } from "./controls.js";
 import { h } from "./dom.js";
 import { linkTo } from "./fleet.js";
 import { hub } from "./hub.js";
@@ -48,7 +48,7 @@ export function answers(named, { id, kind, options }, shown, onAnswered) {
     { disabled: true, "aria-label": "Answers" },
     kind === "question" ? [choices, deny] : [deny, button("Allow", allow, { kind: ".primary" })],
   );
-  const whole = h("", element, kind === "question" && ownWords(send));
+  const whole = h("", element, kind === "question" && ownWords(send, `${named.uuid}.${id}`));
   checks.set(element, () => {
     const { x, y } = element.getBoundingClientRect();
     // Scrolling is the person's own doing.
@@ -75,13 +75,14 @@ export function checkAnswersSoon() {
   });
 }
 
-function ownWords(send) {
+function ownWords(send, draftName) {
   const words = field("Your own answer", {
     name: "text",
     required: true,
     placeholder: "Your own answer",
   });
-  const element = form([words], "Answer", ({ text }) => send({ text }));
+  const forgetDraft = keepDraft(words.querySelector("input"), draftName);
+  const element = form([words], "Answer", ({ text }) => send({ text }).then(forgetDraft));
   element.classList.add("inline");
   return element;
 }

@@ -57,7 +57,9 @@ function notify(event) {
   if (!isNotifying() || (document.hasFocus() && !document.hidden)) return;
   const title = `${sessionName(sessionOf(event) ?? event)} · ${fleet.nameOf(event.nodeId)}`;
   const [link, body] = [linkTo(event), event.message || ATTENTION[event.kind]];
-  const notification = new Notification(title, { body, tag: link, icon: "/page/owl.svg" });
+  // The tag makes one of several tabs' copies. One that replaced an earlier event's would be silent.
+  const tag = `${link} ${event.time}`;
+  const notification = new Notification(title, { body, tag, icon: "/page/owl.svg" });
   notification.onclick = () => {
     location.hash = link;
     focus();

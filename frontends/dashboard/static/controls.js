@@ -79,6 +79,17 @@ export function field(label, attributes, hint) {
   return h(".field", h("label", h("span", label), input), hint && h("p.subtle", hint));
 }
 
+/** What is typed in `input` outlasts a change of view and a reload. Gives a way to erase it. */
+export function keepDraft(input, name) {
+  const key = `strix.draft.${name}`;
+  input.value = sessionStorage.getItem(key) ?? "";
+  input.addEventListener("input", () => sessionStorage.setItem(key, input.value));
+  return () => {
+    input.value = "";
+    sessionStorage.removeItem(key);
+  };
+}
+
 /** `options` are `[value, text]`. */
 export function choice(label, name, options, chosen) {
   const option = ([value, text]) => h("option", { value, selected: value === chosen }, text);

@@ -4,6 +4,8 @@ import { hub } from "./hub.js";
 import { Watch } from "./watch.js";
 
 export const LOCAL = "local";
+/** How often "2 min ago" and the like are drawn anew. */
+const AGES_MS = 30_000;
 
 class Machine {
   /** By uuid. They stay while the machine is away, as what was last known. */
@@ -56,6 +58,7 @@ class Fleet extends EventTarget {
     };
     hub.addEventListener("change", follow);
     document.addEventListener("visibilitychange", follow);
+    setInterval(() => document.hidden || this.changed(), AGES_MS);
   }
 
   get nodes() {
@@ -115,6 +118,10 @@ export const fleet = new Fleet();
 
 export function needsYou(session) {
   return Boolean(session.attention) && session.machine.reachable;
+}
+
+export function awaitsRestore({ liveness, restoredAs }) {
+  return liveness === "lost" && !restoredAs;
 }
 
 /** The arguments that name a session. */

@@ -1,7 +1,7 @@
 // What stands around every view: the navigation, the settings and word of the hub.
 
 import { isNotifying, toggleNotifying } from "./attention.js";
-import { button, command } from "./controls.js";
+import { button, command, confirm } from "./controls.js";
 import { h, refresh } from "./dom.js";
 import { fleet, needsYou } from "./fleet.js";
 import { hub, IS_BEHIND_FRONT } from "./hub.js";
@@ -41,17 +41,17 @@ export function frame(main) {
   const theme = () => document.documentElement.dataset.theme;
   const settings = h(
     ".settings",
-    setting(() => `Notifications ${isNotifying() ? "on" : "off"}`, "bell", toggleNotifying),
+    // A phone's browser lets no page raise a notification by itself.
+    matchMedia("(any-pointer: fine)").matches &&
+      setting(() => `Notifications ${isNotifying() ? "on" : "off"}`, "bell", toggleNotifying),
     setting(
       () => `Theme: ${theme()}`,
       "theme",
       () => applyTheme(THEMES[(THEMES.indexOf(theme()) + 1) % 3]),
     ),
-    setting(
-      () => (IS_BEHIND_FRONT ? "Lock this browser" : "Lock this tab"),
-      "lock",
-      () => hub.lock(),
-    ),
+    IS_BEHIND_FRONT
+      ? setting(() => "Lock this browser", "lock", askToLock)
+      : setting(() => "Lock this tab", "lock", () => hub.lock()),
   );
   const offline = h(
     ".offline",
@@ -59,7 +59,7 @@ export function frame(main) {
     sentence(
       IS_BEHIND_FRONT
         ? "the hub cannot be reached; sessions go on without it, and this page keeps trying."
-        : "the hub is not running; sessions go on without it. `strix hub start` brings this page back.",
+        : "the hub is not running, or is out of reach; sessions go on. `strix hub start` starts it.",
     ),
   );
   fleet.watch(new AbortController().signal, () => {
@@ -73,6 +73,12 @@ export function frame(main) {
       for (const link of links) link.ariaCurrent = link.hash === `#/${place}` ? "page" : null;
     },
   };
+}
+
+/** Someone who is away from the hub has no way back in. */
+function askToLock() {
+  const explained = "To come back, it needs a new link, made on the hub's machine.";
+  confirm("Lock this browser?", explained, "Lock", async () => hub.lock());
 }
 
 export function lockedView() {

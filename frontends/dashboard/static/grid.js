@@ -3,7 +3,7 @@
 import { checkAnswersSoon } from "./answers.js";
 import { button, command, empty, heading, problem, toast } from "./controls.js";
 import { arrange, h, refresh } from "./dom.js";
-import { fleet, linkTo, needsYou, target } from "./fleet.js";
+import { awaitsRestore, fleet, linkTo, needsYou, target } from "./fleet.js";
 import { hub } from "./hub.js";
 import { agentDialog, spawnDialog } from "./spawn.js";
 import { Tile } from "./tile.js";
@@ -25,6 +25,11 @@ export function gridView(signal) {
     "aria-label": "Filter sessions",
     value: left.filter,
     oninput: () => draw(),
+    onkeydown(event) {
+      if (event.isComposing || !["Enter", "ArrowDown"].includes(event.key)) return;
+      event.preventDefault();
+      body.querySelector("a")?.focus();
+    },
   });
   const spawn = () =>
     button("New session", () => spawnDialog(), { kind: ".primary", symbol: "plus" });
@@ -59,7 +64,7 @@ export function gridView(signal) {
     const focused = document.activeElement;
     tiles.show(tiled);
 
-    const asking = tiled.filter(needsYou);
+    const asking = tiled.filter(needsYou).sort(questionsFirst);
     waiting.show([h("h2", "Needs you"), badge("waiting", `${asking.length}`)], tiles.of(asking));
     const shown = asking.length ? [waiting.element] : [];
     for (const machine of fleet.machines.values()) {
@@ -79,8 +84,10 @@ export function gridView(signal) {
     if (!shown.length && !older.searching) shown.push(noMatch);
     arrange(body, bare ? (loaded ? [nothing] : []) : shown);
     checkAnswersSoon();
-    if (focused !== document.activeElement && focused.isConnected)
-      focused.focus({ preventScroll: true });
+    if (focused !== document.activeElement && focused.isConnected) {
+      // A half-written prompt stays in sight when its agent finishes, and its tile moves up.
+      focused.focus({ preventScroll: !(focused.value && waiting.element.contains(focused)) });
+    }
 
     const running = everything.filter((session) => !session.exited).length;
     const live = `${running} live on ${count(fleet.machines.size, "machine")}`;
@@ -88,7 +95,8 @@ export function gridView(signal) {
   }
 
   function shortcut(event) {
-    if (event.target.closest("input, textarea, dialog") || event.ctrlKey || event.metaKey) return;
+    if (event.ctrlKey || event.metaKey || event.altKey) return;
+    if (event.target.closest("input, textarea, dialog")) return;
     if (event.key === "/") filter.focus();
     else if (event.key === "n") spawnDialog();
     else if (event.key === "a") agentDialog();
@@ -209,7 +217,9 @@ class Section {
     arrange(this.#tiles, tiles);
     this.#details.hidden = !ended.length;
     const cut = ended.length > ENDED_LINES ? `; the last ${ENDED_LINES} are shown` : "";
-    refresh(this.#summary, `${ended.length} recently ended${cut}`);
+    const lost = ended.filter(awaitsRestore).length;
+    const restorable = lost > 0 && badge("bad", `${lost} lost`);
+    refresh(this.#summary, `${ended.length} recently ended${cut} `, restorable);
     refresh(this.#ended, ended.sort(lastEndedFirst).slice(0, ENDED_LINES).map(endedLine));
   }
 
@@ -254,13 +264,18 @@ function matches(session, words) {
   const { execCmd, cwd, currentDir, branch, foreground, agent, question, uuid, machine } = session;
   const labels = [sessionName(session), stateBadge(session).textContent, folder(session)];
   const facts = [execCmd, cwd, currentDir, branch, foreground, agent, machine.name];
-  const said = [question, session.status?.message, session.notice];
+  const said = [question, session.status?.message, session.notice, session.title];
   const text = [...labels, ...facts, ...said].join(" ").toLowerCase();
   return words.every((word) => text.includes(word) || uuid.startsWith(word));
 }
 
 function oldestFirst(a, b) {
   return Date.parse(a.createdAt) - Date.parse(b.createdAt);
+}
+
+function questionsFirst(a, b) {
+  const asks = ({ attention }) => ["blocked", "question"].includes(attention);
+  return asks(b) - asks(a);
 }
 
 function lastEndedFirst(a, b) {

@@ -14,6 +14,8 @@ const MOST_LOCKED = 50;
 const FIRST_RETRY_MS = 250;
 const LAST_RETRY_MS = 2000;
 const LOCK_RETRY_MS = 500;
+const PROBE_MS = 20_000;
+const ANSWER_MS = 15_000;
 
 class HubError extends Error {
   constructor({ kind, code, message }) {
@@ -40,6 +42,7 @@ class Hub extends EventTarget {
   #retryMs = FIRST_RETRY_MS;
   #retry = 0;
   #lockRetry = 0;
+  #deadline = 0;
   #justLoaded = true;
   #token = null;
 
@@ -48,6 +51,8 @@ class Hub extends EventTarget {
     addEventListener("storage", () => {
       if (lockedIds().includes(idOf(this.#token))) this.#tokenEnded(null);
     });
+    setInterval(() => this.#probe(), PROBE_MS);
+    document.addEventListener("visibilitychange", () => this.#probe());
   }
 
   get online() {
@@ -84,6 +89,7 @@ class Hub extends EventTarget {
       this.#retry = setTimeout(() => this.connect(), this.#retryMs);
       this.#retryMs = Math.min(this.#retryMs * 2, LAST_RETRY_MS);
     };
+    this.#expectAnswer();
   }
 
   lock() {
@@ -114,6 +120,22 @@ class Hub extends EventTarget {
     });
   }
 
+  /** A sleep or a change of network can end a connection without closing it. */
+  #probe() {
+    if (!this.online || document.hidden || this.#socket.bufferedAmount) return;
+    this.#expectAnswer();
+    this.call("hub_status").catch(() => {});
+  }
+
+  #expectAnswer() {
+    this.#deadline ||= setTimeout(this.#socket.onclose, ANSWER_MS);
+  }
+
+  #stopExpecting() {
+    clearTimeout(this.#deadline);
+    this.#deadline = 0;
+  }
+
   /** Until its proof holds, the listener gets nothing, and can do no more than lock the tab. */
   async #checkHub(socket, data, secret, nonce) {
     const answer = JSON.parse(data);
@@ -142,6 +164,7 @@ class Hub extends EventTarget {
   }
 
   #receive({ id, result, error, message, ...welcome }) {
+    this.#stopExpecting();
     if (id === undefined) return error ? this.#refused(error) : this.#enter(welcome);
     const call = this.#calls.get(id);
     if (message)
@@ -192,6 +215,7 @@ class Hub extends EventTarget {
 
   #hangUp() {
     clearTimeout(this.#retry);
+    this.#stopExpecting();
     if (this.#socket) {
       this.#socket.onmessage = this.#socket.onclose = null;
       this.#socket.close();
@@ -247,7 +271,7 @@ async function proof(secret, lines) {
 function offline() {
   const message = IS_BEHIND_FRONT
     ? "the hub cannot be reached; check this device's network"
-    : "the hub is not running; start it with `strix hub start`";
+    : "the hub is not running, or is out of reach; `strix hub start` starts it";
   return new HubError({ kind: "Unavailable", code: "hub_offline", message });
 }
 

@@ -72,16 +72,11 @@ export class Keyboard {
   join(screen, leave, signal) {
     const input = this.input;
     this.#screen = screen;
-    const flush = () => {
-      if (input.value) this.#type(input.value);
-      input.value = "";
-    };
-    input.addEventListener("input", (event) => event.isComposing || flush());
-    input.addEventListener("compositionstart", () => input.classList.add("composing"));
-    input.addEventListener("compositionend", () => {
-      input.classList.remove("composing");
-      flush();
+    input.addEventListener("input", ({ isComposing }) => {
+      if (!isComposing || this.#ctrlHeld) this.#flush();
     });
+    input.addEventListener("compositionstart", () => input.classList.add("composing"));
+    input.addEventListener("compositionend", () => this.#flush());
     screen.scroller.addEventListener("keydown", (event) => this.#keyDown(event, leave));
     screen.scroller.addEventListener("paste", (event) => this.#paste(event));
     addEventListener("pagehide", () => this.#dropQueue(), { signal });
@@ -144,6 +139,14 @@ export class Keyboard {
     if (name) event.preventDefault();
   }
 
+  /** Send what is in the input. A phone's keyboard holds a word back there until it ends. */
+  #flush() {
+    const text = this.input.value;
+    this.input.value = "";
+    this.input.classList.remove("composing");
+    if (text) this.#type(text);
+  }
+
   /** As keys, since the hub refuses text while an agent asks for a permission. */
   #type(text) {
     const key = this.#ctrlHeld && controlName(text);
@@ -152,6 +155,7 @@ export class Keyboard {
 
   #paste(event) {
     event.preventDefault();
+    this.#flush();
     const text = event.clipboardData.getData("text/plain").replace(/\r?\n/g, "\r");
     if (text.length > MOST_PASTED_CHARS) {
       toast(new Error("that is too much to paste; copy it as a file, with `strix cp`"));
@@ -203,6 +207,10 @@ export class Keyboard {
   #softKey(label, action, name) {
     // Taking the focus would put a phone's keyboard away.
     const onpointerdown = (event) => event.preventDefault();
-    return button(label, action, { kind: ".key", "aria-label": name, onpointerdown });
+    const press = () => {
+      this.#flush();
+      action();
+    };
+    return button(label, press, { kind: ".key", "aria-label": name, onpointerdown });
   }
 }

@@ -5,12 +5,13 @@ import { agentPanel } from "./agent.js";
 import { button, confirm, dialog, empty, toast } from "./controls.js";
 import { fill, h, refresh } from "./dom.js";
 import { Find } from "./find.js";
-import { fleet, linkTo } from "./fleet.js";
+import { awaitsRestore, fleet, linkTo } from "./fleet.js";
 import { hub } from "./hub.js";
 import { icon } from "./icons.js";
 import { Keyboard } from "./keyboard.js";
 import { Pointer } from "./pointer.js";
 import { Screen } from "./screen.js";
+import { restore } from "./spawn.js";
 import { ago, folder, sentence, sessionName, stateBadge } from "./words.js";
 
 const RESIZE_MS = 120;
@@ -61,7 +62,7 @@ export function sessionView(signal, nodeId, uuid, option) {
     "Dismiss",
     thenType(() => hub.call("sessions_dismiss", target)),
   );
-  const restore = button("Restore", () => askToRestore(session, target), { kind: ".primary" });
+  const restoring = button("Restore", () => restore(session), { kind: ".primary" });
   const search = button("Find", () => find.open(), { symbol: "find", title: "Ctrl-Shift-F" });
   const wrap = button(
     "Wrap",
@@ -69,7 +70,7 @@ export function sessionView(signal, nodeId, uuid, option) {
     { title: "Break the lines that are too wide for this window" },
   );
   const isMine = () => isAdopted(target) || session.writer === hub.about.caller;
-  const actions = h(".actions", restore, dismiss, search, wrap, fit, holding, kill);
+  const actions = h(".actions", restoring, dismiss, search, wrap, fit, holding, kill);
   const details = button("Details", () => session && showDetails(session), {
     kind: ".plain.bare",
     symbol: "details",
@@ -118,8 +119,8 @@ export function sessionView(signal, nodeId, uuid, option) {
     holding.classList.toggle("primary", isMine());
     fit.ariaPressed = fitting.on;
     fit.disabled = !machine.reachable || Boolean(taken);
-    holding.disabled = kill.disabled = !machine.reachable;
-    restore.hidden = session.liveness !== "lost" || Boolean(session.restoredAs);
+    holding.disabled = kill.disabled = restoring.disabled = !machine.reachable;
+    restoring.hidden = !awaitsRestore(session);
     dismiss.hidden = !session.attention;
     actions.hidden = false;
     wrap.hidden = !screen.isTooWide;
@@ -181,9 +182,13 @@ class Fitting {
 }
 
 function explanation(session, { picture, error }, lapsed) {
-  const { machine, writer, liveness, exited, endedAt } = session;
+  const { machine, writer, liveness, exited, endedAt, restoredAs } = session;
   if (machine.node?.online === false) return offlineNote(machine.node);
   if (error && !error.isOutage) return sentence(error.message);
+  if (restoredAs) {
+    const href = linkTo({ nodeId: machine.id, uuid: restoredAs });
+    return ["This is its output from before it was restored. ", h("a", { href }, "Open the new one")];
+  }
   if (liveness === "lost") return "Its machine or its keeper went down. This is its last output.";
   if (exited) return `This session ended ${ago(endedAt)}. Its output stays readable.`;
   if (writer === hub.about.caller && lapsed)
@@ -217,24 +222,6 @@ function askToKill(session, target) {
   confirm(`Kill ${sessionName(session)}?`, explained, "Kill", () =>
     hub.call("sessions_kill", target),
   );
-}
-
-function askToRestore(session, target) {
-  const name = sessionName(session);
-  const restore = async () => {
-    const restored = await hub.call("sessions_restore", target);
-    // A change of view closes any dialog.
-    addEventListener("hashchange", () => tell(restored.hint), { once: true });
-    location.hash = linkTo({ ...target, uuid: restored.uuid });
-  };
-  const tell = (hint) => {
-    if (!hint) return;
-    const box = dialog(`Restored ${name}`);
-    box.show(h("p", sentence(hint)), h(".actions", box.cancel("Close")));
-  };
-  if (session.agent || !session.execCmd) return restore();
-  const explained = `That may run this again: ${session.execCmd}`;
-  return confirm(`Restore ${name}?`, explained, "Restore", restore);
 }
 
 function showGone(view) {

@@ -1,9 +1,10 @@
-// The dialogs that start a session and an agent.
+// The dialogs that start a session or an agent, and that restore one.
 
-import { choice, dialog, field, form } from "./controls.js";
+import { choice, confirm, dialog, field, form, keepDraft } from "./controls.js";
 import { fill, h } from "./dom.js";
-import { LOCAL, fleet, linkTo } from "./fleet.js";
+import { LOCAL, fleet, linkTo, target } from "./fleet.js";
 import { hub } from "./hub.js";
+import { sentence, sessionName } from "./words.js";
 
 const AGENTS = { claude: "Claude Code", codex: "Codex", gemini: "Gemini CLI", opencode: "OpenCode" };
 const LAST_AGENT = "strix.agent";
@@ -46,10 +47,12 @@ export function agentDialog() {
       [...known].map((value) => h("option", { value })),
     );
   };
+  const task = h("textarea", { name: "prompt", rows: 3 });
+  const forgetDraft = keepDraft(task, "agent");
   const fields = h(
     ".stack",
     { onchange: showMachine },
-    h(".field", h("label", h("span", "Prompt"), h("textarea", { name: "prompt", rows: 3 }))),
+    h(".field", h("label", h("span", "Prompt"), task)),
     h(".pair", choice("Agent", "agent", Object.entries(AGENTS), last.agent), machine),
     field("Folder", { name: "cwd", required: true, value: last.cwd, list: "folders" }),
     sends,
@@ -72,11 +75,29 @@ export function agentDialog() {
       untilDelivered: true,
       timeoutMs: 0,
     });
+    forgetDraft();
     localStorage.setItem(LAST_AGENT, JSON.stringify({ agent, nodeId, cwd, sends }));
     if (!box.signal.aborted) location.hash = linkTo(turn);
   };
   showMachine();
   box.show(form(fields, "Start", start, box.cancel()));
+}
+
+export function restore(session) {
+  const name = sessionName(session);
+  const start = async () => {
+    const { uuid, hint } = await hub.call("sessions_restore", target(session));
+    // A change of view closes any dialog.
+    if (hint) addEventListener("hashchange", () => tell(hint), { once: true });
+    location.hash = linkTo({ ...target(session), uuid });
+  };
+  const tell = (hint) => {
+    const box = dialog(`Restored ${name}`);
+    box.show(h("p", sentence(hint)), h(".actions", box.cancel("Close")));
+  };
+  if (session.agent || !session.execCmd) return start();
+  const explained = `That may run this again: ${session.execCmd}`;
+  return confirm(`Restore ${name}?`, explained, "Restore", start);
 }
 
 function machineChoice(chosen) {

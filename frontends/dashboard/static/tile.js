@@ -3,10 +3,11 @@
 import { AgentPanel } from "./agent.js";
 import { button } from "./controls.js";
 import { h, refresh } from "./dom.js";
-import { linkTo, needsYou, target } from "./fleet.js";
+import { awaitsRestore, linkTo, needsYou, target } from "./fleet.js";
 import { hub } from "./hub.js";
 import { icon } from "./icons.js";
 import { drawChanges } from "./rows.js";
+import { restore } from "./spawn.js";
 import { Watch } from "./watch.js";
 import { ago, folder, sessionName, stateBadge, writerName } from "./words.js";
 
@@ -47,12 +48,15 @@ export class Tile {
     refresh(
       this.#head,
       h("strong", sessionName(session)),
-      needsYou(session) && h("span.subtle", machine.name),
       stateBadge(session),
-      needsYou(session) && this.#dismiss(),
+      needsYou(session) && [
+        awaitsRestore(session) && this.#button("Restore", restore),
+        this.#button("Dismiss", (shown) => hub.call("sessions_dismiss", target(shown))),
+      ],
     );
     const program = session.agent ?? (session.state !== "prompt" && foreground);
-    const where = [program, branch, folder(session)];
+    const node = needsYou(session) && machine.node && `on ${machine.name}`;
+    const where = [node, program, branch, folder(session)];
     const message = session.question || session.status?.message;
     refresh(
       this.#foot,
@@ -65,12 +69,11 @@ export class Tile {
     this.follow();
   }
 
-  #dismiss() {
-    const dismiss = (event) => {
-      event.preventDefault();
-      return hub.call("sessions_dismiss", target(this.#session));
-    };
-    return button("Dismiss", dismiss, { kind: ".plain" });
+  #button(label, action) {
+    const element = button(label, () => action(this.#session), { kind: ".plain" });
+    // It stands in the tile's link, which must not be followed.
+    element.addEventListener("click", (event) => event.preventDefault());
+    return element;
   }
 
   follow() {

@@ -89,14 +89,10 @@ function addDialog() {
       "nodeId",
       fleet.nodes.map(({ nodeId, name }) => [nodeId, name]),
     ),
-    field(
-      "On the node",
-      { name: "remote", placeholder: "3000" },
-      "A port, HOST:PORT or a socket's path.",
-    ),
+    field("On the node", { name: "remote" }, "A port such as 3000, HOST:PORT or a socket's path."),
     field(
       "Here",
-      { name: "local", placeholder: "3000" },
+      { name: "local" },
       "The end that listens is for its own machine alone. Left empty, it takes a free port.",
     ),
     field("Name", { name: "name", placeholder: "Optional" }),

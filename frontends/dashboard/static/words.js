@@ -26,6 +26,7 @@ const CAUSES = {
   no_code: "that code is no longer open",
   not_signed_in: "this hub is not signed in to a relay; sign in under Account",
   tunnel_not_found: "that tunnel has been removed already",
+  not_writer: "someone else has adopted this session; open it and press Take over",
   stale_request: "that request is no longer the one that the agent shows, so nothing was sent",
   blocked: "the agent waits for an answer; give that first",
   busy: "the agent is still working; wait, or stop its turn",

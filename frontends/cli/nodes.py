@@ -123,7 +123,7 @@ def _add_with_code(cli: Invocation, paired: list[str]) -> dict[str, Any]:
         raise UsageError("--quiet would hide the pair code")
     _warn_of_full_account(cli)
     if paired:
-        cli.say(display.printable(f"A machine that is paired already is renamed {cli.args.name}."))
+        cli.say("If that machine is paired already, this renames it.")
     # The hub withdraws the code when this connection ends, however that comes about.
     cli.hub.request("nodes_invite", {"name": cli.args.name})
     invitation = cli.hub.receive()["invitation"]

@@ -41,6 +41,6 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      - run: brew install actionlint bash dash fish tmux uv
+      - run: brew install actionlint bash fish tmux uv
       # Without CI, a test that needs Linux skips.
       - run: unset CI; python3 -m venv .venv && .venv/bin/pip install -q tox && .venv/bin/tox

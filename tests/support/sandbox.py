@@ -36,6 +36,12 @@ class Sandbox:
         """From now on, run the programs of the installation whose `bin` this is."""
         self.bin = folder
         self.env["PATH"] = f"{folder}:{os.environ['PATH']}"
+        if sys.platform == "darwin":
+            # launchd takes no notice of HOME, so a test would replace the user's own service.
+            (stub := self.home.parent / "no-launchd/launchctl").parent.mkdir(exist_ok=True)
+            if not stub.exists():
+                stub.symlink_to("/usr/bin/false")
+            self.env["PATH"] = f"{stub.parent}:{self.env['PATH']}"
 
     def __enter__(self):
         return self

@@ -52,15 +52,15 @@ class Launchd(Manager):
 
     def start(self, *, again: bool) -> None:
         # launchd reads the file only when it is loaded, and it may name another program by now.
-        if again:
+        if again or not self.pid():
             ask("launchctl", "bootout", self._service)
             deadline = time.monotonic() + _UNLOAD_SECONDS
             while self._is_loaded() and time.monotonic() < deadline:
                 time.sleep(0.1)
-        if self._is_loaded():
-            order("launchctl", "kickstart", self._service)
-        else:
+        if not self._is_loaded():
             order("launchctl", "bootstrap", self._domain, str(self.file))
+        # It may put off RunAtLoad for a long time. This does nothing to a job that runs.
+        order("launchctl", "kickstart", self._service)
 
     def pid(self) -> int | None:
         shown = ask("launchctl", "print", self._service) or ""

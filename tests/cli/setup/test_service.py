@@ -183,22 +183,30 @@ def test_systemd_starts_the_node_in_an_awkward_home(tmp_path, name):
 
 
 # What `man launchctl` says of these subcommands. Only a Mac has the real one.
+# As launchd may, it starts a job only when kicked, and from the file as it was when loaded.
 LAUNCHCTL = """
 import os, pathlib, plistlib, subprocess, sys
 verb, target, *file = sys.argv[1:]
-loaded = pathlib.Path.home() / "loaded"
+home = pathlib.Path.home()
+loaded, pid = home / "loaded", home / "pid"
+runs = pid.exists() and (home / ".strix/daemon.sock").exists()
 if verb == "bootstrap":
-    agent = plistlib.loads(pathlib.Path(file[0]).read_bytes())
-    env, quiet = {**os.environ, **agent["EnvironmentVariables"]}, subprocess.DEVNULL
-    job = subprocess.Popen(agent["ProgramArguments"], env=env, stdout=quiet, stderr=quiet)
-    loaded.write_text(str(job.pid))
+    loaded.write_bytes(pathlib.Path(file[0]).read_bytes())
 elif verb != "enable" and target.count("/") == 2:
     if not loaded.exists():
         sys.exit(113)
-    print(f"\\tpid = {loaded.read_text()}")
-    if verb == "bootout":
-        os.kill(int(loaded.read_text()), 15)
+    if verb == "kickstart" and not runs:
+        agent = plistlib.loads(loaded.read_bytes())
+        env, quiet = {**os.environ, **agent["EnvironmentVariables"]}, subprocess.DEVNULL
+        job = subprocess.Popen(agent["ProgramArguments"], env=env, stdout=quiet, stderr=quiet)
+        pid.write_text(str(job.pid))
+    elif verb == "print" and pid.exists():
+        print(f"\\tpid = {pid.read_text()}")
+    elif verb == "bootout":
+        if runs:
+            os.kill(int(pid.read_text()), 15)
         loaded.unlink()
+        pid.unlink(missing_ok=True)
 """
 
 
@@ -216,9 +224,14 @@ def test_the_launch_agent_is_loaded_restarted_and_removed(tmp_path):
         assert agent["EnvironmentVariables"] == {"STRIX_HOME": str(node.strix_home)}
         assert agent["AbandonProcessGroup"]
         first = standing(node)
-        assert (first["manager"], first["pid"]) == ("launchd", node.pid("../loaded"))
+        assert (first["manager"], first["pid"]) == ("launchd", node.pid("../pid"))
         node.strixd("service", "restart")
-        assert standing(node)["pid"] == node.pid("../loaded") != first["pid"]
+        assert standing(node)["pid"] == node.pid("../pid") != first["pid"]
+        node.strixd("stop")
+        (node.home / "pid").unlink()
+        node.env["NO_PROXY"] = "new.example"
+        node.strixd("service", "install")
+        assert b"new.example" in (node.home / "loaded").read_bytes()
         node.strixd("service", "uninstall")
         assert not file.exists()
         assert not standing(node, status=5)["running"]

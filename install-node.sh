@@ -101,8 +101,10 @@ case ${source##*/} in
         wheels=$("$python" -I -c 'import sysconfig as c
 print(c.get_config_var("WHEEL_PKG_DIR") or c.get_path("stdlib") + "/ensurepip/_bundled")')
         for pip in "$wheels"/pip-*.whl; do :; done
-        [ -e "$pip" ] ||
-            fail 'this Python comes without pip; install python3-venv, or use a strixd-VERSION.tar.gz'
+        if [ ! -e "$pip" ]; then
+            package=python3.$("$python" -I -c 'import sys; print(sys.version_info[1])')-venv
+            fail "$python comes without pip; install $package, or use a strixd-VERSION.tar.gz"
+        fi
         echo 'Building Strix...' >&2
         tree=$source
         if [ -d "$source" ]; then

@@ -106,7 +106,11 @@ if ! { python_will_do "$env/bin/python" && pip --version; } >/dev/null 2>&1; the
     "$chosen" -I -m venv --clear "$env" >"$scratch/why" 2>&1 ||
         { find_uv && "$uv" venv --quiet --no-config --clear --seed --python "$chosen" "$env"; } ||
         case $(cat "$scratch/why") in
-            *ensurepip*) fail "$chosen comes without pip: install python3-venv, or uv" ;;
+            *ensurepip*)
+                # Ubuntu's python3-venv is for its own Python, which may be too old.
+                minor=$("$chosen" -I -c 'import sys; print(sys.version_info[1])')
+                fail "$chosen comes without pip: install python3.$minor-venv, or uv"
+                ;;
             *) fail "cannot make $env: $(tail -n 1 "$scratch/why")" ;;
         esac
 fi

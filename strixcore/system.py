@@ -22,12 +22,17 @@ WSL_ADVICE = (
     "instanceIdleTimeout=-1 under [general] in Windows' .wslconfig"
 )
 
+_FIRST_DARWIN = 22  # macOS 13, the oldest that the emulator has a wheel for
 _FIRST_PRIVATE_DARWIN = 24  # macOS 15
 _SOCKET_BYTES = 256 * 1024
 
 
 def is_wsl() -> bool:
     return "microsoft" in os.uname().release.lower()
+
+
+def is_old_macos() -> bool:
+    return 0 < _darwin_release() < _FIRST_DARWIN
 
 
 def widen(unix_socket: socket.socket) -> None:
@@ -47,5 +52,10 @@ def with_network_advice(cause: str) -> str:
 
 def guards_local_network() -> bool:
     """Whether Local Network Privacy may refuse us, which it does with `EHOSTUNREACH`."""
+    return _darwin_release() >= _FIRST_PRIVATE_DARWIN
+
+
+def _darwin_release() -> int:
+    """0 on other systems."""
     system = os.uname()
-    return system.sysname == "Darwin" and int(system.release.split(".")[0]) >= _FIRST_PRIVATE_DARWIN
+    return int(system.release.split(".")[0]) if system.sysname == "Darwin" else 0

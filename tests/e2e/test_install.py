@@ -28,6 +28,11 @@ with strixcore.connect() as hub, hub.spawn(cwd="/") as shell:
     shell.run("id -u")
     print(strixcore.__file__, shell.run("id -u").text, len(shell.screen().lines))
 """
+# As Debian's is without its venv package.
+WITHOUT_PIP = """#!/bin/sh
+case $* in *"-m venv"*) echo ensurepip is not available; exit 1 ;; *WHEEL_PKG_DIR*) exit ;; esac
+exec {python} "$@"
+"""
 
 
 def check(*command, **options):
@@ -137,6 +142,19 @@ def test_with_no_python_that_will_do_one_line_says_what_to_install(script):
         assert (done.returncode, done.stderr.count("\n")) == (1, 1)
         assert "Python 3.11 or later: install that, or uv" in done.stderr
         assert not any(home.iterdir())
+
+
+@pytest.mark.parametrize("script", ["install.sh", "install-node.sh"])
+def test_a_python_without_pip_is_given_its_own_package_to_install(script, system_python):
+    with newcomer("uname", "mktemp", "rm", "cat", "cut") as (home, user):
+        user["env"]["PATH"] += f":{home}"
+        (python := home / "python3").write_text(WITHOUT_PIP.format(python=system_python))
+        python.chmod(0o755)
+        command = ["/bin/sh", "-s", "file:///strix"]
+        text = (CHECKOUT / script).read_text()
+        done = subprocess.run(command, input=text, capture_output=True, text=True, **user)
+        version = check(system_python, "-V").split()[1].rpartition(".")[0]
+        assert f"install python{version}-venv" in done.stderr
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ class Environment:
         if not (wheel := brought or pythons_own_pip()):
             raise Unavailable(
                 "no_pip",
-                "this Python comes without pip; install python3-venv, "
+                f"this Python comes without pip; install python3.{sys.version_info.minor}-venv, "
                 "or use a strixd-VERSION.tar.gz, which brings its own",
             )
         # pip runs straight from its wheel, which is quicker than installing it.

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from strixcore.errors import Unavailable
 from strixcore.formats import stored
+from strixcore.system import is_old_macos
 
 from .pip import Environment, run
 from .programs import current_release
@@ -72,12 +73,15 @@ def find(build: Build) -> Release | None:
 
 def install(wheel: Path) -> Release:
     """Install beside the others, and see it work. The wheels next to `wheel` are tried first."""
+    if is_old_macos():
+        raise Unavailable("old_macos", "Strix needs macOS 13 or later; upgrade this Mac")
     build = build_in(wheel)
     folder = Path(tempfile.mkdtemp(prefix=f"{build.version}-", dir=_store()))
     try:
         environment = Environment(folder, wheel.parent)
         # Python compiles what it imports, which is a small part of all this.
-        pip_install = ("install", "--no-compile", wheel)
+        # pip would rather build a package's newest source than take an older wheel.
+        pip_install = ("install", "--no-compile", "--only-binary=:all:", wheel)
         try:
             nearby = ("--no-index", "--find-links", wheel.parent.absolute().as_uri())
             environment.pip("install Strix", *pip_install, *nearby)

@@ -12,7 +12,8 @@ import zipfile
 import pytest
 
 from strix_frontends.cli.setup import sources, wheels
-from strixcore import __version__
+from strix_frontends.cli.setup.releases import install
+from strixcore import Unavailable, __version__
 from tests.support.bare import CHECKOUT, FAILS_ONCE_PAIRED, NEVER_STARTS, RunningBuild
 from tests.support.conditions import eventually, missing, need
 from tests.support.user_manager import user_manager
@@ -28,7 +29,10 @@ def test_the_bundle_installs_offline_and_its_updates_keep_a_build_and_the_pairin
     downloads = tmp_path / "down loads"
     downloads.mkdir()
     bare.run("tar", "xzf", releases.bundle, cwd=downloads)
-    bare.run(CHECKOUT / "install-node.sh", releases.bundle, "--no-service")
+    # A newer source of a package must not be built in place of its wheel.
+    (tmp_path / "cryptography-999.0.tar.gz").touch()
+    with_source = {**bare.env, "PIP_FIND_LINKS": str(tmp_path)}
+    bare.run(CHECKOUT / "install-node.sh", releases.bundle, "--no-service", env=with_source)
     assert "not running" in bare.strixd("status", status=5).stderr
     assert f"Looking at {releases.bundle}" in bare.strixd("update", "--check").stderr
     bare.run("./strixd", "--init", cwd=downloads)
@@ -174,6 +178,12 @@ def test_install_node_takes_a_git_url_and_remembers_it(bare, releases, tmp_path)
     assert about["build"]["digest"] == wheels.own_build().digest, "pyproject.toml omits a file"
     page = bare.home / ".local/share/man/man1/strixd.1"
     assert page.read_text() == (CHECKOUT / "share/man/strixd.1").read_text()
+
+
+def test_a_mac_that_is_too_old_is_told_so_before_anything_is_installed(monkeypatch, tmp_path):
+    monkeypatch.setattr(os, "uname", lambda: os.uname_result(("Darwin", "mac", "21.6.0", "", "")))
+    with pytest.raises(Unavailable, match="macOS 13"):
+        install(tmp_path / "strix.whl")
 
 
 def test_install_node_names_what_is_wrong_with_its_source(bare):

@@ -110,6 +110,7 @@ def list_sessions(cli: Invocation) -> None:
         cli.show({"sessions": views, "next": None}, "" if cli.json else table(views))
         if not (views or cli.json):
             cli.say("No sessions here. `strix sessions spawn` starts one.")
+        _offer_restore(cli, views)
         may_hint = not (cli.json or cli.args.node) and os.isatty(2) and not is_in_node(locate())
         if may_hint and cli.call("nodes_list")["nodes"]:
             cli.say("--all-nodes lists those on nodes too.")
@@ -119,7 +120,15 @@ def list_sessions(cli: Invocation) -> None:
         if not (node["nodeOnline"] or cli.json):
             cli.say(f"{display.printable(node['name'])} did not answer; see `strix nodes list`")
     names = {node["nodeId"]: node["name"] for node in fleet["nodes"]}
-    cli.show(fleet, table([view for node in fleet["nodes"] for view in node["sessions"]], names))
+    views = [view for node in fleet["nodes"] for view in node["sessions"]]
+    cli.show(fleet, table(views, names))
+    _offer_restore(cli, views)
+
+
+def _offer_restore(cli: Invocation, views: list[Any]) -> None:
+    is_lost = (view["liveness"] == "lost" and not view.get("restoredAs") for view in views)
+    if not cli.json and any(is_lost):
+        cli.say("`strix sessions restore` starts lost sessions again.")
 
 
 def table(views: list[Any], node_names: dict[str | None, str] | None = None) -> str:

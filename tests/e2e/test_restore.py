@@ -33,6 +33,7 @@ class World:
             # What a power cut does to a file that was not synced.
             (session_folder(box, self.old[f"open-{machine}"]) / "session.json").write_text("")
             (self.top / f"gone-{machine}").rmdir()
+        self.listed = self.hub.strix("sessions", "list")
         self.first = self.hub.strix("sessions", "restore", "--all")
 
     def ran(self):
@@ -93,6 +94,10 @@ def test_shells_are_in_their_last_folders_and_nothing_has_run_twice(world, machi
             assert session.view().exec_cmd is None
             assert world.view(world.old[session.name])["restoredAs"] == session.uuid
     assert world.ran() == world.ran_before
+
+
+def test_the_first_list_says_how_to_get_them_back(world):
+    assert "`strix sessions restore`" in world.listed.stderr
 
 
 def test_all_says_what_it_left_and_what_is_lacking(world, machine):

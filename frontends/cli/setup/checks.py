@@ -28,11 +28,12 @@ from ...runtime import loop
 from .. import display
 from ..node_socket import ask_if_running
 from ..register.state import State, registrations
+from .manager import HUB, NODE
 from .programs import on_path, path_advice
 from .service import Service
 
 _ASK_THE_NODE = "run `strixd status` there"
-_PRIVATE = ("mcp.token", "hub.key", "account.json", "strixd.key", "strixd.json", "service.json")
+_PRIVATE = ("mcp.token", "hub.key", "account.json", "strixd.key", "strixd.json")
 _LOW_DISK_BYTES = 100 * MIB
 _SKEW_SECONDS = 300
 _PATIENCE_SECONDS = 20
@@ -53,7 +54,8 @@ Findings = Iterator[Finding]
 def permissions() -> Findings:
     home = Path(locate())
     faults = []
-    for path in [home, *(home / name for name in _PRIVATE if (home / name).exists())]:
+    private = (home / name for name in (*_PRIVATE, HUB.record, NODE.record))
+    for path in [home, *filter(Path.exists, private)]:
         status, quoted = path.stat(), shlex.quote(str(path))
         if status.st_uid != os.getuid():
             faults.append((f"{path} is another user's", f"sudo chown -R {os.getuid()} {quoted}"))
@@ -86,6 +88,31 @@ def hub() -> Findings:
         yield Finding(
             "hub", "warn", f"{running}; strix is {__version__}", "run `strix hub restart`"
         )
+
+
+def service() -> Findings:
+    if not (installed := Service(HUB)).program:
+        yield Finding("service", "ok", f"none; `{HUB.command} install` starts the hub at boot")
+    elif fault := _service_fault(installed):
+        yield fault
+    elif installed.supervisor:
+        yield Finding("service", "ok", f"{installed.supervisor.name} keeps the hub running")
+    else:
+        yield Finding(
+            "service", "ok", "no service manager runs, so the next command starts the hub"
+        )
+
+
+def _service_fault(service: Service) -> Finding | None:
+    """What would keep its daemon down after a reboot or a logout."""
+    name = "service" if service.role is HUB else "strixd"
+    if service.program and not service.program.exists():
+        fault = f"the service runs {service.program}, which has gone"
+        return Finding(name, "fail", fault, f"run `{service.role.command} install`")
+    if service.supervisor and (warning := service.supervisor.logout_warning()):
+        fault, _, remedy = warning.partition("; ")
+        return Finding(name, "warn", fault, remedy)
+    return None
 
 
 def mcp() -> Findings:
@@ -249,13 +276,12 @@ def strixd() -> Findings:
     if not Path(locate(), "strixd.key").exists():
         return
     service, node = Service(), ask_if_running("strixd_status")
+    if fault := _service_fault(service):
+        yield fault
     if not node:
-        command = "restart" if service.program else "install"
+        command = "restart" if service.program and service.program.exists() else "install"
         yield Finding("strixd", "warn", "not running", f"run `strixd service {command}`")
-    elif service.supervisor and (warning := service.supervisor.logout_warning()):
-        fault, _, remedy = warning.partition("; ")
-        yield Finding("strixd", "warn", fault, remedy)
-    else:
+    elif not fault:
         yield Finding("strixd", "ok", f"{node['version']}, pid {node['pid']}")
 
 
@@ -278,6 +304,7 @@ ALL: list[tuple[str, Callable[[], Findings], bool]] = [
     ("permissions", permissions, False),
     ("path", path, False),
     ("hub", hub, False),
+    ("service", service, False),
     ("mcp", mcp, True),
     ("keeper", keeper, True),
     ("limits", limits, False),

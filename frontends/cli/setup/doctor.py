@@ -36,7 +36,7 @@ def _examine() -> Iterator[Finding]:
     """One part's failure does not hide the others, except those that need the hub."""
     hub_is_up, on_node = False, is_in_node(locate())
     for name, check, needs_hub in checks.ALL:
-        if on_node and (needs_hub or name == "hub"):
+        if on_node and (needs_hub or name in ("hub", "service")):
             continue
         if needs_hub and not hub_is_up:
             yield Finding(name, "warn", "not checked", "mend the hub first")

@@ -138,6 +138,8 @@ def test_under_systemd_the_hub_comes_back_by_itself_and_always_as_the_service(sa
         said = sandbox.strix("hub", "service", "install", env=with_tool).stderr
         assert "strix-hub is a systemd service, and is running" in said
         assert systemctl("is-enabled", "strix-hub") == "enabled\n"
+        (sandbox.home / "lingers").unlink()
+        assert "warn  service      the hub and its sessions will" in sandbox.strix("doctor").stdout
         assert "/installers/own" not in sandbox.strix("run", "--", "printenv", "PATH").stdout
 
         def managed_pid():
@@ -165,6 +167,9 @@ def test_a_stored_hub_service_whose_program_has_gone_does_not_keep_the_hub_down(
     found = json.loads(sandbox.strix("hub", "service", "status", "--json", status=5).stdout)
     assert (found["installed"], found["program"]) == (True, "/opt/strix/bin/strix")
     assert "running" in sandbox.strix("hub", "status").stdout
+    assert (
+        "fail  service      the service runs /opt/strix" in sandbox.strix("doctor", status=1).stdout
+    )
     assert "runs detached" in sandbox.strix("hub", "service", "install").stderr
     assert str(BIN / "strix") in sandbox.strix("hub", "service", "status").stdout
 

@@ -38,4 +38,5 @@ def new_home() -> Iterator[Sandbox]:
 def hub_and_keeper(box: Sandbox) -> list[int]:
     """Their pids."""
     with box.library() as hub:
-        return [hub.status().pid, int(hub.run("echo $PPID", check=True).text)]
+        hub.run("true", check=True)
+        return [hub.status().pid, box.pid("hub/keeper.lock")]

@@ -27,7 +27,7 @@ from .unwatched import Unwatched
 _FIRST_DAEMON_SECONDS = 30
 _FLOOD_NEWS_SECONDS = 0.01
 _OWN_FILES = 64
-# The master, the ring, and the slave or the pipe of a spawn.
+# The master, the ring, the slave, and the pipe from the child.
 _FILES_PER_TERMINAL = 4
 
 
@@ -55,6 +55,7 @@ class Keeper:
 
     async def run(self) -> None:
         loop.current().on_signal(signal.SIGCHLD, self._reap)
+        spawning.stop_ignoring_signals()
         files = loaded_files()
         self._process.listen(self._serve, files=files, fingerprint=fingerprint(files))
         # Sessions outlive a home that is only moved, and are there again if it is moved back.
@@ -154,27 +155,37 @@ class Keeper:
     def _list(self, request: protocol.ListTerminals) -> protocol.Listed:
         return protocol.Listed(
             {
-                uuid: protocol.LiveTerminal(pty.pid, pty.size, pty.input.held, pty.notes)
+                uuid: protocol.LiveTerminal(
+                    pty.pid, pty.size, pty.input.held, pty.notes, pty.program
+                )
                 for uuid, pty in self._ptys.items()
             }
         )
 
-    def _fork(self, request: protocol.Spawn) -> spawning.Child:
+    def _fork(self, request: protocol.Spawn) -> Pty:
         # A new descriptor takes the lowest free number, so the most that were ever open bound all.
         self._most_ptys = max(self._most_ptys, len(self._ptys) + 1)
         open_files = _OWN_FILES + _FILES_PER_TERMINAL * self._most_ptys
         pty = Pty(request, open_files, self._note_growth)
         self._ptys[pty.uuid] = self._by_pid[pty.pid] = pty
-        return pty.child
+        return pty
 
-    async def _started(self, child: spawning.Child, request: protocol.Spawn) -> protocol.Spawned:
+    async def _started(self, pty: Pty, request: protocol.Spawn) -> protocol.Spawned:
         try:
-            await spawning.started(child, request)
+            pty.program = await spawning.started(pty.child, request)
         except Unavailable:
             # A child that is stuck on a mount may not die for a long time.
-            self._finish(child.pid, -signal.SIGKILL)
+            self._finish(pty.pid, -signal.SIGKILL)
             raise
-        return protocol.Spawned(child.pid)
+        if pty.program:
+            tasks.Task(self._await_end(pty))
+        return protocol.Spawned(pty.pid, pty.program)
+
+    async def _await_end(self, pty: Pty) -> None:
+        status = await spawning.led_to_its_end(pty.child)
+        # As in `_reap`, what a shutdown ends is lost.
+        if status is not None and not self._process.stopping.fired:
+            self._finish(pty.pid, status)
 
     def _write_input(self, request: protocol.WriteInput) -> protocol.Written:
         pty = self._pty(request)
@@ -192,6 +203,7 @@ class Keeper:
 
     def _probe(self, request: protocol.ProbeTerminal) -> protocol.Probed:
         pty = self._pty(request)
+        pty.keep_program_in_front()
         before = pty.catch_up()
         seen = probe(pty.master, pty.pid, pty.shell_argv)
         end = pty.catch_up()

@@ -16,6 +16,7 @@ from typing import NamedTuple, NoReturn
 from ptyprocess import PtyProcess
 
 from strixcore.engine import tasks
+from strixcore.engine.shells import leader
 from strixcore.errors import Unavailable
 from strixcore.formats.keeper_protocol import Spawn
 from strixcore.limits import SPAWN_SECONDS
@@ -25,14 +26,24 @@ from .system import system
 
 # Python's termios lacks this flag. Without it, backspace erases one byte of a character.
 _IUTF8 = 0x4000
-_OUR_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_PID_DIGITS = 10
+
+_Limits = list[tuple[int, tuple[int, int]]]
 
 
 class Child(NamedTuple):
     pid: int
     master: int
     report: int
-    """A pipe that ends once the program runs, or says why it does not."""
+    """A pipe that ends once the program runs. It may say why it does not run.
+
+    A leader sends the program's pid instead, and later its status."""
+
+
+def stop_ignoring_signals() -> None:
+    """An exec resets a handler, but not a signal that is ignored, as Python has these."""
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, lambda *_: None)
 
 
 def fork(request: Spawn, open_files: int) -> Child:
@@ -52,27 +63,49 @@ def fork(request: Spawn, open_files: int) -> Child:
     return Child(pid, master, report)
 
 
-async def started(child: Child, request: Spawn) -> None:
-    """Wait until the child has become the program."""
-    reported = tasks.Latch()
-    loop.current().on_readable(child.report, reported.fire)
+async def started(child: Child, request: Spawn) -> int | None:
+    """Wait until the child has become the program, or has started it and given its pid."""
+    said = b""
     try:
-        if not await tasks.wait(reported, deadline=tasks.now() + SPAWN_SECONDS):
+        if not await _has_news(child, tasks.now() + SPAWN_SECONDS):
             os.kill(child.pid, signal.SIGKILL)
             raise Unavailable(
                 "cannot_spawn",
                 f"{request.argv[0]} did not start in {request.cwd} within {SPAWN_SECONDS} s; "
                 "see whether either is on a mount that hangs",
             )
-        if cause := os.read(child.report, 4096):
+        said = os.read(child.report, _PID_DIGITS)
+        if said and not said.isdigit():
+            cause = said + os.read(child.report, 4096)
             raise _cannot_spawn(request, cause.decode(errors="replace"))
+        return int(said) if said else None
     finally:
-        loop.current().forget(child.report)
+        if not said.isdigit():
+            os.close(child.report)
+
+
+async def led_to_its_end(child: Child) -> int | None:
+    """The program's status, as its leader gives it, a millisecond before its own end."""
+    try:
+        await _has_news(child, None)
+        return int(os.read(child.report, _PID_DIGITS))
+    except ValueError:
+        return None
+    finally:
         os.close(child.report)
 
 
+async def _has_news(child: Child, deadline: float | None) -> bool:
+    reported = tasks.Latch()
+    loop.current().on_readable(child.report, reported.fire)
+    try:
+        return await tasks.wait(reported, deadline=deadline)
+    finally:
+        loop.current().forget(child.report)
+
+
 def _fork(request: Spawn, report: int, open_files: int) -> tuple[int, int]:
-    keeper = os.getpid()
+    keeper, limits = os.getpid(), _limits_to_set(request)
     # ptyprocess leaks a pipe if it cannot fork. That pipe will have these numbers.
     its_pipe = os.pipe()
     _close(its_pipe)
@@ -84,7 +117,7 @@ def _fork(request: Spawn, report: int, open_files: int) -> tuple[int, int]:
         # ptyprocess would look at the program and wait for its exec, so it is given a stand-in.
         child = PtyProcess.spawn(
             ["/bin/sh"],
-            preexec_fn=lambda: _become(request, report, open_files),
+            preexec_fn=lambda: _become(request, limits, report, open_files),
             dimensions=(request.rows, request.cols),
             pass_fds=[report],
         )
@@ -109,12 +142,10 @@ def _close(pipe: tuple[int, int]) -> None:
             os.close(end)
 
 
-def _become(request: Spawn, report: int, open_files: int) -> NoReturn:
-    """In the child."""
+def _become(request: Spawn, limits: _Limits, report: int, open_files: int) -> NoReturn:
+    """In the child, where each page that Python touches is copied. So it does little."""
     try:
         signal.set_wakeup_fd(-1)
-        for number in _OUR_SIGNALS:
-            signal.signal(number, signal.SIG_DFL)
         modes = termios.tcgetattr(0)
         modes[0] |= _IUTF8
         termios.tcsetattr(0, termios.TCSANOW, modes)
@@ -124,22 +155,34 @@ def _become(request: Spawn, report: int, open_files: int) -> NoReturn:
         os.chdir(request.cwd)
         if request.umask is not None:
             os.umask(request.umask)
-        for name, soft in {"RLIMIT_NOFILE": request.file_limit, **(request.limits or {})}.items():
-            _set_soft_limit(getattr(resource, name), soft)
-        os.execve(request.argv[0], request.argv, request.env)
+        for kind, limit in limits:
+            # macOS refuses some values that are within the hard limit, as for the stack.
+            with contextlib.suppress(ValueError, OSError):
+                resource.setrlimit(kind, limit)
+        if not request.led:
+            os.execve(request.argv[0], request.argv, request.env)
+        command = leader.start(request.argv, request.env)
+        os.write(report, b"%0*d" % (_PID_DIGITS, command))
+        status = leader.lead(command)
+        os.write(report, b"%d" % status)
+        leader.end_with(status)
     except Exception as error:
         os.write(report, (str(error) or type(error).__name__).encode(errors="replace"))
     finally:
         os._exit(127)
 
 
-def _set_soft_limit(kind: int, soft: int) -> None:
-    hard = resource.getrlimit(kind)[1]
-    if hard != resource.RLIM_INFINITY and (soft == resource.RLIM_INFINITY or soft > hard):
-        soft = hard
-    # macOS refuses some values that are within the hard limit, as for the stack.
-    with contextlib.suppress(ValueError, OSError):
-        resource.setrlimit(kind, (soft, hard))
+def _limits_to_set(request: Spawn) -> _Limits:
+    limits = []
+    for name, soft in {"RLIMIT_NOFILE": request.file_limit, **(request.limits or {})}.items():
+        kind = getattr(resource, name)
+        own, hard = resource.getrlimit(kind)
+        if hard != resource.RLIM_INFINITY and (soft == resource.RLIM_INFINITY or soft > hard):
+            soft = hard
+        # The child starts with a lower limit on files than ours.
+        if soft != own or kind == resource.RLIMIT_NOFILE:
+            limits.append((kind, (soft, hard)))
+    return limits
 
 
 def _cannot_spawn(request: Spawn, cause: str) -> Unavailable:

@@ -90,6 +90,7 @@ class LiveTerminal:
     held: int
     """Bytes of input that wait for a release."""
     notes: Notes
+    program: int | None = None
 
 
 @dataclass
@@ -100,6 +101,9 @@ class Listed:
 @dataclass
 class Spawned:
     pid: int
+    """The leader of the terminal's session."""
+    program: int | None = None
+    """The program's pid, if it runs under a leader."""
 
 
 @dataclass
@@ -156,6 +160,8 @@ class Spawn(Request[Spawned]):
     umask: int | None = None
     limits: dict[str, int] | None = None
     """Soft limits, by their names in `resource`, such as `RLIMIT_CORE`."""
+    led: bool = False
+    """Run it under `shells/leader.py`."""
 
 
 @dataclass

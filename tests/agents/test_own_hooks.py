@@ -41,7 +41,8 @@ def test_the_users_hooks_run_and_one_that_died_in_mid_turn_is_resumed(name, tmp_
 
         agent.ask(f"HOLD {gate}", timeout=0)
         gate.await_reached()
-        os.killpg(here.call("sessions_get", uuid=agent.uuid)["shellPid"], signal.SIGKILL)
+        pid = here.call("sessions_get", uuid=agent.uuid)["shellPid"]
+        os.killpg(os.getpgid(pid), signal.SIGKILL)
         assert agent.wait(timeout=SECONDS).state == "exited"
 
         # With the copy that this adds, OpenCode has our plugin twice.

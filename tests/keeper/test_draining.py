@@ -26,7 +26,7 @@ class Installation:
 def start(box, name):
     """Start a session that echoes, and give its keeper's pid."""
     with box.library() as hub:
-        pid = hub.spawn("cat", name=name, cwd="/", shell="sh").view().shell_pid
+        pid = hub.spawn("exec cat", name=name, cwd="/", shell="sh", keep_open=True).view().shell_pid
     return int(Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[1])
 
 

@@ -37,6 +37,11 @@ from tests.engine.sessions.test_waiting import (
     test_a_second_question_with_no_output_is_not_missed,
     test_the_previous_prompt_does_not_end_a_wait,
 )
+from tests.engine.shells.hub.test_jobs import (
+    job,
+    test_a_command_that_makes_a_group_of_its_own_has_the_terminal,
+    test_a_job_outlives_the_run_that_started_it,
+)
 from tests.support.conditions import eventually, is_running, need
 from tests.support.shells import SHELLS, furnish
 
@@ -92,6 +97,6 @@ def test_the_leader_is_not_taken_for_the_program(local):
 
 def test_a_kill_finds_a_child_in_a_session_of_its_own(local):
     session = local.spawn("setsid -w sh -c 'echo $$ > job; exec sleep 300'; true")
-    job = pid_in(local.folder / "job")
+    child = pid_in(local.folder / "job")
     session.kill()
-    assert not is_running(job)
+    assert not is_running(child)

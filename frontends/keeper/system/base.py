@@ -50,6 +50,10 @@ class System(ABC):
         return False
 
     @abstractmethod
+    def name(self, pid: int) -> str | None:
+        """None if the process has ended."""
+
+    @abstractmethod
     def start_time(self, pid: int) -> float | None:
         """As `time.time()` gives it. None if the process has ended."""
 

@@ -9,6 +9,7 @@ import select
 import termios
 import time
 
+from strixcore.engine.shells.leader import LEADER_NAME
 from strixcore.formats.keeper_protocol import BIRTHMARK, SHELL_NAMES, Probe
 
 from . import procfs
@@ -68,6 +69,9 @@ class Linux(System):
         except OSError:
             return False
 
+    def name(self, pid: int) -> str | None:
+        return next((each.name for each in procfs.processes([pid])), None)
+
     def start_time(self, pid: int) -> float | None:
         booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
         return next((booted + each.started for each in procfs.processes([pid])), None)
@@ -88,6 +92,8 @@ class Linux(System):
 
 def _inspect(shell: Process, group: int, master_fd: int) -> Probe:
     family = _family(shell)
+    if shell.name == LEADER_NAME and family[1:]:
+        shell, family = family[1], family[1:]
     front = [each for each in family if each.group == group]
     front.sort(key=lambda each: each.pid != group)
     front = front or procfs.processes([group])

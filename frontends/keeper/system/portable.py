@@ -27,7 +27,6 @@ from .base import System, are_interactive, by_session, with_modes
 _MOST_PROCESSES = 256
 _MOST_FLUSHES = 256
 _USUAL_TERMINALS = 511
-_LEADER = "/shells/leader.py"
 
 _libc = ctypes.CDLL(None)
 _libc.ptsname.restype = ctypes.c_char_p
@@ -49,7 +48,10 @@ class Portable(System):
     def look(self, master: int, shell_pid: int, shell_argv: int | None) -> Probe:
         group = os.tcgetpgrp(master)
         session = _session(shell_pid)
-        front = [each for each in session if each.group == group and not _is_our_leader(each)]
+        if leader := next(filter(_is_our_leader, session), None):
+            session.remove(leader)
+            shell_pid = next((each.pid for each in session if each.parent == leader.pid), shell_pid)
+        front = [each for each in session if each.group == group]
         front.sort(key=lambda each: each.pid != group)
         found = with_modes(Probe(waiting="no"), master)
         if not front:
@@ -116,6 +118,9 @@ class Portable(System):
         # To getsid(), 0 means the caller.
         return [pid for pid in psutil.pids() if pid]
 
+    def name(self, pid: int) -> str | None:
+        return process.name if (process := _process(pid)) else None
+
     def start_time(self, pid: int) -> float | None:
         try:
             process = psutil.Process(pid)
@@ -167,10 +172,8 @@ def _arguments(process: _Process) -> list[str]:
 
 
 def _is_our_leader(process: _Process) -> bool:
-    """`shells/leader.py`, which can hide its name only on Linux."""
-    if process.parent != os.getpid():
-        return False
-    return any(word.endswith(_LEADER) for word in _arguments(process)[3:4])
+    """`shells/leader.py`, in a fork of the keeper."""
+    return process.parent == os.getpid() and _arguments(process)[1:] == sys.orig_argv[1:]
 
 
 def _shell_role(process: _Process, shell_pid: int, shell_argv: int | None) -> str | None:

@@ -36,6 +36,8 @@ class Record:
     exec_cmd: str | None = None
     shell: str = ""
     shell_pid: int | None = None
+    leader_pid: int | None = None
+    """The leader of its terminal's session. With none, that is the shell."""
     cols: int = 80
     rows: int = 24
     created_at: float = 0.0

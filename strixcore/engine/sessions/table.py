@@ -139,14 +139,14 @@ class SessionTable:
     async def kill(self, session: Session) -> None:
         """End its processes, also those that outlived its shell."""
         session.observer.observe(Killed(), Dismissed(only_result=True))
-        if not session.record.shell_pid:
+        if not (leader := session.record.leader_pid or session.record.shell_pid):
             return
         # A process that is younger than the session's end only has the same number.
         final, started_before = session.final, None
         if final is not None:
             started_before = final.ended_at or max(final.last_output_at, session.record.created_at)
         keeper = session.keeper or await self._keepers.current()
-        outcome = await keeper.ask(Kill(session.record.shell_pid, started_before))
+        outcome = await keeper.ask(Kill(leader, started_before))
         deadline = tasks.now() + 1
         while not session.ended and await tasks.wait(session.changed, deadline=deadline):
             pass
@@ -192,9 +192,11 @@ class SessionTable:
                 file_limit=self.environments.file_limit,
                 umask=launch.umask,
                 limits=launch.limits,
+                led=launch.led,
             )
             keeper = await self._keepers.current()
-            record.shell_pid = (await keeper.ask(request)).pid
+            spawned = await keeper.ask(request)
+            record.shell_pid, record.leader_pid = spawned.program or spawned.pid, spawned.pid
         except BaseException:
             del self._starting[session.uuid]
             self._early_news.pop(session.uuid, None)
@@ -211,7 +213,8 @@ class SessionTable:
         for uuid, about in running.items():
             if (session := self._starting.get(uuid)) is None:
                 session = self._starting[uuid] = self._reopened(self._folder / uuid, Record())
-            session.record.shell_pid = about.pid
+            session.record.shell_pid = about.program or about.pid
+            session.record.leader_pid = about.pid
             session.record.cols, session.record.rows = about.size
             if session.record.lost_at is not None:
                 # An older daemon has run in between, and did not know of this keeper.

@@ -15,7 +15,6 @@ import contextlib
 import functools
 import os
 import re
-import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,14 +26,6 @@ from strixcore.system import PORTABLE
 from .dialects import Dialect, dialect_of, reads_profile
 
 _SCRIPTS = Path(__file__).parent / "scripts"
-_LEADER = Path(__file__).parent / "leader.py"
-# A job in the background, or a script or task that may start one. A needless match costs only
-# the leader's start.
-_MAY_DETACH = re.compile(
-    r"(?<![&<>|])&(?![&>])"
-    r"|(^|[;&|(\n]) ?[\"']?(\. |[\w.~$-]{0,99}/(?!bin/|usr/bin/))"
-    r"|\b(nohup|setsid|source|(ba|da|z|fi)?sh|make|just|npm|pnpm|yarn)\b"
-)
 # Linux takes 128 KiB in one argument, and macOS 256 KiB in all, the environment included.
 _ARGUMENT_BYTES = 64 * 1024
 # Ctrl-E and Ctrl-U drop what was half typed. S does that in vi's command mode, and elsewhere
@@ -56,12 +47,14 @@ class Launch(NamedTuple):
     umask: int | None = None
     limits: dict[str, int] | None = None
     """Soft limits, by their names in `resource`, such as `RLIMIT_CORE`."""
+    led: bool = False
+    """Whether it ends with its command, and so runs under `leader.py`."""
 
 
 def prepare_command(folder: Path, shell: str, env: dict[str, str], command: str) -> Launch:
     """`$SHELL -c COMMAND`, which reads no rc file."""
     argv = [shell, "-c", _as_argument(folder, dialect_of(shell), command)]
-    return Launch(_under_leader(argv, env) if _MAY_DETACH.search(command) else argv, env, False)
+    return Launch(argv, env, marked=False, led=True)
 
 
 def prepare_shell(
@@ -83,12 +76,11 @@ def prepare_shell(
     dialect = dialect_of(shell)
     marked = dialect.name != "other"
     one_shot = command is not None and not keep_open
-    detaches = one_shot and bool(_MAY_DETACH.search(command or ""))
     env = {**env, **(forced or {}), BIRTHMARK: shell}
     if marked:
         env |= {"STRIX_NONCE": nonce, **_copies(forced or {})}
     if marked and one_shot:
-        env["STRIX_ONE_SHOT"] = "detaches" if detaches else "1"
+        env["STRIX_ONE_SHOT"] = "1"
     owes_command = command is not None and (marked or keep_open)
     if command is not None and owes_command:
         _check_takes_lines(shell)
@@ -103,8 +95,7 @@ def prepare_shell(
         # zsh has no hook between the user's last file and the command.
         ready = "__strix_ready 2>/dev/null; " if dialect.name == "zsh" else ""
         argv += ["-c", ready + _as_argument(folder, dialect, command)]
-        argv = _under_leader(argv, env) if detaches else argv
-    return Launch(argv, env, marked, owes_command)
+    return Launch(argv, env, marked, owes_command, led=one_shot)
 
 
 def _start_up(shell: str, env: dict[str, str]) -> list[str]:
@@ -132,10 +123,6 @@ def _copies(forced: dict[str, str]) -> dict[str, str]:
     names = [name for name in forced if _VARIABLE.fullmatch(name)]
     copies = {f"STRIX_FORCED_{name}": forced[name] for name in names}
     return {**copies, "STRIX_FORCED": " ".join(names)} if names else {}
-
-
-def _under_leader(argv: list[str], env: dict[str, str]) -> list[str]:
-    return [sys.executable, "-I", "-S", str(_LEADER), env.get("LC_CTYPE", ""), *argv]
 
 
 def prepare_line(

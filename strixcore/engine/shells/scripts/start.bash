@@ -51,16 +51,26 @@ __strix_take_command() {
 __strix_prepare_to_end() {
     # No prompt will offer `fg`. Without job control, the kernel drops a request to suspend.
     builtin set +m
+    builtin shopt -u huponexit
     # A lone program takes the shell's place, so the session can name the signal that ends it.
-    if [[ $__strix_one_shot != detaches && $__strix_command != *[$';&|(`\n']* &&
+    if [[ $__strix_command != *[$';&|(`\n']* &&
         $(builtin type -t -- "${__strix_command%% *}") == file ]]; then
         __strix_command="\\builtin exec -- $__strix_command"
         return
     fi
+    __strix_join_leader
     builtin trap '\builtin exec /bin/sh -c "kill $$"' TERM
-    builtin eval "\\builtin set -- $(builtin trap -p EXIT)"
-    local first=$'{ __strix_status=$?; __strix_give "$__strix_status" && :; } 2>/dev/null\n'
-    builtin trap "$first${3-}"$'\n{ __strix_leave; } 2>/dev/null' EXIT
+}
+
+# An interactive bash makes a process group of its own, where Ctrl-Z would stop a program for good.
+# It goes back to leader.py's before an exec, and stays if that fails. Before 5 it forgets its traps.
+__strix_join_leader() {
+    local before=$(builtin trap -p; builtin shopt -p execfail || :)
+    [[ $- != *e* ]] || before+=$'\nbuiltin set -e'
+    builtin set +e
+    builtin shopt -s execfail
+    builtin exec /dev/null/none || :
+    builtin eval "$before"
 }
 
 # As `exit`, but for ~/.bash_logout, which is for a person and may clear the screen.
@@ -69,17 +79,10 @@ __strix_finish() {
     builtin trap - EXIT
     __strix_give "$__strix_result" && :
     builtin eval "${3-}"
-    __strix_status=$__strix_result
-    __strix_leave
+    ENV= builtin exec /bin/sh -c "exit $__strix_result"
 }
 
 __strix_give() { return "$1"; }
-
-# As a session's leader ends, the kernel hangs up the group in front, and so a job that has not
-# yet got as far as `nohup`. An interactive sh puts a group of its own there, and dies.
-__strix_leave() {
-    ENV= builtin exec /bin/sh -c '/bin/sh -ic "kill -9 \$\$"; exit "$0"' "$__strix_status"
-}
 
 # The command runs from the hook, as job control is off while bash reads this file,
 # and outside any function, where `declare` would make its variables local.

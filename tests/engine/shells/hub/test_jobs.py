@@ -1,18 +1,17 @@
 """What a command leaves behind lives on, and Ctrl-Z loses nothing."""
 
-import contextlib
 import os
 import signal
 
 import pytest
-from ptyprocess import PtyProcess
 
-from strixcore.engine.shells.launch import prepare_command
 from tests.support.conditions import eventually, is_running, need
 from tests.support.machine import Gate
-from tests.support.shells import furnish, shell_path, spelled
+from tests.support.shells import spelled
 
-LAUNCHES = [("sh job >/dev/null 2>&1 &\nexit 3", 3), ("./launch", 0)]
+LAUNCHES = [("sh job >/dev/null 2>&1 &\nexit 3", 3), ("env ./launch", 0)]
+# It prints only after its command has ended, and not at once.
+LATE = "sleep 0.1; tee log"
 
 
 @pytest.fixture
@@ -46,20 +45,41 @@ def test_a_job_outlives_the_run_that_started_it(machine, job):
         job()
 
 
-def test_a_job_outlives_a_run_in_any_shell(job, tmp_path, name):
-    env = {"PATH": os.environ["PATH"], **furnish(tmp_path, name)}
-    for command, status in LAUNCHES:
-        plan = prepare_command(tmp_path, shell_path(name), env, command)
-        with contextlib.closing(PtyProcess.spawn(plan.argv, cwd=tmp_path, env=plan.env)) as shell:
-            assert shell.wait() == status
-        job()
-
-
 def test_a_job_outlives_the_shell_that_ran_one_command(spawn, job, name):
     for command, status in LAUNCHES:
         waited = spawn(name, command=command).wait()
         assert (waited.exit_code, waited.text) == (status, "")
         job()
+
+
+def test_what_a_filter_prints_late_is_in_a_runs_text(local, spawn, tmp_path):
+    command = f"exec > >({LATE}); echo one; exit 3"
+    result = local.run(f"bash -c '{command}'")
+    assert (result["exitCode"], result["text"]) == (3, "one\n")
+    assert (tmp_path / "log").read_text() == "one\n"
+    waited = spawn("bash", command=command).wait()
+    assert (waited.exit_code, waited.text) == (3, "one\n")
+
+
+def test_a_command_that_makes_a_group_of_its_own_has_the_terminal(local):
+    result = local.run("timeout 99 sh -c 'printf Sure?; head -n 1'")
+    assert result["state"] == "needs_input"
+    local.call("sessions_send_input", uuid=result["uuid"], keys=["ctrl-c"])
+    waited = local.call("sessions_wait", uuid=result["uuid"], pattern="never")
+    assert waited["exitCode"] == 128 + signal.SIGINT
+
+
+def test_a_signal_to_the_shells_pid_reaches_the_program_that_took_its_place(spawn):
+    shell = spawn("bash", command="cat")
+    assert shell.wait().reason == "needs_input"
+    os.kill(shell.session.view().shell_pid, signal.SIGTERM)
+    assert shell.wait("never").exit_code == 128 + signal.SIGTERM
+
+
+def test_bash_keeps_its_traps_and_options_for_a_command(spawn):
+    command = "kill -USR1 $$; shopt -p execfail; echo too far"
+    waited = spawn("bash", "trap 'echo got' USR1; set -e", command).wait()
+    assert (waited.exit_code, waited.text) == (1, "got\nshopt -u execfail\n")
 
 
 def test_a_kill_ends_the_jobs_of_a_run_that_is_over(local):

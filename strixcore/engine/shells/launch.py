@@ -15,6 +15,7 @@ import contextlib
 import functools
 import os
 import re
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +27,7 @@ from strixcore.system import PORTABLE
 from .dialects import Dialect, dialect_of, reads_profile
 
 _SCRIPTS = Path(__file__).parent / "scripts"
+_FILTERS = Path(__file__).parent / "filters.py"
 # Linux takes 128 KiB in one argument, and macOS 256 KiB in all, the environment included.
 _ARGUMENT_BYTES = 64 * 1024
 # Ctrl-E and Ctrl-U drop what was half typed. S does that in vi's command mode, and elsewhere
@@ -192,6 +194,7 @@ def _marked(dialect: Dialect, nonce: str, evaluate: str, command: str) -> str:
 
 def _script(dialect: Dialect, name: str, **parts: str) -> str:
     parts["BUILTIN"] = dialect.builtin
+    parts["WAIT"] = " ".join(map(dialect.quote, [sys.executable, "-IS", str(_FILTERS)]))
     template = _read(f"{name}.{'fish' if dialect.name == 'fish' else 'sh'}")
     return re.sub(r"@([A-Z]+)@", lambda blank: parts[blank[1]], template)
 

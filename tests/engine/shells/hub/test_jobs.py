@@ -61,6 +61,14 @@ def test_what_a_filter_prints_late_is_in_a_runs_text(local, spawn, tmp_path):
     assert (waited.exit_code, waited.text) == (3, "one\n")
 
 
+def test_a_run_in_a_shell_waits_for_its_filters(ready, name):
+    shell = ready(name)
+    assert shell.run(f"bash -c 'exec > >({LATE}); echo one; exit 3'") == ("one\n", 3)
+    if name in ("bash", "zsh"):
+        shell.run("exec > >(exec perl -e '$| = 1; while (<>) { for (1..1e6) {} print }')")
+        assert shell.run("echo two") == ("two\n", 0)
+
+
 def test_a_command_that_makes_a_group_of_its_own_has_the_terminal(local):
     result = local.run("timeout 99 sh -c 'printf Sure?; head -n 1'")
     assert result["state"] == "needs_input"

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from strixcore.engine.sessions.judge import STEADY_S
+from strixcore.engine.sessions.probes import STEADY_S
 from tests.engine.shells.hub.test_programs import BLOCKED, BUSY, ids, start  # noqa: F401
 from tests.support.conditions import eventually
 

@@ -1,14 +1,16 @@
-"""What a session is doing, and whether it wants a person. Every rule for both is here.
+"""What a session is doing, and whether it wants a person. Every change of status is made here.
 
 `judge` takes the last status, one observation and the time, and gives the next status and its
-events. `next_probe` says when the kernel should be asked again. Neither has a clock or does I/O.
+events. It has no clock and does no I/O. `probes` tells it what a look at the kernel means, and
+`questions` what the last lines do.
 
 State
   1. A shell's mark says that a prompt is near; only a probe says that the shell waits at it.
   2. Short of that, what the program reports of itself decides.
   3. A program that is blocked in a read of the terminal needs input. One that waits for the
      terminal among other things is guessed to, once the terminal has been quiet. Where no
-     wait can be seen, as on macOS, the guess is from quiet, idleness and what was last shown.
+     wait can be seen, as behind sudo or ssh and on macOS, the guess is from quiet and what
+     was last shown.
   4. Steadiness: a program that needs input goes on needing it while it only redraws. Each time
      that it gets going by itself, it must be quiet twice as long to count as stopped again.
 
@@ -26,16 +28,17 @@ Events
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from typing import Any, Literal
 
-from strixcore.formats.keeper_protocol import SHELL_NAMES, Probe
-from strixcore.results.sessions import ProgramStatus, State
+from strixcore.formats.keeper_protocol import SHELL_NAMES
+from strixcore.results.sessions import ProgramStatus
 
 from ..terminal.last_lines import LastLines
 from ..terminal.reports import Report
 from ..terminal.scanner import Mark, Notice, Title
+from . import probes, questions
+from .probes import QUIET_S, SETTLE_S, STEADY_S
 from .status import (
     Change,
     Dismissed,
@@ -53,24 +56,14 @@ from .status import (
     Typing,
 )
 
-# Long enough for a mark that is on its way to arrive.
-SETTLE_S = 0.05
-# Longer than the pause between two frames of a spinner.
-QUIET_S = 0.4
-# Longer than any redraw.
-STEADY_S = 2.0
 # A program that reports has answered an input by then, if it is going to.
 REPORT_S = 1.0
 # Whoever typed a command has looked away by then.
 LONG_COMMAND_S = 10.0
 EVENT_BURST, EVENTS_A_SECOND = 30, 2
 
-_MOST_DOUBLINGS = 4
 _KILL_S = 5.0
 _INTERRUPTED = 130
-_QUESTION_CHARS = 200
-# With no line editor, these read a command by the buffer, and `read` goes byte by byte.
-_PLAIN_SHELLS = ("dash", "sh")
 
 
 Judgement = tuple[Status, list[Change]]
@@ -87,7 +80,7 @@ def next_probe(status: Status, *, watched: bool) -> float | None:
     """When to ask the kernel again, if ever. `watched` means that a caller waits for the answer."""
     if status.state == "exited":
         return None
-    due = _after_activity(status, watched) if status.unprobed else _after_silence(status, watched)
+    due = probes.next_due(status, watched)
     if status.untold:
         refilled = status.budget_at + (1 - status.budget) / EVENTS_A_SECOND + SETTLE_S
         return refilled if due is None else min(due, refilled)
@@ -311,11 +304,12 @@ def _within_budget(status: Status, changes: list[Change], now: float) -> Judgeme
 
 
 def _probed(status: Status, probed: Probed, now: float) -> Judgement:
-    probe, before = _without_helpers(status, probed.probe), status
+    probe, before = probes.without_helpers(status, probed.probe), status
     used = abs(probe.cpu_seconds - status.probe.cpu_seconds)
+    has_worked = used > probes.WORKING_SHARE * (now - status.probed_at)
     status = status._replace(
         probe=probe,
-        worked_at=now if used > _WORKING_SHARE * (now - status.probed_at) else status.worked_at,
+        worked_at=now if has_worked else status.worked_at,
         probed_at=now,
         probes=status.probes + status.unprobed,
         unprobed=probed.overtaken or probed.end < status.end,
@@ -324,12 +318,12 @@ def _probed(status: Status, probed: Probed, now: float) -> Judgement:
         foreground=probe.foreground,
         current_dir=probe.cwd or status.current_dir,
     )
-    state, guessed = _by_kernel(status, probed, now)
-    if state == "needs_input" and _prompts_unmarked(status, probed):
+    state, guessed = probes.state_shown(status, probed, now)
+    if state == "needs_input" and probes.prompts_unmarked(status, probed):
         state, guessed = "prompt", True
     if probed.asked_us:
         state, guessed = "running", False
-    if _script_asks(status, probed, state, guessed):
+    if probes.script_asks(status, probed, state, guessed):
         status, state = _sender_gone(status), "needs_input"
     if state == "prompt":
         return _at_prompt(status, probed, guessed)
@@ -352,31 +346,6 @@ def _probed(status: Status, probed: Probed, now: float) -> Judgement:
     elif by_itself:
         return status, []
     return status._replace(state="running", guessed=guessed, stop=None), []
-
-
-def _script_asks(status: Status, probed: Probed, state: State, guessed: bool) -> bool:
-    """A shell's `read` can pass for its prompt, or follow the report of a tool that has gone."""
-    if status.foreground not in SHELL_NAMES or status.unprobed:
-        return False
-    after_report = status.reporting not in (None, "blocked") and status.end > status.report_end
-    if not ((state == "prompt" and guessed) or (state == "needs_input" and after_report)):
-        return False
-    lines = probed.lines()
-    if status.unsubmitted and not lines.new_line:
-        return status.question is not None
-    return bool(_QUESTION_END.search(lines.last)) and not _PROMPT_END.search(lines.last)
-
-
-def _prompts_unmarked(status: Status, probed: Probed) -> bool:
-    """bash before 4.4 marks no command's start, so one that drops our hook looks unfinished."""
-    probe, mark = status.probe, status.mark
-    is_bash = probe.foreground == "bash" and probe.shell == "own" and probe.line_editor
-    if not (is_bash and status.interactive and mark and mark.letter == "D"):
-        return False
-    lines = probed.lines()
-    if status.unsubmitted and not lines.new_line:
-        return status.state == "prompt"
-    return bool(_SHELL_PROMPT.search(lines.last))
 
 
 def _at_prompt(status: Status, probed: Probed, guessed: bool) -> Judgement:
@@ -419,153 +388,12 @@ def _by_report(status: Status, now: float) -> Status | None:
     return status._replace(state="needs_input", current=current, stop=stop)
 
 
-def _by_kernel(status: Status, probed: Probed, now: float) -> tuple[State, bool]:
-    """The state by marks and the probe alone, and whether it is a guess."""
-    probe, quiet = status.probe, now - status.active_at
-    if probe.unread_input or probe.busy or probe.waiting == "no":
-        return "running", False
-    if probe.waiting == "unseen":
-        return _by_appearance(status, probed, now)
-    if status.interactive and _is_at_marked_prompt(status):
-        return "prompt", False
-    if probe.unread_output or (probe.in_transit and quiet < SETTLE_S):
-        return "running", False
-    if probe.shell and _reads_commands(probe) and (state := _unmarked_shell(status)):
-        return (state, state == "prompt") if quiet >= SETTLE_S else ("running", False)
-    if probe.waiting == "read":
-        return "needs_input", False
-    # A dev server that takes shortcuts (`r` and Enter) leaves the terminal as it found it.
-    may_be_at_work = probe.waiting == "unknown" or probe.networked
-    if probe.waiting == "hidden" or (may_be_at_work and probe.canonical and probe.echo):
-        return "running", True
-    return "needs_input" if quiet >= _quiet_needed(status) else "running", True
-
-
-def _quiet_needed(status: Status) -> float:
-    if status.probe.canonical and not status.probe.echo:
-        return SETTLE_S
-    return QUIET_S * (1 << min(status.restarts, _MOST_DOUBLINGS))
-
-
-def _is_at_marked_prompt(status: Status) -> bool:
-    probe, mark = status.probe, status.mark
-    if probe.shell != "own" or mark is None or mark.letter != "D" or status.submitted:
-        return False
-    # dash has no mark for the start of a command, so this may be a `read` that was typed ahead.
-    return not (probe.foreground in _PLAIN_SHELLS and probe.canonical and probe.read_size == 1)
-
-
-def _reads_commands(probe: Probe) -> bool:
-    if probe.waiting == "hidden":  # under `sudo -i`: it is in front, alone and asleep
-        return True
-    if probe.foreground == "ash":  # BusyBox's line editor leaves Enter mapped
-        return not probe.canonical
-    return probe.line_editor or (probe.foreground in _PLAIN_SHELLS and probe.read_size > 1)
-
-
-def _unmarked_shell(status: Status) -> State | None:
-    """A shell looks as it does at a prompt, but no mark says so."""
-    probe, letter = status.probe, status.mark.letter if status.mark else None
-    # In a shell that is only there for one command, that or an rc file may start one that prompts.
-    led_to_one = status.marked and (letter is None or probe.shell == "other")
-    if not status.interactive and not led_to_one:
-        return None
-    if probe.shell == "other" or not status.marked:
-        return "prompt"
-    if probe.foreground == "fish":  # nothing removes its hooks, so this is `read` or an open line
-        return "needs_input"
-    if letter is None and probe.line_editor and probe.waiting != "unknown":
-        return "needs_input"  # `read -e` or `vared`, in an rc file
-    if letter in (None, "E"):
-        return "prompt"
-    if letter == "D":
-        # The line is not complete. In dash that has a mark, so there it is PS1 that was replaced.
-        return "needs_input" if probe.line_editor else "prompt"
-    # The command has unset PROMPT_COMMAND, or is a `read -e`. The two look the same.
-    return "prompt" if letter == "C" and probe.foreground == "bash" else "needs_input"
-
-
-# Where no wait can be seen
-
-# A timer that fires now and then uses less of a processor than this.
-_WORKING_SHARE = 0.05
-_PROGRESS = re.compile(r"[.\u2026] *$|\d ?%|[#=]{3}")
-_INVITATION = re.compile(r"\b(press|hit)\b|\?\.\.\. ?$", re.IGNORECASE)
-
-
-def _without_helpers(status: Status, probe: Probe) -> Probe:
-    """A shell's own helpers stay in its group. After its mark, it is the shell that listens."""
-    if not probe.own_shell or probe.shell or not status.interactive:
-        return probe
-    alone = probe._replace(foreground=probe.own_shell, shell="own")
-    edits = probe.line_editor or probe.own_shell in _PLAIN_SHELLS
-    return alone if edits and _is_at_marked_prompt(status._replace(probe=alone)) else probe
-
-
-def _by_appearance(status: Status, probed: Probed, now: float) -> tuple[State, bool]:
-    probe, quiet = status.probe, now - status.active_at
-    is_plain = probe.foreground in _PLAIN_SHELLS
-    if status.interactive and _is_at_marked_prompt(status):
-        # Hooks may run between the mark and the line editor. In dash, the mark is in the prompt.
-        is_up = probe.line_editor or is_plain or quiet >= QUIET_S
-        return "prompt" if is_up else "running", False
-    if probe.unread_output:
-        return "running", False
-    lines = probed.lines()
-    prompts = _reads_commands(probe) or (is_plain and _PROMPT_END.search(lines.last))
-    if probe.shell and prompts and _unmarked_shell(status) == "prompt":
-        # fish sets the terminal up long before it prompts.
-        is_up = quiet >= (SETTLE_S if lines.last.strip() else STEADY_S)
-        return "prompt" if is_up else "running", True
-    needed = _quiet_for_guess(status, lines)
-    if needed is None or quiet < needed:
-        return "running", True
-    is_idle = needed < QUIET_S or now - status.worked_at >= QUIET_S / 2
-    return "needs_input" if is_idle else "running", True
-
-
-def _quiet_for_guess(status: Status, lines: LastLines) -> float | None:
-    """How long what is shown must stand to mean that input is needed. None if it never does."""
-    probe, line = status.probe, lines.last
-    if probe.foreground == "sleep":
-        return None
-    if probe.line_editor and _REPL_PROMPT.fullmatch(line) and (lines.new_line or not status.inputs):
-        return 0
-    if status.unsubmitted and not lines.new_line:  # The line is what someone has typed.
-        return SETTLE_S if status.state == "needs_input" else None
-    # A shell that sleeps with no child to wait for is in `read`, or slow to start.
-    in_read = probe.foreground in SHELL_NAMES and probe.childless
-    if in_read and status.marked and status.mark is None and not line.strip():
-        return STEADY_S
-    asks = _QUESTION_END.search(line) or _INVITATION.search(line) or _REPL_PROMPT.fullmatch(line)
-    if in_read or asks or (probe.canonical and not probe.echo):
-        return _quiet_needed(status)
-    if probe.canonical:
-        is_open = line.strip() and not _PROGRESS.search(line)
-        return max(STEADY_S, _quiet_needed(status)) if is_open else None
-    has_drawn = lines.takes_screen or lines.painted or lines.cursor_hidden or line.strip()
-    said = [each for each in lines.lines if each.strip()][-1:]
-    has_asked = any("?" in each or _INVITATION.search(each) for each in said)
-    is_menu = any(map(_MENU_POINTER.match, lines.lines))
-    return _quiet_needed(status) if has_drawn or has_asked or is_menu else None
-
-
-# Whether a program that needs input is asking something
-
-_REPL_PROMPT = re.compile(r"(>>>|\.\.\.|[\w.()-]+>|\(\w+\)|In \[\d+\]:) ?")
-_PROMPT_END = re.compile(r"[>$#%\u03bb\u276f\u203a\u279c] ?$|^(>>>|>|\u279c) |^:$|^--More--")
-# Unlike the prompt for a line that goes on.
-_SHELL_PROMPT = re.compile(r"[$#%\u03bb\u276f] $")
-_QUESTION_END = re.compile(r"^\s*\? |(\?|[\w\])'\"]:|[\[(]y(es)?/no?[\])]:?) ?$", re.IGNORECASE)
-_MENU_POINTER = re.compile(r"\s*(\u2502\s*)?[>\u276f\u203a\u25cf\u25c9\u25b8] ")
-
-
 def _stopped(status: Status, read_lines: Callable[[], LastLines]) -> Judgement:
     stop = status.stop
     if stop and (stop.end, stop.inputs) == (status.end, status.inputs) and status.question:
         return status, []
     lines, by_itself = read_lines(), stop is not None and stop.inputs == status.inputs
-    if stop and by_itself and stop.end != status.end and _is_full_screen(status, lines):
+    if stop and by_itself and stop.end != status.end and questions.is_full_screen(status, lines):
         # One more picture may be a slow answer. After that it is a clock, or a monitor.
         stop = stop if stop.redraws else Stop(status.end, status.inputs, 1)
     elif not (stop and by_itself and stop.end == status.end):
@@ -574,91 +402,13 @@ def _stopped(status: Status, read_lines: Callable[[], LastLines]) -> Judgement:
     is_typing = status.unsubmitted and not (lines.new_line or lines.cursor_hidden)
     if is_typing and (status.question is not None or status.probe.line_editor):
         return status, []  # What was there before the typing began still holds.
-    if not _is_question(status, lines):
+    if not questions.is_question(status, lines):
         return _answered(status), []
-    question = _wording(lines)
-    if status.question is not None and _is_same(status.question, question, lines, by_itself):
+    before, question = status.question, questions.wording(lines)
+    if before is not None and questions.is_same(before, question, lines, by_itself):
         return status, []
     asked = Change("question", question or None)
     return status._replace(request="question", question=question), [asked]
-
-
-def _is_full_screen(status: Status, lines: LastLines) -> bool:
-    return not status.probe.canonical and (lines.takes_screen or lines.painted)
-
-
-def _is_question(status: Status, lines: LastLines) -> bool:
-    probe, line = status.probe, lines.last
-    if probe.foreground in SHELL_NAMES:
-        is_open_line = status.mark is not None and status.mark.letter == "D" and probe.line_editor
-        return not (is_open_line and probe.shell == "own")
-    if probe.canonical:
-        return not _REPL_PROMPT.fullmatch(line)
-    if lines.takes_screen:
-        return False
-    if not lines.cursor_hidden and (_REPL_PROMPT.fullmatch(line) or _PROMPT_END.search(line)):
-        return False
-    if _QUESTION_END.search(line) and not (lines.painted and lines.cursor_hidden):
-        return True
-    if lines.painted or probe.networked:
-        return False
-    is_menu = lines.cursor_hidden or any(map(_MENU_POINTER.match, lines.lines))
-    return is_menu or probe.waiting == "read" or bool(line.strip())
-
-
-def _wording(lines: LastLines) -> str:
-    """The line that the cursor is on; but in a menu, or after a line's end, the question above."""
-    said = [line.strip() for line in lines.lines if line.strip()]
-    if lines.cursor_hidden or not lines.last.strip() or _MENU_POINTER.match(lines.last):
-        said = [line for line in said if "?" in line] or said
-    return said[-1][-_QUESTION_CHARS:] if said else ""
-
-
-def _is_same(old: str, new: str, lines: LastLines, by_itself: bool) -> bool:
-    """A countdown, a move in a menu and another job's lines make no new question."""
-    if lines.cursor_hidden:
-        return new == old or "?" not in new
-    if not by_itself:
-        return not lines.new_line
-    return not lines.last.strip() or re.sub(r"\d+", "", new) == re.sub(r"\d+", "", old)
-
-
-# When to probe
-
-# After this many probes in a row it is a stream of output, and each would say "running".
-_EAGER_PROBES = 8
-_STREAM_PAUSE_S = 0.02
-_FIRST_PAUSE_S = 0.001
-_WATCHED_PAUSE_S = 0.5
-_LONGEST_PAUSE_S = 15.0
-
-
-def _after_activity(status: Status, watched: bool) -> float:
-    """Once the output pauses; and now and then if it never does."""
-    if status.reporting and status.probes and (status.current or status.reporting == "working"):
-        return status.probed_at + (STEADY_S if watched else _LONGEST_PAUSE_S / 3)
-    if status.probes < _EAGER_PROBES:
-        pause = 0 if watched or (status.reporting and not status.probes) else SETTLE_S
-    else:
-        pause = _STREAM_PAUSE_S if watched else QUIET_S
-    latest = max(status.probed_at, status.input_at) + (_WATCHED_PAUSE_S if watched else STEADY_S)
-    return min(status.active_at + pause, latest) if status.probes else status.active_at + pause
-
-
-def _after_silence(status: Status, watched: bool) -> float | None:
-    """A program can block with no sound, so one that runs is sampled, less and less often."""
-    if status.settled or (status.current and not watched):
-        return None
-    quiet = status.probed_at - status.active_at
-    shortest = _FIRST_PAUSE_S if watched else SETTLE_S
-    if status.reporting == "working":
-        shortest = STEADY_S
-    longest = max(shortest, _WATCHED_PAUSE_S if watched else _LONGEST_PAUSE_S)
-    due = status.probed_at + min(max(quiet / 2, shortest), longest)
-    for needed in (SETTLE_S, _quiet_needed(status)):
-        if quiet < needed and not status.reporting:
-            return min(due, status.active_at + needed + _FIRST_PAUSE_S)
-    return due
 
 
 _RULES: dict[type, Callable[[Status, Any, float], Judgement]] = {

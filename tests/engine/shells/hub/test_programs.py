@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from strixcore.engine.sessions.judge import QUIET_S
+from strixcore.engine.sessions.probes import QUIET_S
 from tests.support.conditions import eventually, missing, need
 
 PYTHON = f"{sys.executable} -IS"

@@ -17,7 +17,9 @@ from .base import System, are_interactive, with_modes
 from .procfs import Process
 
 # These pass the keyboard on to a terminal of their own, so what matters is the program in there.
-_RELAYS = frozenset({"doas", "runuser", "script", "su", "sudo"})
+_RELAYS = frozenset({"apt", "apt-get", "aptitude", "doas", "runuser", "script", "su", "sudo"})
+# These listen to the keyboard all the time, for a program that is out of our sight.
+_REMOTES = frozenset({"docker", "incus", "kubectl", "lxc", "nerdctl", "oc", "podman", "ssh"})
 # These hand the terminal to a server, which is none of ours to look at.
 _CLIENTS = frozenset({"screen", "tmux: client"})
 _TIOCGPTPEER = 0x5441
@@ -108,8 +110,22 @@ def _inspect(shell: Process, group: int, master_fd: int) -> Probe:
         ]
         if inner:
             behind = _look_behind([each for each in inner if each.group == inner[-1].group], shell)
+            if behind.foreground in _REMOTES and behind.waiting != "no":
+                behind = behind._replace(waiting="hidden", networked=True)
             return behind._replace(in_transit=True, busy=behind.busy or found.busy)
-    return with_modes(found, master_fd)
+    found = with_modes(found, master_fd)
+    if _listens_for_another(found, front[0]):
+        return found._replace(waiting="hidden", networked=True)
+    return found
+
+
+def _listens_for_another(found: Probe, first: Process) -> bool:
+    if found.foreground not in _REMOTES or (found.canonical and not found.echo):
+        return False
+    if found.foreground == "ssh":
+        # A plain read is its own question. Through a shared connection it only sleeps.
+        return found.waiting != "read" and first.state not in "Tt"
+    return found.waiting != "no"
 
 
 def _look_behind(front: list[Process], shell: Process) -> Probe:

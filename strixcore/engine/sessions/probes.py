@@ -44,11 +44,29 @@ def state_shown(status: Status, probed: Probed, now: float) -> tuple[State, bool
         return (state, state == "prompt") if quiet >= SETTLE_S else ("running", False)
     if probe.waiting == "read":
         return "needs_input", False
+    needed: float | None = _quiet_needed(status)
     # A dev server that takes shortcuts (`r` and Enter) leaves the terminal as it found it.
     may_be_at_work = probe.waiting == "unknown" or probe.networked
     if probe.waiting == "hidden" or (may_be_at_work and probe.canonical and probe.echo):
-        return "running", True
-    return "needs_input" if quiet >= _quiet_needed(status) else "running", True
+        needed = _quiet_for_lines(status, probed.lines()) if quiet >= QUIET_S else None
+    return "needs_input" if needed is not None and quiet >= needed else "running", True
+
+
+def _quiet_for_lines(status: Status, lines: LastLines) -> float | None:
+    """As `_quiet_for_guess`, where the terminal's modes say nothing either."""
+    probe, line, soon = status.probe, lines.last, _quiet_needed(status)
+    if probe.foreground == "sleep":
+        return None
+    if QUESTION_END.search(line) or REPL_PROMPT.fullmatch(line):
+        return soon
+    if probe.waiting == "poll":
+        return None
+    is_menu = lines.cursor_hidden and any(map(MENU_POINTER.match, lines.lines))
+    if lines.takes_screen or lines.takes_pastes or is_menu or INVITATION.search(line):
+        return soon
+    if PROGRESS.search(line) or not line.strip():
+        return None
+    return soon if PROMPT_END.search(line) else max(STEADY_S, soon)
 
 
 def _quiet_needed(status: Status) -> float:

@@ -35,6 +35,8 @@ class LastLines(NamedTuple):
     """It has set the terminal up as editors, pagers and agents' interfaces do."""
     new_line: bool = False
     """A line has ended since the last input."""
+    takes_pastes: bool = False
+    """It has asked for bracketed pastes, as a line editor does for as long as it reads."""
 
     @property
     def last(self) -> str:
@@ -64,6 +66,7 @@ def read_last_lines(
         or modes.application_cursor
         or _FOCUS_REPORTS in modes.changed,
         new_line=new_line,
+        takes_pastes=modes.bracketed_paste,
     )
 
 

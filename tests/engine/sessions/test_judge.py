@@ -93,6 +93,44 @@ def test_a_guess_waits_for_quiet_and_a_blocked_read_does_not():
     assert (blocked.state, blocked.guessed) == ("needs_input", False)
 
 
+@pytest.mark.parametrize(
+    "probe",
+    [
+        Probe("apt", waiting="hidden", canonical=False, in_transit=True),
+        Probe("ssh", waiting="hidden", networked=True, **RAW),
+        Probe("ssh", waiting="hidden", networked=True),
+        Probe("apt", waiting="unknown"),
+    ],
+)
+@pytest.mark.parametrize(
+    ("text", "shown", "seen"),
+    [
+        ("Do you want to continue? [Y/n] ", {}, ("needs_input", "question")),
+        (
+            "Progress: [ 9%]\n*** x (Y/N) [default=N] ? ",
+            {"painted": True},
+            ("needs_input", "question"),
+        ),
+        ("postgres> ", {}, ("needs_input", None)),
+        ("Reading package lists... ", {}, ("running", None)),
+        ("Setting up x\nProgress: [ 45%] [###...] ", {"painted": True}, ("running", None)),
+        ("cc -c main.c\n", {}, ("running", None)),
+    ],
+)
+def test_where_no_wait_shows_the_last_line_decides(probe, text, shown, seen):
+    story = Story().prints(text, **shown)
+    assert story.after(0.1).shows(probe).seen == ("running", None)
+    assert story.after(0.5).shows(probe).seen == seen
+    assert story.after(60).shows(probe).seen == seen
+
+
+def test_a_remote_shell_at_any_prompt_needs_input_and_asks_nothing():
+    remote = Probe("ssh", waiting="hidden", networked=True, **RAW)
+    story = Story().prints("~/src  took 45%", takes_pastes=True).after(0.5).shows(remote)
+    assert story.seen == ("needs_input", None)
+    assert story.types().prints("make\n").after(9).shows(remote).seen == ("running", None)
+
+
 @pytest.mark.parametrize("unsettled", ["unread_input", "unread_output", "busy"])
 def test_nothing_needs_input_while_the_terminal_is_unsettled(unsettled):
     assert Story().after(9).shows(READ._replace(**{unsettled: True})).status.state == "running"

@@ -8,6 +8,7 @@ import pytest
 
 from strixcore.engine.sessions.probes import QUIET_S
 from tests.support.conditions import eventually, missing, need
+from tests.support.sshd import Sshd
 
 PYTHON = f"{sys.executable} -IS"
 SERVE = "require('http').createServer().listen(0, '127.0.0.1', () => console.log('up'))"
@@ -133,3 +134,16 @@ def test_sudo_asking_for_a_password_needs_input(start):
     if (waited.reason, waited.exit_code) == ("exited", 0):
         missing("a sudo that asks for a password")
     assert (waited.reason, waited.text.endswith("Secret: ")) == ("needs_input", True), waited
+
+
+def test_behind_ssh_a_question_needs_input_and_quiet_work_does_not(start, tmp_path):
+    script = shlex.quote("printf 'Go on? [Y/n] '; read x; echo working; read x")
+    with Sshd(tmp_path / "sshd", {"HOME": tmp_path}) as sshd:
+        shell = start("ssh", f"{sshd.ssh_command} -t direct {script}")
+        waited = shell.wait()
+        assert (waited.reason, waited.guessed) == ("needs_input", True)
+        assert shell.session.view().question == "Go on? [Y/n]"
+        shell.session.send("y", submit=True)
+        shell.wait("working")
+        assert shell.session.wait(timeout=QUIET_S + 0.1).state == "running"
+        shell.session.kill()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import signal
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,7 @@ from .pty import Pty
 from .unwatched import Unwatched
 
 _FIRST_DAEMON_SECONDS = 30
-_FLOOD_NEWS_SECONDS = 0.01
+_STEADY_NEWS_SECONDS = 0.01
 _OWN_FILES = 64
 # The master, the ring, the slave, and the pipe from the child.
 _FILES_PER_TERMINAL = 4
@@ -44,6 +45,7 @@ class Keeper:
         self._news = protocol.News()
         self._has_news = tasks.Signal()
         self._news_is_due = False
+        self._announced_at = 0.0
         self._handlers: dict[type, Callable[[Any], object]] = {
             protocol.ListTerminals: self._list,
             protocol.WriteInput: self._write_input,
@@ -127,7 +129,7 @@ class Keeper:
                     await tasks.wait(self._has_news)
                     continue
                 channel.send(protocol.encode(self._news))
-                self._news = protocol.News()
+                self._news, self._announced_at = protocol.News(), time.monotonic()
                 await channel.stream.drain()
         except ConnectionError:
             return
@@ -137,13 +139,15 @@ class Keeper:
             self._unwatched.printed(pty)
             return
         self._news.grown[pty.uuid] = pty.ring.extent.end
-        if not pty.flooding:
+        # Steady output shares its news, so that the daemon wakes once for many terminals.
+        wait = self._announced_at + _STEADY_NEWS_SECONDS - time.monotonic()
+        if wait <= 0 or not pty.prints_steadily:
             self._has_news.fire()
         elif not self._news_is_due:
             self._news_is_due = True
-            tasks.call_later(_FLOOD_NEWS_SECONDS, self._announce_floods)
+            tasks.call_later(wait, self._announce_steady_output)
 
-    def _announce_floods(self) -> None:
+    def _announce_steady_output(self) -> None:
         self._news_is_due = False
         self._has_news.fire()
 
@@ -198,7 +202,7 @@ class Keeper:
         pty.notes.update(dict.fromkeys(request.note_cursor_as, cursor))
         if hidden and "echo" in request.notes:
             pty.notes["echo"] = ""
-        pty.end_flood()
+        pty.expect_answer()
         return protocol.Written(cursor, hidden)
 
     def _probe(self, request: protocol.ProbeTerminal) -> protocol.Probed:

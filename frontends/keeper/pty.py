@@ -24,11 +24,9 @@ _READ_BYTES = 64 * KIB
 # More than a terminal buffers, so this much holds all that was written before it was read.
 _BUFFERED_BYTES = 256 * KIB
 _MOMENT_SECONDS = 0.02
-_FLOOD_GAP_SECONDS = 0.005
-_FLOOD_READS = 16
-# A read of this much found the program well ahead. On a busy machine such reads are far apart.
-_BACKLOG_BYTES = 2 * KIB
-_BACKLOG_GAP_SECONDS = 0.1
+# So many reads with no longer pause are a flood or an animation, and nobody waits for the next.
+_STEADY_READS = 16
+_STEADY_GAP_SECONDS = 0.25
 
 
 class Pty:
@@ -85,8 +83,8 @@ class Pty:
         loop.current().on_readable(self.master, self.read)
 
     @property
-    def flooding(self) -> bool:
-        return self.reads_in_a_row > _FLOOD_READS
+    def prints_steadily(self) -> bool:
+        return self.reads_in_a_row > _STEADY_READS
 
     def read(self, most: int = _READ_BYTES) -> None:
         pieces, count = [], 0
@@ -103,7 +101,7 @@ class Pty:
         if pieces:
             self._store(b"".join(pieces))
 
-    def end_flood(self) -> None:
+    def expect_answer(self) -> None:
         """What comes next is told of at once."""
         self.reads_in_a_row = 0
 
@@ -151,9 +149,7 @@ class Pty:
     def _store(self, data: bytes) -> None:
         now = time.time()
         gap, self._last_read = now - self._last_read, now
-        behind = len(data) >= _BACKLOG_BYTES
-        steady = gap < (_BACKLOG_GAP_SECONDS if behind else _FLOOD_GAP_SECONDS)
-        self.reads_in_a_row = self.reads_in_a_row + 1 if steady else 0
+        self.reads_in_a_row = self.reads_in_a_row + 1 if gap < _STEADY_GAP_SECONDS else 0
         if abs(now - self._last_moment) > _MOMENT_SECONDS:
             self._last_moment = now
             self._record(self._times, now)

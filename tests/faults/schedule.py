@@ -32,8 +32,8 @@ def plan(seed, faults, nodes):
     chance, rounds = random.Random(seed), []
     for number in range(ROUNDS):
         spared = measured(nodes) if number >= ROUNDS // 2 else []
-        at, chosen = 0.0, []
-        while len(chosen) < len(range(number, faults, ROUNDS)):
+        at, chosen, count = 0.0, [], len(range(number, faults, ROUNDS))
+        while len(chosen) < count:
             [kind] = chance.choices(list(_WEIGHTS), _WEIGHTS.values())
             [machine] = chance.choices(["hub", "relay", chance.choice(nodes)], (3, 2, 10))
             # Half of them strike where the last one did, so that faults pile up.
@@ -49,6 +49,17 @@ def plan(seed, faults, nodes):
                 "clock": _JUMPS,
             }
             detail = chance.choice(details.get(kind, [None]))
-            chosen.append(Fault(round(at, 2), kind, machine, round(seconds, 2), detail))
-        rounds.append(chosen)
+            fault = Fault(round(at, 2), kind, machine, round(seconds, 2), detail)
+            has_room = len(chosen) + 1 < count and "relay" not in spared
+            if detail == "out" and machine in nodes and has_room:
+                chosen += _lost_reply(fault)
+            else:
+                chosen.append(fault)
+        rounds.append(sorted(chosen, key=lambda each: each.at))
     return rounds
+
+
+def _lost_reply(partition):
+    """A reply vanishes and the link is soon back, so the hub asks again. Chance seldom does it."""
+    restart = Fault(round(partition.at + 0.8, 2), "kill", "relay", 0.1, "SIGKILL")
+    return restart, partition._replace(seconds=1)

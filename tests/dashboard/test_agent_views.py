@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import chromium
-from tests.support.conditions import need
+from tests.support.browser import chromium, chromium_program
 from tests.support.model_script import CHOICES, QUESTION
 from tests.support.node import node_program
 from tests.support.offline import AgentMachine
@@ -29,7 +28,7 @@ def browser(agent_fleet, tmp_path_factory):
     """In the agents' network namespace, where their hub's port is."""
     node_program("claude")
     inside = tmp_path_factory.mktemp("browser") / "chromium"
-    command = shlex.join([*agent_fleet.prefix, need("chromium")])
+    command = shlex.join([*agent_fleet.prefix, chromium_program()])
     inside.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
     inside.chmod(0o755)
     with chromium(inside) as launched:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shutil
 
 from playwright.sync_api import expect, sync_playwright
 
@@ -16,12 +17,17 @@ _SET_HIDDEN = """hidden => {
 }"""
 
 
+def chromium_program():
+    """The build that has no windows takes a fifth of the time to open a tab."""
+    return shutil.which("chromium-headless-shell") or need("chromium")
+
+
 @contextlib.contextmanager
 def chromium(program=None):
     flags = ["--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
-            executable_path=program or need("chromium"), args=flags
+            executable_path=program or chromium_program(), args=flags
         )
         with contextlib.closing(browser):
             yield browser

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from strix_frontends.daemon.relaying import exchange, peer_streams
+from strix_frontends.daemon.relaying import peer_streams
 from tests.support.certificates import loopback_certificate
 from tests.support.conditions import need
 from tests.support.relay import Relay, answers, device, on_loop, present, read_all, refused
@@ -70,8 +70,6 @@ def proxied(tmp_path, monkeypatch):
             stack.enter_context(subprocess.Popen(command, pass_fds=[door.fileno()])).kill
         )
         monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
-        exchange._context.cache_clear()
-        stack.callback(exchange._context.cache_clear)
         assert relay.url == url
         yield relay
 

@@ -248,7 +248,8 @@ def _explain(cli: Invocation, turn: dict[str, Any]) -> None:
     command = how.get(request["kind"], f"agents allow|deny {name}")
     options = request["options"] if request["kind"] == "question" else []
     lines = [f"strix: {name} is blocked ({request['kind']}): {request['message']}"]
-    lines += [*(f"  {option}" for option in options), f"Go on with `strix {command}`."]
+    several = " Join several options with commas." if request.get("multiple") else ""
+    lines += [*(f"  {option}" for option in options), f"Go on with `strix {command}`.{several}"]
     return cli.say(_spelled_out("\n".join(lines)))
 
 

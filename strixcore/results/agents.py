@@ -19,6 +19,8 @@ class Request:
     kind: RequestKind
     message: str
     options: list[str] = field(default_factory=list)
+    multiple: bool | None = None
+    """True if several options may be chosen. Join them with commas."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from strixcore.engine.agents.adapter import Asked, Began, Ended, Resumed
+from strixcore.engine.agents.adapter import Asked, Began, Conversation, Ended, Resumed
 from strixcore.engine.agents.adapters import gemini
 from strixcore.engine.agents.dialogs import best_shown
 
@@ -18,7 +18,8 @@ class Script:
         self._path, self._times, self._memo = path, itertools.count(10**6), {}
 
     def hook(self, event, session="one", **more):
-        about = {"session_id": session, "transcript_path": str(self._path), **more}
+        path = self._path.with_name("inner.jsonl") if session == "inner" else self._path
+        about = {"session_id": session, "transcript_path": str(path), **more}
         about |= {"hook_event_name": event, "timestamp": str(next(self._times))}
         gemini.Gemini(self._memo, place=None).hear(about)
 
@@ -96,6 +97,44 @@ def test_a_gemini_that_a_tool_runs_does_not_answer_for_it(script):
     script.hook("AfterAgent", "inner", prompt_response="Inner")
     script.reply("Outer")
     assert script.facts(READY) == [Ended("done", "Outer")]
+
+
+def test_the_new_id_that_a_fallback_model_brings_loses_no_answer_and_no_conversation(tmp_path):
+    (tmp_path / "chat.jsonl").write_text('{"sessionId": "one"}\n')
+    script = Script(tmp_path / "chat.jsonl")
+    script.hook("BeforeAgent")
+    script.reply("Switched", session="two")
+    assert script.facts(READY) == [Ended("done", "Switched")]
+    script.hook("BeforeAgent", "two")
+    assert script.facts(WORKING, Conversation) == [Conversation("one")]
+
+
+def test_a_slow_title_is_no_interruption(script, monkeypatch):
+    adapter, status = gemini.Gemini(script._memo, place=None), SimpleNamespace(title=READY)
+    clock = SimpleNamespace(monotonic=iter([1, 9, 99]).__next__)
+    monkeypatch.setattr(gemini, "time", clock)
+    assert [Ended("interrupted") in adapter.read(status) for _ in range(3)] == [False, False, True]
+
+
+def test_a_loop_ends_the_turn_only_once_its_dialog_is_closed(script, monkeypatch):
+    monkeypatch.setattr(gemini, "_READY_S", 0)
+    monkeypatch.setattr(gemini.Gemini, "in_dialog", True)
+    script.hook("AfterAgent", prompt_response="again again")
+    assert script.facts(READY) == []
+    script.record("info", "A potential loop was detected.")
+    assert script.facts(READY) == [Ended("error", "A potential loop was detected.")]
+
+
+def test_a_plan_is_read_from_its_file(tmp_path):
+    for folder in "chats", "one/plans":
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "one/plans/a.md").write_text("1. Test it")
+    script = Script(tmp_path / "chats/chat.jsonl")
+    script.hook("BeforeAgent")
+    script.hook("BeforeTool", tool_input={"plan_filename": "a.md"})
+    script.hook("Notification", details={"type": "exit_plan_mode", "title": "Plan Approval"})
+    [asked] = script.facts(BLOCKED, Asked)
+    assert (asked.kind, asked.message) == ("permission", "Carry out this plan?\n\n1. Test it")
 
 
 @pytest.mark.parametrize(

@@ -113,7 +113,12 @@ class Google:
 
     def error(self, status):
         kind = "UNAUTHENTICATED" if status == 401 else "INVALID_ARGUMENT"
-        return {"error": {"code": status, "message": FAILURE, "status": kind}}
+        error = {"code": status, "message": FAILURE, "status": kind}
+        if status == 429:
+            quota = {"@type": "type.googleapis.com/google.rpc.QuotaFailure"}
+            quota["violations"] = [{"quotaId": "RequestsPerDay"}]
+            error |= {"status": "RESOURCE_EXHAUSTED", "details": [quota]}
+        return {"error": error}
 
     def conversation(self, request):
         for content in request["contents"]:

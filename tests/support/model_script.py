@@ -9,6 +9,7 @@ line. The tools are called in order, one for each reply:
     EDIT file           Makes a new file that holds `EDITED`.
     CALL tool {...}     A tool of the MCP server `strix`. In its strings, and in SAY's,
                         `<2.results.0.text>` stands for that part of this turn's second result.
+    TOOL name {...}     One of the agent's own tools.
     SUBAGENT "prompt"   Claude only. That prompt is a script too.
     BACKGROUND "cmd"    Claude only. The end of either is answered with `NOTIFIED`.
     TOGETHER            All the calls come in one reply.
@@ -21,6 +22,7 @@ result if there were, or:
     POINTS count        A numbered list, then `heard(prompt)`.
     RECALL              `recalled(prompts)`, of this conversation's earlier prompts.
     FAIL status         An HTTP error that says `FAILURE`. With 400 the turn ends at once.
+                        To Gemini, 429 is a used-up quota.
 
 `HOLD gate` keeps back the first byte of the reply that follows it in the script, and `PAUSE gate`
 the second half of the answer, until that gate is opened.
@@ -39,7 +41,8 @@ NOTIFIED = "The background work has ended."
 FAILURE = "The mock model refuses this request."
 SUBTASK = "Subtask: "
 
-_CALLS = {"SHELL": 1, "RUN": 1, "ASK": 0, "EDIT": 1, "CALL": 2, "SUBAGENT": 1, "BACKGROUND": 1}
+_CALLS = {"SHELL": 1, "RUN": 1, "ASK": 0, "EDIT": 1, "SUBAGENT": 1, "BACKGROUND": 1}
+_CALLS |= {"CALL": 2, "TOOL": 2}
 _ANSWERS = {"SAY": 1, "LONG": 1, "POINTS": 1, "RECALL": 0, "FAIL": 1}
 _ARGUMENT_COUNTS = {**_CALLS, **_ANSWERS, "HOLD": 1, "PAUSE": 1, "TOGETHER": 0}
 _WORD = re.compile(rf"\b({'|'.join(_ARGUMENT_COUNTS)})\b")
@@ -171,6 +174,8 @@ def _tool_call(agent, word, first=None, second=None):
     if word == "CALL":
         prefixes = {"claude": "mcp__strix__", "gemini": "mcp_strix_", "opencode": "strix_"}
         return prefixes.get(agent, "") + first, second
+    if word == "TOOL":
+        return first, second
     if word == "ASK":
         return _question(agent)
     why = {"description": "A step of the script"}

@@ -70,6 +70,10 @@ class Asked:
     detail: JsonObject = field(default_factory=dict)
     """Whatever the adapter needs to know it again, or to answer it."""
 
+    @property
+    def takes_several(self) -> bool:
+        return bool(self.options and self.detail.get("several"))
+
 
 class Resumed(NamedTuple):
     """A dialog has gone: the one with this `detail`, or else all."""
@@ -92,8 +96,8 @@ class Reply(NamedTuple):
     """Exactly one of these is set. Permissions and trust only ever get a decision."""
 
     decision: Decision | None = None
-    choice: int | None = None
-    """An index into the request's options."""
+    choices: Sequence[int] = ()
+    """Indexes into the request's options. There is one, unless it takes several."""
     text: str | None = None
 
 
@@ -150,6 +154,8 @@ class Adapter:
     """For how long a dialog that has just been drawn ignores keys."""
     reads_files: ClassVar[bool] = False
     """Whether `read` is to be called."""
+    in_dialog = False
+    """Set while its screen shows a dialog that it has not told of. Silence then ends no turn."""
 
     def __init__(self, memo: JsonObject, place: Place) -> None:
         self.place = place
@@ -202,17 +208,13 @@ class Adapter:
         """Which dialog is showing, of those `asked` in this turn. None if that is not clear yet.
 
         With no `report` that says blocked, only a dialog that the agent never reports counts.
-        That is looked for before a prompt is typed, when `draft` finds no input box.
+        That is looked for before a prompt is typed and during a turn, when `draft` finds no box.
         """
         return asked[0] if report and asked else None
 
     def draft(self, screen: Screen) -> str | None:
         """What the input box holds, less any placeholder. None if the box is not showing."""
         raise NotImplementedError
-
-    def failure(self, screen: str) -> str | None:
-        """Why a turn that it called done has no answer, if only its screen says so."""
-        return None
 
     def paste(self, prompt: str) -> bytes:
         """The input that puts a prompt in the box, and does not submit it."""
@@ -232,6 +234,10 @@ def hook_command(agent: str) -> str:
 def user_folder(env: Mapping[str, str], variable: str, default: str = "") -> Path:
     """The folder that a variable names, or else that one in the user's home."""
     return Path(env.get(variable) or Path(env.get("HOME") or Path.home(), default)).absolute()
+
+
+def screen_text(screen: Screen) -> str:
+    return "\n".join(line.rstrip() for line in screen.lines).strip("\n")
 
 
 def typed_text(screen: Screen, row: int, col: int) -> str:

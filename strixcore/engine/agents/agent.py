@@ -20,10 +20,11 @@ from .. import tasks
 from ..sessions.record import AgentRecord
 from ..sessions.session import Session
 from ..sessions.status import Recognised, Stated
-from .adapter import DECISIONS, Asked, Began, Conversation, Ended, Fact, Place
+from .adapter import DECISIONS, Asked, Began, Conversation, Ended, Fact, Place, screen_text
 from .adapters import adapters
 from .hooks import Hook, Hooks
-from .turns import FACT_S, Seen, Turns
+from .turns import FACT_S, STILL_S, UNTAKEN_S, Seen, Turns
+from .unreported import DialogWatch
 
 TURNS_FILE = "agent.json"
 
@@ -31,14 +32,10 @@ TURNS_FILE = "agent.json"
 _AGAIN_S = 0.05
 # The dialog's details have followed its report by then.
 _DETAILS_S = 1.5
-# An answer that has not closed its dialog by then was not taken.
-_UNTAKEN_S = 5.0
 # An answered dialog that is half off the screen reads as another.
 _CLOSING_S = 1.0
 # An agent takes its report back for a moment as it starts, and for good as it exits.
 _CLEARED_S = 3.0
-# An agent that works draws something in this time.
-_STILL_S = 4.0
 
 _log = logging.getLogger(__name__)
 
@@ -59,6 +56,8 @@ class Agent:
         """Fires when a hook has come."""
         self.answered_at = tasks.now()
         self._hooks = hooks
+        self._watch = DialogWatch(session, turns, self.adapter)
+        self._own = Seen(None, 0)
         self._saved: Turns | None = None
         self._noticed: object = None
         self._standing: tuple[object, float] = None, 0.0
@@ -81,8 +80,10 @@ class Agent:
             self._noticed, self._reads_until = noticed, tasks.now() + FACT_S
             self._learn(lambda: self.adapter.notice(status))
         pauses = [await self._read(own)]
-        own = own._replace(seconds=tasks.now() - self._standing[1])
-        pauses.append(turns.follow(own, session.input.count))
+        pauses.append(await self._watch.look(own.report, self.answered_at))
+        own, running = own._replace(seconds=tasks.now() - self._standing[1]), turns.running
+        if not (running and self.adapter.in_dialog) or running.outcome or running.final:
+            pauses.append(turns.follow(own, session.input.count))
         if self.adapter.apps and turns.running and not turns.reports:
             pauses.append(await self._go_by_screen())
         self._state()
@@ -127,7 +128,7 @@ class Agent:
 
     async def screen_text(self) -> str:
         try:
-            return "\n".join(line.rstrip() for line in (await self.screen()).lines).strip("\n")
+            return screen_text(await self.screen())
         except StrixError:
             return ""
 
@@ -177,14 +178,16 @@ class Agent:
 
     def _own_report(self) -> Seen:
         status = self.session.status
-        # An outcome outlasts its sender, and may be all that a daemon finds after a restart.
-        report = None if status.stated else status.report
-        if status.sender == "" and not self.turns.running:
-            report = None
-        standing = status.report_end, report and report.state
-        if standing != self._standing[0]:
+        if not status.stated:
+            # An outcome outlasts its sender, and may be all that a daemon finds after a restart.
+            is_left = status.sender == "" and not self.turns.running
+            self._own = Seen(None if is_left else status.report, status.report_end)
+        elif not self.turns.reports:
+            self._own = Seen(None, status.report_end)
+        report, at, _ = self._own
+        if (standing := (at, report and report.state)) != self._standing[0]:
             self._standing = standing, tasks.now()
-        return Seen(report, status.report_end, tasks.now() - self._standing[1])
+        return Seen(report, at, tasks.now() - self._standing[1])
 
     def _hear(self, hook: Hook) -> None:
         # The last daemon may have died between storing a hook's facts and removing its file.
@@ -228,12 +231,7 @@ class Agent:
             return None
         reading = tasks.Task(tasks.offload(lambda: self.adapter.read(status)), watched=True)
         await tasks.wait(reading.done)
-        known = turns.number
         self._learn(reading.result)
-        last = turns.endings[-1] if turns.number > known else None
-        is_unanswered = last and last.state == "done" and last.source == "screen"
-        if last and is_unanswered and (error := self.adapter.failure(await self.screen_text())):
-            last.state, last.error, last.source = "error", error, None
         is_working = own.report is not None and own.report.state == "working"
         is_due = turns.prompt or (turns.running and not (is_working and turns.running.prompted))
         return _AGAIN_S if is_due and tasks.now() < self._reads_until else None
@@ -255,27 +253,33 @@ class Agent:
             if turns.showing:
                 turns.asked = []
             quiet = tasks.now() - max(status.active_at, self._standing[1])
-            if quiet < _STILL_S:
-                return _STILL_S - quiet if not turns.asked else _AGAIN_S
+            if quiet < STILL_S:
+                return STILL_S - quiet if not turns.asked else _AGAIN_S
             if not turns.running.is_in_background:
                 turns.end("interrupted", status.end)
-        elif status.input_at + _STILL_S > tasks.now():
+        elif status.input_at + STILL_S > tasks.now():
             return _AGAIN_S * 2
         return None
 
     def _state(self) -> None:
-        """Tell the observer what an agent that sends no report is doing."""
+        """Tell the observer what the agent is doing, where its reports do not."""
         turns, observer = self.turns, self.session.observer
         agent = turns.agent if turns.present or self._is_the_program else None
         if observer.status.agent != agent:
             observer.observe(Recognised(agent))
-        dialog = self._start_up_dialog
+        dialog = turns.unreported.asked if turns.unreported and turns.running else None
+        dialog = dialog or self._start_up_dialog
         stated = turns.blocked_by(dialog) if dialog else turns.stated()
         # Two turns in a row, or two requests, may look the same.
         news = stated, turns.endings[-1].number if turns.endings else 0
-        if news != self._stated and (stated or observer.status.stated):
+        own = self._own_report().report if turns.reports and turns.present else None
+        is_stated = observer.status.stated
+        if stated and (news != self._stated or (dialog and not is_stated)):
             was_told = self._stated is None and self._saved == turns
             observer.observe(Stated(stated, is_news=not was_told))
+        elif not stated and is_stated and observer.status.report != own:
+            # Its own last report stands again.
+            observer.observe(Stated(own, is_news=True))
         self._stated = news
 
     def restored(self) -> None:
@@ -305,18 +309,20 @@ class Agent:
         report = own.report if turns.reports else turns.stated()
         showing = turns.showing
         if not (turns.present and report and report.state == "blocked"):
-            # One that the agent never reported lasts until `delivery` finds it gone.
-            if showing and (showing.reported_at >= 0 or turns.running):
+            # One that the agent never reported lasts until whoever found it finds it gone.
+            if not turns.unreported:
                 turns.showing = None
             return None
         at = own.at if turns.reports else 0
-        same_report = showing is not None and showing.reported_at == at
-        if showing and same_report and turns.reports and showing.inputs == inputs:
-            if not showing.answered_by:
-                return None
-        elif not same_report:
-            turns.showing = showing = None
+        is_untouched = showing and showing.inputs == inputs and not showing.answered_by
+        if showing and is_untouched and turns.reports and showing.reported_at == at:
+            return None
         asked = self.adapter.request(report, turns.asked, await self.screen())
+        if showing and is_untouched and asked == showing.asked:
+            # The screen may have shown it before it was reported. Its id still holds.
+            showing.reported_at = at
+        elif showing and showing.reported_at != at:
+            turns.showing = showing = None
         if asked is None and showing is None:
             if self._age_of((at, turns.number)) < _DETAILS_S:
                 return _AGAIN_S
@@ -327,7 +333,7 @@ class Agent:
             deaf = max(self.adapter.deaf_seconds, closing)
             if (left := deaf - self._age_of((at, turns.number, asked))) > 0:
                 return left
-        untaken = tasks.now() - self.answered_at >= _UNTAKEN_S
+        untaken = tasks.now() - self.answered_at >= UNTAKEN_S
         if showing and asked in (None, showing.asked) and not (showing.answered_by and untaken):
             if self.session.status.current:
                 showing.inputs = inputs

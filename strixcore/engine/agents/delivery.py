@@ -7,6 +7,7 @@ inputs in the same step as it takes them, so the next daemon can tell whether a 
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 
 from strixcore.errors import BadRequest, StrixError, Unavailable
 from strixcore.keys import ENTER
@@ -16,7 +17,7 @@ from strixcore.results.reading import Screen
 from .. import tasks
 from .adapter import Asked, Reply
 from .agent import Agent
-from .turns import Prompt, Showing
+from .turns import UNREPORTED, Prompt, Showing
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 # What someone has typed is on the screen by then.
@@ -29,7 +30,8 @@ _RECEIPT_S, _COMMAND_RECEIPT_S = 30.0, 1.5
 # An agent that has said nothing, and has listened to its terminal for so long, never will.
 _SILENT_S = 8.0
 _LOOK_S = 0.1
-_UNREPORTED = -1
+# A command that is still in the box after so many Enters is one that the agent does not know.
+_COMMAND_ENTERS = 3
 
 
 def checked_text(text: str) -> str:
@@ -120,7 +122,7 @@ class Delivery:
             return None
         if prompt and prompt.typed_at is not None and self._session.input.count > prompt.typed_at:
             pause = await self._await_receipt(prompt)
-        elif prompt or not turns.ready or (turns.showing and turns.showing.reported_at < 0):
+        elif prompt or not turns.ready or turns.unreported:
             pause = await self._type_if_ready(prompt)
         else:
             return None
@@ -132,6 +134,9 @@ class Delivery:
         if turns.knows(key):
             return
         reply = _fitted(self._standing(request_id).asked, reply, choice)
+        if turns.unreported:
+            # Callers are told of such a dialog as soon as it is drawn.
+            await tasks.sleep(agent.adapter.deaf_seconds)
         await self._await_reaction()
         await agent.catch_up()
         await self.go_on()
@@ -172,6 +177,9 @@ class Delivery:
         deadline = tasks.now() + _INTERRUPT_S
         if turns.prompt and turns.prompt.typed_at is None:
             turns.give_up("interrupted", None)
+        is_at_rest = turns.has_box and not (turns.running or turns.prompt or turns.showing)
+        if is_at_rest and await self._draft() is None:
+            await self._close_menu()
         pressed_for: object = None
         while turns.present and (turns.running or turns.prompt):
             if tasks.now() >= deadline:
@@ -193,7 +201,26 @@ class Delivery:
             await agent.catch_up()
             await self.go_on()
         self._check_present()
+        if pressed_for:
+            await self._await_stillness()
         await self._draft()
+
+    async def _await_stillness(self) -> None:
+        """Claude Code says that it has stopped before it puts the prompt back in the box."""
+        deadline = tasks.now() + _READ_S
+        while tasks.now() < deadline and not self._agent.adapter.draft(await self.screen()):
+            status = await self._session.observer.refresh()
+            if not status.probe.busy and tasks.now() - status.output_at >= _DRAWN_S:
+                return
+            await tasks.sleep(_LOOK_S)
+
+    async def _close_menu(self) -> None:
+        """One that is open at rest, as after `/status`."""
+        adapter = self._agent.adapter
+        if asked := adapter.request(None, [], await self.screen()):
+            await adapter.answer(self, asked, Reply("deny"))
+        else:
+            await self.press(adapter.interrupt_keys[0])
 
     async def _press_interrupt(self, *, settled: bool) -> None:
         agent, turns = self._agent, self._agent.turns
@@ -202,6 +229,10 @@ class Delivery:
             await agent.catch_up()
             if self._session.status.reporting not in ("working", "blocked"):
                 return
+        if dialog := turns.unreported:
+            # Esc alone may stop the turn and leave the dialog.
+            await agent.adapter.answer(self, dialog.asked, Reply("deny"))
+            return
         keys = agent.adapter.interrupt_keys
         if not await self._draft():
             turns.erasable_at = self._session.input.count + len(keys)
@@ -245,8 +276,8 @@ class Delivery:
         if draft is None and self._agent.turns.has_box:
             return BadRequest(
                 "dialog",
-                "a menu or a dialog hides its input box, so nothing was typed; attach, or see "
-                "sessions_screen and close it with keys",
+                "a menu or a dialog hides its input box, so nothing was typed; pass interrupt "
+                "to close it, or see sessions_screen and press keys",
             )
         return None
 
@@ -266,7 +297,7 @@ class Delivery:
                 # Codex takes its report back before it takes the dialog off the screen.
                 return _LOOK_S
             if not showing or showing.asked != asked or (showing.answered_by and untaken):
-                turns.show(asked, _UNREPORTED, self._session.input.count)
+                turns.show(asked, UNREPORTED, self._session.input.count)
             return _DRAWN_S if waited < _SILENT_S else None
         turns.showing = None
         # One that sends no report runs its first hook under a start-up dialog too.
@@ -315,6 +346,9 @@ class Delivery:
             if (await session.observer.refresh()).all_read:
                 await agent.catch_up()
                 if turns.prompt and not turns.running and session.input.count == self._ours:
+                    if prompt.is_command and self._enters >= _COMMAND_ENTERS:
+                        await self._take_back("the agent did not take that command")
+                        return None
                     self._enters += 1
                     await self._send(ENTER)
         elif draft is not None and not in_box and await self._was_dropped(prompt):
@@ -323,9 +357,15 @@ class Delivery:
             is_mute = not (turns.reports or turns.heard)
             if prompt.is_command or (is_mute and session.status.state == "needs_input"):
                 turns.give_up("idle", None)
-        if waited >= _RECEIPT_S:
-            turns.give_up("error", "the agent did not take the prompt, which is not sent again")
+        if waited >= _RECEIPT_S and turns.prompt:
+            await self._take_back("the agent did not take the prompt, which is not sent again")
         return _LOOK_S if self._enters else _LOOK_S / 5
+
+    async def _take_back(self, error: str) -> None:
+        """Left in the box, our text would pass for a person's draft, and bar the next prompt."""
+        self._agent.turns.erasable_at = self._ours
+        await self._draft()
+        self._agent.turns.give_up("error", error)
 
     async def _was_dropped(self, prompt: Prompt) -> bool:
         """Gemini CLI drops a paste while it resumes. No Enter has followed, so none was sent."""
@@ -360,18 +400,29 @@ class Delivery:
 
 def _fitted(asked: Asked, reply: Reply, choice: str | None) -> Reply:
     """What the caller gave, as the request takes it."""
-    labels = [option.casefold() for option in asked.options]
-    given = (choice or reply.text or "").strip().casefold()
-    index = labels.index(given) if given in labels else None
-    if index is None and choice and choice.isdecimal() and 0 < int(choice[:9]) <= len(labels):
-        index = int(choice[:9]) - 1
     if asked.kind == "auth":
         raise BadRequest("needs_person", "Strix does not sign in for you; attach, and do it there")
+    labels = [option.strip().casefold() for option in asked.options]
+    names = {str(index + 1): index for index in range(len(labels) if choice else 0)}
+    names |= {label: index for index, label in enumerate(labels)}
+    given = (choice or reply.text or "").strip().casefold()
+    chosen = [names[each] for each in _listed(given, names, several=asked.takes_several)]
     if asked.kind != "question":
-        if reply.decision is None and index is None:
+        if not (reply.decision or chosen):
             raise BadRequest("bad_answer", f"a {asked.kind} request takes allow or deny")
-        return Reply(reply.decision or ("allow" if labels[index or 0] == "allow" else "deny"))
-    if reply.decision == "allow" or (choice and index is None):
+        return Reply(reply.decision or ("allow" if labels[chosen[0]] == "allow" else "deny"))
+    if reply.decision == "allow" and labels == ["yes", "no"]:
+        chosen = [0]
+    if not chosen and (choice or reply.decision == "allow"):
         options = ", ".join(asked.options) or "none"
         raise BadRequest("bad_answer", f"give a text or a choice; the choices are: {options}")
-    return reply if index is None else Reply(choice=index)
+    return Reply(choices=chosen) if chosen else reply
+
+
+def _listed(text: str, names: Collection[str], *, several: bool) -> list[str]:
+    """The names of which the text is a list, or none. A name may have a comma in it."""
+    if text in names or not several:
+        return [text] * (bool(text) and text in names)
+    name = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+    found = list(re.finditer(rf"({name}) *(?:[,\n]\s*|$)", text))
+    return [each[1] for each in found] if "".join(each[0] for each in found) == text else []

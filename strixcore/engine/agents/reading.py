@@ -21,6 +21,7 @@ _FROM_SCREEN = (
     "answer is the screen's text, not the model's: the agent's hooks are off, or its version is "
     "unknown to Strix"
 )
+_NO_MESSAGE = "answer is the screen's text: the model wrote no message in this turn"
 _NO_TURN = "answer is the screen's text: the agent began no turn"
 _WORKING = "call agents_wait with after: next"
 _HELD = "the prompt is held, and is delivered once the agent is ready; do not send it again"
@@ -146,15 +147,22 @@ def _request(showing: Showing) -> Request:
     if len(message) > REQUEST_CHARS:
         more = len(message) - REQUEST_CHARS
         message = f"{message[:REQUEST_CHARS]}[{more} more characters; attach to see them]"
-    return Request(id=str(showing.number), kind=asked.kind, message=message, options=asked.options)
+    return Request(
+        id=str(showing.number),
+        kind=asked.kind,
+        message=message,
+        options=asked.options,
+        multiple=asked.takes_several or None,
+    )
 
 
 def _ended(agent: Agent, turn: Turn, ending: Ending, awaited: Awaited) -> Turn:
     whole = agent.answer(ending.number) if ending.source else None
     hint, answer, omitted = None, None, None
     if ending.source == "screen":
-        hint = _FROM_SCREEN if ending.delivered and ending.state == "done" else _NO_TURN
-        hint = "answer is its last screen" if ending.state == "exited" else hint
+        hint = "answer is its last screen" if ending.state == "exited" else _NO_TURN
+        if ending.delivered and ending.state == "done":
+            hint = _NO_MESSAGE if ending.by_command or agent.turns.heard else _FROM_SCREEN
     if whole is not None:
         end = awaited.skip + min(awaited.max_chars, ANSWER_CHARS)
         answer = whole[awaited.skip : end]

@@ -28,6 +28,12 @@ REPORT_S = 1.0
 IDLE_S = 0.3
 # An agent that has taken a prompt reports its work by then, unless it has dropped the prompt.
 START_S = 10.0
+# An agent that works draws something in this time.
+STILL_S = 4.0
+# An answer that has not closed its dialog by then was not taken.
+UNTAKEN_S = 5.0
+UNREPORTED = -1
+"""The `reported_at` of a dialog that only the screen shows."""
 _MOST_ASKED = 32
 
 
@@ -50,6 +56,7 @@ class Prompt:
 class Running:
     key: str | None = None
     """Of our prompt, if that began it."""
+    by_command: bool = False
     prompted: bool = False
     answer: str | None = None
     final: bool = False
@@ -72,6 +79,8 @@ class Ending:
     error: str | None = None
     source: Literal["agent", "screen"] | None = None
     """Where its answer is from, if it has one."""
+    by_command: bool = False
+    """Our prompt was a command of the agent's interface."""
 
 
 @dataclass
@@ -128,6 +137,10 @@ class Turns:
     memo: dict[str, Any] = field(default_factory=dict)
     unsaved: dict[str, str] = field(default_factory=dict)
     """Answers by their endings' numbers, until each has a file."""
+
+    @property
+    def unreported(self) -> Showing | None:
+        return self.showing if self.showing and self.showing.reported_at == UNREPORTED else None
 
     def learn(self, fact: Fact, seen: Seen, inputs: int) -> None:
         running = self.running
@@ -196,6 +209,7 @@ class Turns:
         self.spent = max(self.spent, at)
         ending = self._add(state, running.key, error)
         ending.delivered = running.prompted or running.key is not None
+        ending.by_command = running.by_command
         if answer is not None:
             ending.source, self.unsaved[str(ending.number)] = "agent", answer
         elif state in ("done", "idle", "exited"):
@@ -273,6 +287,7 @@ class Turns:
         prompt = self.prompt
         if ours and prompt and prompt.typed_at is not None and inputs > prompt.typed_at:
             running.key, self.prompt = running.key or prompt.key, None
+            running.by_command = prompt.is_command
 
     def _conclude(self, running: Running, report: ProgramStatus, seen: Seen) -> float | None:
         if report.state == "done" and running.final:

@@ -8,7 +8,6 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from strixcore.errors import BadRequest
 from strixcore.formats.shapes import JsonObject
 from strixcore.keys import ENTER, bracket_paste, encode_text
 from strixcore.results.reading import Screen
@@ -30,6 +29,18 @@ from ..adapter import (
     typed_text,
 )
 from ..arguments import Options
+from ..dialogs import (
+    allow_once,
+    by_keys,
+    digit,
+    move,
+    plan_approval,
+    point_at,
+    question_shown,
+    questions,
+    squeezed,
+    tick,
+)
 
 _PLUGINS = "CLAUDE_CODE_PLUGIN_DIRS"
 _EVENTS = ("SessionStart", "UserPromptSubmit", "PermissionRequest", "Stop", "StopFailure")
@@ -39,12 +50,14 @@ _POINTER = "\u276f"
 _RULE = "\u2500" * 3
 # In a dialog, the rows that have a bar at their left and a dashed rule below.
 _COMMAND = re.compile(r"(?m)(^ *\u2502.*\n)+(?=\u254c)")
-_UP, _DOWN = b"\x1b[A", b"\x1b[B"
 # A paste of more reaches the model marked as pasted content, and not as the user's own words.
 _PIECE = re.compile(r"[^\n]{1,400}\n?|\n")
 _IN_PIECES_CHARS = 9_000
 _MOST_OTHERS = 100
-_SUBJECTS = ("command", "file_path", "notebook_path", "url", "query", "plan")
+_SUBJECTS = ("command", "file_path", "notebook_path", "url", "query")
+# What its reports call the tools that they do not call by name.
+_REPORTED = {"Edit": "Update", "WebFetch": "Fetch", "WebSearch": "Web Search"}
+_ONCE = r"Yes(, (proceed|(and )?manually approve edits|and switch to default \(ask each time\).*))?"
 _OPTIONS = Options(
     flags="""
         --allow-account-switch --allow-dangerously-skip-permissions --ax-screen-reader --bare
@@ -136,23 +149,24 @@ class Claude(Adapter):
             return _menu(screen)
         said = report.message or ""
         if said.startswith("trust "):
-            return Asked("trust", f"Trust this folder? {_trusted_folder(screen)}", DECISIONS)
+            return _trust(screen)
         if report.kind == "question":
-            shown = _squeezed("".join(screen.lines[_dialog_top(screen) :]))
-            questions = (each for each in reversed(asked) if each.kind == "question")
-            return next((each for each in questions if _squeezed(each.message) in shown), None)
+            return question_shown(asked, screen.lines[_dialog_top(screen) :]) or _menu(screen)
+        if said == "approve plan":
+            return next((each for each in asked[::-1] if each.detail.get("tool") == "plan"), None)
         if not said.startswith("approve "):
             return _quoted(asked, screen)
         # Several may wait at once, and the report names the one in front, cut short.
         tool, _, subject = said.removeprefix("approve ").partition(": ")
-        start = _squeezed(subject).rstrip("\u2026")
+        start = squeezed(subject).rstrip("\u2026")
         fitting = {
-            each.message: each
+            each.message: (each, text)
             for each in asked
-            if each.detail.get("tool") == tool and start in _squeezed(each.message)
+            if each.detail.get("tool") == tool
+            and start in (text := squeezed(each.detail.get("shown", each.message)))
         }
-        whole = [each for text, each in fitting.items() if _squeezed(text).endswith(f":{start}")]
-        found = whole or list(fitting.values())
+        whole = [each for each, text in fitting.values() if text.endswith(f":{start}")]
+        found = whole or [each for each, _ in fitting.values()]
         return found[0] if len(found) == 1 else None
 
     def draft(self, screen: Screen) -> str | None:
@@ -176,47 +190,61 @@ class Claude(Adapter):
             await keyboard.press(ESCAPE)
         elif asked.kind == "trust":
             await _pick(keyboard, "Yes")
-        elif asked.detail.get("menu") and reply.choice is not None:
-            await _pick(keyboard, asked.options[reply.choice])
+        elif asked.detail.get("menu") and reply.choices:
+            await _pick(keyboard, asked.options[reply.choices[0]])
         elif reply.decision:
-            # The other digits that say yes widen the agent's permissions.
-            if not await keyboard.shows(r"\b1\. Yes(, (proceed|and manually approve edits))? *$"):
-                raise _by_keys("its first choice is not a plain yes")
-            await keyboard.press(b"1")
-        elif not asked.options or asked.detail.get("several") or asked.detail.get("menu"):
-            raise _by_keys("this is no list of which one is chosen")
+            await keyboard.shows(rf"\d\. {_ONCE} *$")
+            await allow_once(keyboard, _ONCE)
+        elif not asked.options or asked.detail.get("menu"):
+            raise by_keys("it takes no text")
         else:
-            index = len(asked.options) if reply.choice is None else reply.choice
-            await keyboard.press(str(index + 1).encode())
-            if reply.text:
-                await keyboard.press(bracket_paste(encode_text(reply.text)))
-                await keyboard.press(ENTER)
+            await (_tick if asked.takes_several else _choose)(keyboard, asked, reply)
             if asked.detail.get("last") and await keyboard.shows(r"1\. Submit answers"):
                 await keyboard.press(b"1")
 
 
+async def _choose(keyboard: Keyboard, asked: Asked, reply: Reply) -> None:
+    await keyboard.press(digit(reply.choices[0] if reply.choices else len(asked.options)))
+    if reply.text:
+        await keyboard.press(bracket_paste(encode_text(reply.text)))
+        await keyboard.press(ENTER)
+
+
+async def _tick(keyboard: Keyboard, asked: Asked, reply: Reply) -> None:
+    """Below the options come a field for other words, and then the button."""
+    await point_at(keyboard, 0)
+    await tick(keyboard, asked, reply.choices)
+    await point_at(keyboard, len(asked.options))
+    if reply.text:
+        await keyboard.press(bracket_paste(encode_text(reply.text)))
+        await keyboard.shows(rf"{_POINTER} \d\. \[\S\]")
+    await move(keyboard, 1)
+    if not await keyboard.shows(rf"{_POINTER} +(Submit|Next) *$"):
+        raise by_keys("its pointer did not get to the button")
+    await keyboard.press(ENTER)
+
+
 def _asked(tool: str, given: JsonObject) -> list[Asked]:
-    if tool != "AskUserQuestion":
-        subject = next((given[key] for key in _SUBJECTS if key in given), None)
-        message = f"{tool}: {subject or json.dumps(given, ensure_ascii=False)}"
-        return [Asked("permission", message, DECISIONS, {"tool": tool})]
-    questions = given["questions"]
-    return [
-        Asked(
-            "question",
-            each["question"],
-            [option["label"] for option in each["options"]],
-            {"several": each.get("multiSelect"), "last": 0 < number == len(questions) - 1},
-        )
-        for number, each in enumerate(questions)
-    ]
+    if tool == "AskUserQuestion":
+        return questions(given["questions"], "multiSelect")
+    if tool == "ExitPlanMode":
+        return [plan_approval(given.get("plan") or "", tool="plan")]
+    whole = json.dumps(given, ensure_ascii=False)
+    if mcp := re.fullmatch("mcp__(.+?)__(.+)", tool):
+        # Any argument may matter, such as the machine on which a command is to run.
+        shown = "".join(f":{each}" for each in given.values())
+        detail = {"tool": f"{mcp[1]} - {mcp[2]} (MCP)", "shown": shown}
+        return [Asked("permission", f"{mcp[1]}: {mcp[2]} {whole}", DECISIONS, detail)]
+    subject = next((given[key] for key in _SUBJECTS if key in given), None)
+    detail = {"tool": _REPORTED.get(tool, tool)}
+    return [Asked("permission", f"{tool}: {subject or whole}", DECISIONS, detail)]
 
 
 def _quoted(asked: list[Asked], screen: Screen) -> Asked | None:
     """The report does not name a long command, but the dialog quotes it, or its end."""
     quote = _COMMAND.search("\n".join(screen.lines[_dialog_top(screen) :]))
-    shown = _squeezed(quote[0]) if quote else ""
-    found = {each.message: each for each in asked if _squeezed(each.message).endswith(shown)}
+    shown = squeezed(quote[0]) if quote else ""
+    found = {each.message: each for each in asked if squeezed(each.message).endswith(shown)}
     return found.popitem()[1] if shown and len(found) == 1 else None
 
 
@@ -225,13 +253,9 @@ def _dialog_top(screen: Screen) -> int:
     return max((row for row in above if screen.lines[row].startswith(_RULE)), default=0)
 
 
-def _trusted_folder(screen: Screen) -> str:
-    return next((line.strip() for line in screen.lines if line.lstrip().startswith("/")), "")
-
-
-def _squeezed(text: str) -> str:
-    """The screen wraps a text, and a report has it on one line."""
-    return re.sub(r"[\s\u2502]+", "", text)
+def _trust(screen: Screen) -> Asked:
+    folder = next((line.strip() for line in screen.lines if line.lstrip().startswith("/")), "")
+    return Asked("trust", f"Trust this folder? {folder}", DECISIONS)
 
 
 def _choices(screen: Screen) -> tuple[dict[int, str], int]:
@@ -253,6 +277,8 @@ def _menu(screen: Screen) -> Asked | None:
     """One that no hook tells of, as at a first start."""
     if not (choices := _choices(screen)[0]):
         return None
+    if any(each.startswith("Yes, I trust this") for each in choices.values()):
+        return _trust(screen)
     above = (line.strip() for line in screen.lines[_dialog_top(screen) + 1 : min(choices)])
     return Asked("question", "\n".join(filter(None, above)), [*choices.values()], {"menu": True})
 
@@ -261,15 +287,7 @@ async def _pick(keyboard: Keyboard, start: str) -> None:
     choices, chosen = _choices(await keyboard.screen())
     rows = list(choices)
     if (wanted := next((row for row in rows if choices[row].startswith(start)), None)) is None:
-        raise _by_keys(f"it does not offer {start!r}")
-    steps = rows.index(wanted) - rows.index(chosen)
-    for _ in range(abs(steps)):
-        await keyboard.press(_DOWN if steps > 0 else _UP)
+        raise by_keys(f"it does not offer {start!r}")
+    await move(keyboard, rows.index(wanted) - rows.index(chosen))
     if await keyboard.shows(rf"{_POINTER} (\d+\. )?{re.escape(start)}"):
         await keyboard.press(ENTER)
-
-
-def _by_keys(cause: str) -> BadRequest:
-    return BadRequest(
-        "unknown_dialog", f"{cause}; attach, or see sessions_screen and press keys yourself"
-    )

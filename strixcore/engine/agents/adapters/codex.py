@@ -37,11 +37,12 @@ from ..adapter import (
     Fact,
     Keyboard,
     Reply,
+    Said,
     typed_text,
     user_folder,
 )
 from ..arguments import Options
-from ..dialogs import by_keys, squeezed
+from ..dialogs import allow_once, by_keys, numbered, pick, plan_approval, point_at, squeezed
 
 _HOME, _LOG = "CODEX_HOME", "codex.jsonl"
 _HELP_S = 20
@@ -50,21 +51,23 @@ _WRITTEN_S = 1.0
 # Files' times are coarser than the clock.
 _SLACK_S = 2.0
 _TURN_START = b'"type":"task_started"'
-_WANTED = re.compile(rb'"type":"(task_started|task_complete|turn_aborted|function_call(_output)?)"')
+_WANTED = re.compile(rb'"type":"(task_(started|complete)|turn_aborted|function_call\w*|Plan)"')
 
-_POINTER, _RULE, _DOWN = "\u203a", "\u2500" * 3, b"\x1b[B"
+_POINTER, _RULE = "\u203a", "\u2500" * 3
 _MENU_ROWS = 12
 _DIALOG_KEYS = re.compile(
     r"\b(enter (to )?(select|confirm|submit|continue)|esc (to )?(back|cancel|close|interrupt))"
 )
-_CHOICE = re.compile(rf" *([{_POINTER}>] )? *(\d+)\. (.*)")
 _HEADING = re.compile(
     r"  (Would you like to (run|make) the following \w+\?|Would you like to grant these"
     r"|Do you want to approve network|(Field|Question) \d+/\d+)"
 )
 _CUT = re.compile(r"\[\u2026 \d+ lines?\].*")
 # Its other ways to say yes last for the session, or for good.
-_ONCE = re.compile(r"Yes, (proceed|just this once|grant these permissions for this turn)|Allow")
+_ONCE = (
+    r"(Yes, (proceed|just this once|grant these permissions for this turn|implement this plan)"
+    r"|Allow)( \(\S+\))?"
+)
 _OPTIONS = Options(
     flags="""
         --approve-for-me --dangerously-bypass-approvals-and-sandbox --dangerously-bypass-hook-trust
@@ -198,6 +201,7 @@ class Codex(Adapter):
         kind, calls = entry["type"], self.memo["calls"]
         if kind == "task_started":
             calls.clear()
+            self.memo.pop("plan", None)
             trigger = (entry.get("turn_attribution") or {}).get("turn_trigger")
             return [Began(automatic=trigger not in (None, "user"))]
         if kind == "turn_aborted":
@@ -205,8 +209,14 @@ class Codex(Adapter):
         if kind == "task_complete":
             if error := entry.get("error"):
                 return [Ended("error", _error_text(error["message"]))]
-            return [Ended("done", entry.get("last_agent_message"))]
-        if kind == "function_call_output":
+            answer = entry.get("last_agent_message")
+            if plan := self.memo.get("plan"):
+                # It has cut the plan out of the message, and now asks whether to carry it out.
+                return [Said(f"{answer.rstrip()}\n\n{plan}" if answer else plan, final=False)]
+            return [Ended("done", answer)]
+        if kind == "item_completed" and entry["item"]["type"] == "Plan":
+            self.memo["plan"] = entry["item"]["text"]
+        elif kind == "function_call_output":
             calls.pop(entry["call_id"], None)
         elif kind == "function_call" and entry["name"] in ("exec_command", "request_user_input"):
             given = jsontext.parse(entry["arguments"].encode(errors="replace"))
@@ -222,11 +232,12 @@ class Codex(Adapter):
         self, report: ProgramStatus | None, asked: list[Asked], screen: Screen
     ) -> Asked | None:
         """The screen says which is in front, and the transcript has the words that it cuts."""
-        choices = _choices(screen)
-        if self.draft(screen) is not None or not choices:
+        menu = numbered(screen.lines)
+        if self.draft(screen) is not None or not menu:
             return None
-        lines, first = screen.lines, min(choices)
-        labels = [label.partition("  ")[0] for label in choices.values()]
+        lines, first, labels = screen.lines, menu.top, menu.labels
+        if labels[0].startswith("Yes, implement this plan"):
+            return plan_approval(self.memo.get("plan", ""))
         headings = [row for row in range(first) if _HEADING.match(lines[row])]
         top = headings[0] if headings else max(first - _MENU_ROWS, 0)
         if report and report.kind == "question" and headings:
@@ -260,6 +271,9 @@ class Codex(Adapter):
         top = max((row for row in filled if lines[row].startswith((_POINTER, "!"))), default=None)
         if top is None or any(_DIALOG_KEYS.search(lines[row]) for row in filled[-2:] if row > top):
             return None
+        side = (each for each in screen.highlights if each.row == top and each.text == "\u2502")
+        if any(each.col < screen.cursor.col for each in side):
+            return None  # The keys go to a pane beside it, as that of `/diff`.
         mode = "!" * lines[top].startswith("!")
         if lines[top][2:].strip() and not typed_text(screen, top, 2):
             return mode
@@ -274,23 +288,20 @@ class Codex(Adapter):
         return bracket_paste(encode_text(prompt + " " * prompt.split()[-1].startswith(("@", "$"))))
 
     async def answer(self, keyboard: Keyboard, asked: Asked, reply: Reply) -> None:
-        choices = _choices(await keyboard.screen())
-        labels = [label.partition("  ")[0] for label in choices.values()]
+        menu = numbered((await keyboard.screen()).lines)
         if reply.decision == "deny":
             # Esc would only leave the folder for a list of all conversations.
             await keyboard.press(b"\x03" if asked.kind == "trust" else ESCAPE)
         elif asked.kind == "trust":
-            await _pick(keyboard, 0)
+            await pick(keyboard, 0)
         elif reply.decision:
-            if not labels or not _ONCE.fullmatch(re.sub(r" \(\S+\)$", "", labels[0])):
-                raise by_keys("its first choice is not a plain yes")
-            await keyboard.press(b"1")
-        elif reply.choice is not None:
-            await _pick(keyboard, reply.choice)
-        elif asked.detail.get("menu") or len(labels) <= len(asked.options):
-            raise by_keys("it takes only one of its choices")
+            await allow_once(keyboard, _ONCE)
+        elif reply.choices:
+            await pick(keyboard, reply.choices[0])
+        elif not (menu and "title" in asked.detail and len(menu.labels) > len(asked.options)):
+            raise by_keys("it takes no text")
         else:
-            await _point_at(keyboard, len(labels) - 1)
+            await point_at(keyboard, len(menu.labels) - 1)
             await keyboard.press(b"\t")
             if not await keyboard.shows("to clear notes"):
                 raise by_keys("it has opened no field for a text")
@@ -339,33 +350,3 @@ def _error_text(message: str) -> str:
     with contextlib.suppress(ValueError, LookupError, TypeError):
         return str(jsontext.parse(message.encode(errors="replace"))["error"]["message"])
     return message
-
-
-def _choices(screen: Screen) -> dict[int, str]:
-    """Those of the lowest numbered list, by their rows, if one of them is pointed at."""
-    found: dict[int, re.Match[str]] = {}
-    for row in reversed(range(len(screen.lines))):
-        if choice := _CHOICE.match(screen.lines[row]):
-            found[row] = choice
-            if choice[2] == "1":
-                break
-    numbers = [int(found[row][2]) for row in sorted(found)]
-    if numbers != [*range(1, len(found) + 1)] or not any(each[1] for each in found.values()):
-        return {}
-    return {row: found[row][3].strip() for row in sorted(found)}
-
-
-async def _point_at(keyboard: Keyboard, index: int) -> None:
-    screen = await keyboard.screen()
-    pointed = [screen.lines[row].lstrip()[0] in (_POINTER, ">") for row in _choices(screen)]
-    if index >= len(pointed):
-        raise by_keys("it no longer shows that choice")
-    for _ in range((index - pointed.index(True)) % len(pointed)):
-        await keyboard.press(_DOWN)
-    if not await keyboard.shows(rf"^ *[{_POINTER}>] {index + 1}\. "):
-        raise by_keys("its pointer did not get to that choice")
-
-
-async def _pick(keyboard: Keyboard, index: int) -> None:
-    await _point_at(keyboard, index)
-    await keyboard.press(ENTER)

@@ -22,6 +22,7 @@ from strixcore.errors import BadRequest, StrixError
 from strixcore.formats import stored
 from strixcore.formats.shapes import JsonObject
 from strixcore.keys import ENTER, bracket_paste, encode_text
+from strixcore.limits import ANSWER_CHARS
 from strixcore.results.reading import Screen
 from strixcore.results.sessions import ProgramStatus
 
@@ -45,7 +46,16 @@ from ..adapter import (
     user_folder,
 )
 from ..arguments import Options
-from ..dialogs import best_shown, by_keys
+from ..dialogs import (
+    allow_once,
+    best_shown,
+    by_keys,
+    digit,
+    numbered,
+    plan_approval,
+    questions,
+    tick,
+)
 
 _EVENTS = ("SessionStart", "BeforeAgent", "Notification", "AfterTool", "AfterAgent")
 _TITLES = {"\u25c7": "ready", "\u2726": "working", "\u23f2": "working", "\u270b": "blocked"}
@@ -57,10 +67,8 @@ _PLACEHOLDER = re.compile(r" +(Type your message|Press '(Esc|i)' for)")
 # When it starts slowly, it takes the end of the terminal's reply to its own query for typing.
 _LATE_REPLY = re.compile(r"[\d;uR]*\d;\d+c")
 _UNKNOWN = "Gemini CLI waits for keys, in a dialog or in a command that it runs"
-_LOOP = (
-    "Gemini CLI took the model's output for a loop and stopped it; send the key esc to close "
-    "its dialog"
-)
+_ONCE = "Allow once|Yes, manually accept edits"
+_PLAN_TITLE = "Ready to start implementation?"
 _OPTIONS = Options(
     flags="""
         -d --debug --skip-trust -s --sandbox -y --yolo --screen-reader --raw-output
@@ -93,7 +101,7 @@ class Gemini(Adapter):
         folder = user_folder(env, "GEMINI_CLI_HOME") / ".gemini/extensions" / ADDITION
         ours = [{"type": "command", "name": "strix", "command": hook_command(cls.name)}]
         hooks: JsonObject = {event: [{"hooks": ours}] for event in _EVENTS}
-        hooks["BeforeTool"] = [{"hooks": ours, "matcher": "^ask_user$"}]
+        hooks["BeforeTool"] = [{"hooks": ours, "matcher": "^(ask_user|exit_plan_mode)$"}]
         about = {"name": ADDITION, "version": "1", "description": "Tells Strix what is asked"}
         return {
             folder / "hooks/hooks.json": json.dumps({"hooks": hooks}),
@@ -129,7 +137,7 @@ class Gemini(Adapter):
         if event == "SessionStart":
             hook["resumed"] = payload.get("source") == "resume"
         elif event == "BeforeTool":
-            hook["questions"] = payload["tool_input"]["questions"]
+            hook["input"] = payload["tool_input"]
         elif event == "Notification":
             hook |= _dialog(payload["details"])
         elif event == "AfterAgent" and _DROPPED.search(payload["prompt_response"]):
@@ -147,7 +155,13 @@ class Gemini(Adapter):
 
     def _take_hook(self, hook: JsonObject) -> Iterator[Fact]:
         event, turn = hook["event"], self.memo.get("turn")
-        if turn and hook["session_id"] != turn["session"] and not _is_settled(turn):
+        is_elsewhere = hook["transcript_path"] != self.memo.get("path")
+        if (
+            turn
+            and is_elsewhere
+            and hook["session_id"] != turn["session"]
+            and not _is_settled(turn)
+        ):
             return  # One of its tools runs another Gemini.
         if event == "BeforeAgent" and turn and turn.pop("again", None):
             turn["finished"] = False
@@ -155,15 +169,19 @@ class Gemini(Adapter):
             if turn:
                 yield self._end()
             # An id that has had no prompt cannot be resumed.
-            yield Conversation(hook["session_id"] if hook.get("resumed", True) else None)
+            yield Conversation(_conversation(hook) if hook.get("resumed", True) else None)
             if event == "BeforeAgent":
                 yield Began()
                 self._begin(hook)
         elif turn is None:
             return
         elif event == "BeforeTool":
-            turn["questions"] = hook["questions"]
+            turn |= {
+                key: hook.get("input", hook).get(key) for key in ("questions", "plan_filename")
+            }
         elif event == "Notification":
+            if hook.get("shown") == _PLAN_TITLE:
+                hook["message"] = plan_approval(_plan(hook, turn.get("plan_filename"))).message
             # Several may wait at once. Or the title still stands for one that has been answered.
             turn["dialogs"].append(hook | {"early": bool(turn["told"])})
         elif event == "AfterAgent":
@@ -204,7 +222,10 @@ class Gemini(Adapter):
         # With no title, only time shows that none of the user's hooks sends it back to work.
         signs = ("text", "error", "cancelled") if title else ("error", "cancelled")
         is_clear = _is_settled(turn) and any(map(turn.get, signs))
-        if self._ready_since and (is_clear or now - self._ready_since >= _READY_S):
+        # On a busy machine the title may lag a prompt by seconds.
+        patience = _READY_S * (1 if _is_settled(turn) or turn.get("error") else 10)
+        has_rested = now - (self._ready_since or now) >= patience and not self.in_dialog
+        if self._ready_since and (is_clear or has_rested):
             yield self._end()
             return
         dialogs, told = turn["dialogs"], turn["told"]
@@ -231,7 +252,8 @@ class Gemini(Adapter):
     ) -> Asked | None:
         dialog = _last_dialog(screen)
         if report:
-            return best_shown(asked, dialog)
+            shown = best_shown(asked, dialog)
+            return (_menu(dialog) or shown) if shown and shown.message == _UNKNOWN else shown
         text = "\n".join(dialog)
         if "is restarting" in text:
             return None
@@ -239,7 +261,7 @@ class Gemini(Adapter):
             return Asked("trust", f"Trust this folder? {trust[1]}", DECISIONS)
         if re.search("How would you like to authenticate|Enter Gemini API Key", text):
             return Asked("auth", "Gemini CLI is not signed in")
-        return None
+        return _menu(dialog)
 
     def draft(self, screen: Screen) -> str | None:
         rows = [line.replace("\u2502", " ") for line in screen.lines]
@@ -257,43 +279,58 @@ class Gemini(Adapter):
         self._stray_chars = len(text.strip()) if _LATE_REPLY.fullmatch(text.strip()) else 0
         return "" if self._stray_chars or _PLACEHOLDER.match(text) else text
 
-    def failure(self, screen: str) -> str | None:
-        return _LOOP if "Keep loop detection enabled" in screen else None
-
     def paste(self, prompt: str) -> bytes:
         # Enter would start a new line after a backslash, and take a suggestion after `@name`.
-        prompt += " " * (not prompt.startswith("/"))
+        # On a command's line it may take one that is out of date, and run `/clear` for `/about`.
+        prompt += "\n" if prompt.lstrip().startswith("/") else " "
         return b"\x7f" * self._stray_chars + bracket_paste(encode_text(prompt))
 
     async def answer(self, keyboard: Keyboard, asked: Asked, reply: Reply) -> None:
+        """By digits, since it may drop an Enter that closely follows an arrow."""
         if asked.kind == "trust":
             # Its own no is saved in the user's settings. Esc only quits.
             await keyboard.press(b"1" if reply.decision == "allow" else ESCAPE)
         elif reply.decision == "deny":
-            await keyboard.press(ESCAPE)
+            # Esc leaves the dialog about a quota open.
+            is_quota = asked.detail.get("menu") and "Stop" in asked.options
+            await keyboard.press(digit(asked.options.index("Stop")) if is_quota else ESCAPE)
         elif reply.decision:
-            # The other digits that say yes widen the agent's permissions.
-            if not await keyboard.shows(r"\b1\. Allow once\b"):
-                raise by_keys("its first choice is not a plain yes")
+            await keyboard.shows(rf"\d\. +({_ONCE})")
             # Of several calls, one that was slower to ask may have come to the front.
-            if (
-                best_shown(_asked(self.memo["turn"]), _last_dialog(await keyboard.screen()))
-                != asked
-            ):
+            dialog = _last_dialog(await keyboard.screen())
+            waiting = _asked(self.memo.get("turn") or {"dialogs": []})
+            if asked not in (best_shown(waiting, dialog), _menu(dialog)):
                 raise BadRequest("stale_request", "another is showing, and nothing was typed")
-            await keyboard.press(b"1")
-        elif asked.detail.get("several", True) or not await keyboard.shows("Enter to s"):
-            raise by_keys("this is no list of which one is chosen")
+            await allow_once(keyboard, _ONCE)
+        elif asked.detail.get("menu") and reply.choices:
+            await keyboard.press(digit(reply.choices[0]))
+        elif "last" not in asked.detail or not await keyboard.shows("Enter to s"):
+            raise by_keys("it takes no text")
         else:
-            if asked.options:
-                index = len(asked.options) if reply.choice is None else reply.choice
-                await keyboard.press(str(index + 1).encode())
-            if reply.text and await keyboard.shows("Enter to submit"):
-                await keyboard.press(bracket_paste(encode_text(reply.text)))
-                await keyboard.shows(re.escape(reply.text.split()[-1][-8:]) + r" *\u2502")
-                await keyboard.press(ENTER)
-            if asked.detail["last"] and await keyboard.shows("Review your answers"):
-                await keyboard.press(ENTER)
+            await _answer_question(keyboard, asked, reply)
+
+
+async def _answer_question(keyboard: Keyboard, asked: Asked, reply: Reply) -> None:
+    if any("Review your answers" in line for line in _last_dialog(await keyboard.screen())):
+        raise by_keys("someone has answered it, and has yet to submit that")
+    # Below the options come "All of the above", the field for other words, and "Done".
+    field = len(asked.options) + (asked.takes_several and len(asked.options) > 1)
+    if asked.takes_several:
+        await tick(keyboard, asked, reply.choices)
+    if reply.text:
+        if asked.options:
+            await keyboard.press(digit(field))
+        if not await keyboard.shows("Enter to submit"):
+            raise by_keys("it has opened no field for a text")
+        await keyboard.press(bracket_paste(encode_text(reply.text)))
+        await keyboard.shows(re.escape(reply.text.split()[-1][-8:]) + r" *\u2502")
+        await keyboard.press(ENTER)
+    elif asked.takes_several:
+        await keyboard.press(digit(field + 1))
+    else:
+        await keyboard.press(digit(reply.choices[0]))
+    if asked.detail["last"] and await keyboard.shows("Review your answers"):
+        await keyboard.press(ENTER)
 
 
 def _record(line: bytes) -> JsonObject:
@@ -301,6 +338,16 @@ def _record(line: bytes) -> JsonObject:
         return dict(json.loads(line))
     except (ValueError, TypeError):
         return {}
+
+
+def _conversation(hook: JsonObject) -> str:
+    """Once it has fallen back on another model, its hooks have an id that cannot be resumed."""
+    with (
+        contextlib.suppress(OSError, ValueError, KeyError),
+        open(hook["transcript_path"], "rb") as file,
+    ):
+        return str(_record(file.readline())["sessionId"])
+    return str(hook["session_id"])
 
 
 def _take_record(turn: JsonObject, record: JsonObject) -> None:
@@ -311,6 +358,10 @@ def _take_record(turn: JsonObject, record: JsonObject) -> None:
         turn["error"] = text
     elif kind == "info" and text.startswith("Request cancelled"):
         turn["cancelled"] = True
+    elif kind == "info" and text.startswith("A potential loop was detected"):
+        turn["error"] = text
+    elif kind == "info" and text.startswith("Loop detection has been disabled"):
+        turn["again"] = True
     elif kind == "warning" and text.startswith("Agent execution blocked") and turn.get("finished"):
         # One of the user's hooks has sent it back to work.
         turn["again"] = True
@@ -345,6 +396,8 @@ def _dialog(details: JsonObject) -> JsonObject:
     kind = details["type"]
     if kind == "ask_user":
         return {}
+    if kind == "exit_plan_mode":
+        return {"shown": _PLAN_TITLE}
     if kind == "mcp":
         tool = details["toolName"]
         return {"message": f"{details['serverName']}: {tool}", "shown": tool}
@@ -353,20 +406,36 @@ def _dialog(details: JsonObject) -> JsonObject:
     return {"message": f"{kind}: {named}", "shown": details.get("fileName") or named}
 
 
+def _plan(hook: JsonObject, name: str | None) -> str:
+    """No hook has its text, or says where it is. Unless a setting moves it, it is here."""
+    folder = Path(Path(hook["transcript_path"]).parent.parent, _conversation(hook), "plans")
+    with contextlib.suppress(OSError, ValueError):
+        if (path := folder / Path(name or "").name).is_file():
+            with path.open(errors="replace") as file:
+                return file.read(ANSWER_CHARS)
+    return f"{name or 'It'} is on its screen."
+
+
 def _asked(turn: JsonObject) -> list[Asked]:
-    asked, questions = [], turn.get("questions") or []
+    asked = []
     for dialog in turn["dialogs"]:
         if "message" in dialog:
             detail = {"at": dialog["timestamp"], "shown": dialog["shown"]}
             asked.append(Asked("permission", dialog["message"], DECISIONS, detail))
-            continue
-        for number, each in enumerate(questions):
-            options = [option["label"] for option in each.get("options") or ()]
-            options = ["Yes", "No"] if each.get("type") == "yesno" else options
-            detail = {"at": dialog["timestamp"], "several": each.get("multiSelect")}
-            detail["last"] = 0 < number == len(questions) - 1
-            asked.append(Asked("question", each["question"], options, detail))
+        else:
+            asked += questions(turn.get("questions") or [], "multiSelect", at=dialog["timestamp"])
     return asked
+
+
+def _menu(dialog: list[str]) -> Asked | None:
+    """One that no hook tells of, as about a quota or a loop."""
+    if not (menu := numbered(dialog)):
+        return None
+    rows = (line.strip(" \u2502").removeprefix("?  ") for line in dialog[1 : menu.top])
+    message = "\n".join(filter(None, rows))
+    if re.fullmatch(_ONCE, menu.labels[0]):
+        return Asked("permission", message, DECISIONS, {"menu": True})
+    return Asked("question", message, menu.labels, {"menu": True})
 
 
 def _last_dialog(screen: Screen) -> list[str]:

@@ -31,7 +31,7 @@ from ..adapter import (
     user_folder,
 )
 from ..arguments import Options
-from ..dialogs import best_shown, by_keys
+from ..dialogs import by_keys, digit, question_shown, questions, tick
 
 _PLUGIN = f"{ADDITION}.js"
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
@@ -100,7 +100,7 @@ class OpenCode(Adapter):
         if self.draft(screen) is not None:
             return None
         if len(asked) > 1 and asked[0].kind == "question":
-            return best_shown(asked, screen.lines[_run(screen, screen.rows - 2).start :])
+            return question_shown(asked, screen.lines[_run(screen, screen.rows - 2).start :])
         return asked[0] if asked else None
 
     def draft(self, screen: Screen) -> str | None:
@@ -127,41 +127,38 @@ class OpenCode(Adapter):
         if reply.decision and (file := asked.detail.get("file")):
             # Enter takes whichever choice a key or the mouse was last on. The plugin goes by id.
             stored.write_file(Path(file), reply.decision.encode(), sync=False)
-        elif not await keyboard.shows(r"enter (submit|confirm|toggle)"):
-            raise by_keys("its dialog is not on the screen")
         elif reply.decision == "deny":
             await keyboard.press(_ESCAPE)
-        elif asked.kind != "question" or asked.detail["several"] or len(asked.options) > 8:
-            raise by_keys("this is no short list of which one is chosen")
+        elif "last" not in asked.detail or not await keyboard.shows(r"select +enter \w+"):
+            raise by_keys("it shows no question")
         else:
-            index = len(asked.options) if reply.choice is None else reply.choice
-            await keyboard.press(str(index + 1).encode())
-            if reply.text and await keyboard.shows(r"Type your own answer.*\n.*Type your own"):
+            other = digit(len(asked.options)) if reply.text else b""
+            if asked.takes_several:
+                await tick(keyboard, asked, reply.choices)
+            elif reply.choices:
+                await keyboard.press(digit(reply.choices[0]))
+            if reply.text:
+                await keyboard.press(other)
+                if not await keyboard.shows(r"Type your own answer.*\n.*Type your own"):
+                    raise by_keys("it has opened no field for a text")
                 await keyboard.press(bracket_paste(encode_text(reply.text)))
                 await keyboard.press(ENTER)
+            if asked.takes_several:
+                await keyboard.press(b"\t")
             if asked.detail["last"] and await keyboard.shows(rf"{_SIDE} +Review\b"):
                 await keyboard.press(ENTER)
 
 
 def _asked(request: JsonObject) -> list[Asked]:
-    if (questions := request.get("questions")) is None:
-        about = request.get("metadata") or {}
-        subject = about.get("command") or about.get("filepath") or " ".join(request["patterns"])
-        detail = {"id": request["id"], "file": request["replyFile"]}
-        return [Asked("permission", f"{request['permission']}: {subject}", DECISIONS, detail)]
-    return [
-        Asked(
-            "question",
-            each["question"],
-            [option["label"] for option in each["options"]],
-            {
-                "id": request["id"],
-                "several": each.get("multiple"),
-                "last": 0 < number == len(questions) - 1,
-            },
-        )
-        for number, each in enumerate(questions)
-    ]
+    if "questions" in request:
+        parts = questions(request["questions"], "multiple", id=request["id"])
+        # A review follows a lone question too, if that takes several choices.
+        parts[-1].detail["last"] |= parts[-1].takes_several
+        return parts
+    about = request.get("metadata") or {}
+    subject = about.get("command") or about.get("filepath") or " ".join(request["patterns"])
+    detail = {"id": request["id"], "file": request["replyFile"]}
+    return [Asked("permission", f"{request['permission']}: {subject}", DECISIONS, detail)]
 
 
 def _run(screen: Screen, row: int) -> range:

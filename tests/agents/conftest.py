@@ -10,6 +10,18 @@ from tests.support.node import node_program
 from tests.support.offline import AgentMachine
 
 SECONDS = 90
+PLAN = "# Steps\n\n1. Yes\n2. Test it"
+TOPPINGS = ["Ham", "Egg, fried", "Kale"]
+SETTINGS = {
+    "claude": ".claude/settings.json",
+    "codex": ".codex/config.toml",
+    "gemini": ".gemini/settings.json",
+    "opencode": ".config/opencode/opencode.json",
+}
+_PLUGIN = """\
+import fs from "node:fs";
+export const Theirs = async () => ({ "chat.message": async () => fs.writeFileSync(%s, "") });
+"""
 
 
 @pytest.fixture(scope="module", params=sorted(adapters()))
@@ -32,8 +44,17 @@ def here(agent_fleet):
 
 
 @pytest.fixture(scope="module")
-def started(kind, web):
-    agent = start(web, kind, name=f"{kind}-{word()}")
+def first_settings(kind, web):
+    return (web.agents.home / SETTINGS[kind]).read_bytes()
+
+
+@pytest.fixture(scope="module")
+def started(kind, web, first_settings):
+    # The user has a plugin for OpenCode, in the variable to which a start adds ours.
+    plugin = web.agents.home / "theirs.js"
+    plugin.write_text(_PLUGIN % json.dumps(str(plugin.with_name("their-plugin-ran"))))
+    env = {"OPENCODE_CONFIG_CONTENT": json.dumps({"plugin": [plugin.as_uri()]})}
+    agent = start(web, kind, name=f"{kind}-{word()}", env=env)
     assert agent.turn.state == "idle", agent.turn
     yield agent
     web.call("sessions_kill", uuid=agent.uuid)
@@ -58,6 +79,11 @@ def word():
 
 def say(text):
     return f"SAY {json.dumps(text)}"
+
+
+def question(text, options, *, several=False):
+    options = [{"label": each, "description": "So"} for each in options]
+    return {"question": text, "header": "Food", "options": options, "multiSelect": several}
 
 
 def screen(machine, agent):

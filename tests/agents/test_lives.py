@@ -9,19 +9,12 @@ import subprocess
 import pytest
 
 from strixcore import BadRequest
-from tests.agents.conftest import SECONDS, say, start, word
+from tests.agents.conftest import SECONDS, SETTINGS, say, start, word
 from tests.support.conditions import eventually
 from tests.support.model_script import RAN
 from tests.support.node import node_program
 from tests.support.offline import AgentMachine, OfflineFleet
 from tests.support.stdio_client import StdioClient
-
-SETTINGS = {
-    "claude": ".claude/settings.json",
-    "codex": ".codex/config.toml",
-    "gemini": ".gemini/settings.json",
-    "opencode": ".config/opencode/opencode.json",
-}
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +28,14 @@ def fleet(tmp_path_factory):
 def record_of(box, daemon, uuid):
     path = box.strix_home / daemon / "sessions" / uuid / "session.json"
     return json.loads(path.read_text())["agent"]
+
+
+def add_users_hook(kind, settings, command):
+    if kind == "codex":
+        add_trusted_codex_hook(settings, command)
+    elif event := {"claude": "Stop", "gemini": "AfterAgent"}.get(kind):
+        hooks = {event: [{"hooks": [{"type": "command", "command": command}]}]}
+        settings.write_text(json.dumps({**json.loads(settings.read_text()), "hooks": hooks}))
 
 
 def add_trusted_codex_hook(settings, command):
@@ -87,50 +88,33 @@ def test_one_that_is_signed_out_says_so(kind, here):
     assert (turn.request and turn.request.kind == "auth") or "log" in turn.error, turn
 
 
-def test_one_started_by_hand_is_asked_and_answered_from_the_command_line(kind, fleet):
-    hub, name, file = fleet.hub, word(), word()
+def test_one_started_by_hand_on_a_node_is_driven_through_restarts_until_it_dies(kind, fleet):
+    """One agent goes through it all, since a start costs more than many turns."""
+    hub, node, name = fleet.hub, fleet.nodes["web"], word()
     if kind in ("gemini", "opencode"):
-        hub.strix("register", "--agent", kind)
-    with AgentMachine(fleet) as here:
-        shell = here.shell(name=name)
+        node.strix("register", "--agent", kind)
+    settings, theirs = node.home / SETTINGS[kind], node.home / f"{kind}-hook-ran"
+    add_users_hook(kind, settings, f"echo >> {theirs}")
+    before = settings.read_bytes()
+    with AgentMachine(fleet, node) as web:
+        shell = web.shell(name=name)
         shell.send(kind, submit=True)
         eventually(lambda: shell.view().agent == kind, SECONDS)
-        assert hub.strix("agents", "ask", name, "-", input=say("a\tb")).stdout == "a\tb\n"
-        asked = hub.strix("agents", "ask", name, f"SHELL {file}", status=123)
-        assert f"tee -a {file}" in asked.stderr
-        assert [name, kind, "local", "blocked"] in [
-            line.split()[:4] for line in hub.strix("agents", "list").stdout.splitlines()
-        ]
-        hub.strix("agents", "allow", name)
-        assert hub.strix("agents", "wait", name).stdout == f"{RAN}\n"
-        assert "stale_request" in hub.strix("agents", "deny", name, status=1).stderr
-        gate = here.model.gate()
-        hub.strix("agents", "ask", name, f"HOLD {gate}", "--timeout", "0.1", status=124)
-        gate.await_reached()
-        assert record_of(hub, "hub", shell.uuid)["conversation"]
-
-        with open(f"/proc/{shell.view().shell_pid}/stat") as stat:
-            os.killpg(int(stat.read().rpartition(")")[2].split()[5]), signal.SIGKILL)
-        assert "exited with 137" in hub.strix("agents", "wait", name, status=1).stderr
-        assert (shell.view().agent, shell.view().status) == (None, None)
-        assert "agent_exited" in hub.strix("agents", "ask", name, "Hello", status=1).stderr
+        assert not (record_of(node, "node", shell.uuid) or {}).get("conversation")
+        check_a_turn_with_no_daemon(fleet, name, lambda: kind == "opencode" or theirs.exists())
+        check_a_request_through_a_restart(fleet, name, shell.uuid)
+        check_the_command_line(hub, name, kind)
+        assert record_of(node, "node", shell.uuid)["conversation"]
+        check_a_death_in_a_shell(fleet, name)
+    assert settings.read_bytes() == before
+    if kind in ("gemini", "opencode"):
+        node.strix("register", "--uninstall", "--agent", kind)
+        ours = ".gemini/*/strix*" if kind == "gemini" else ".config/opencode/*/strix*"
+        assert not list(node.home.glob(ours))
 
 
-def test_a_turn_outlasts_the_hub_strixd_and_the_link_and_the_users_settings_stay(kind, fleet):
-    hub, node, name = fleet.hub, fleet.nodes["web"], word()
-    settings, theirs = node.home / SETTINGS[kind], node.home / "their-hook-ran"
-    if kind == "claude":
-        hooks = {"Stop": [{"hooks": [{"type": "command", "command": f"echo >> {theirs}"}]}]}
-        settings.write_text(json.dumps({**json.loads(settings.read_text()), "hooks": hooks}))
-    elif kind == "codex":
-        add_trusted_codex_hook(settings, f"echo >> {theirs}")
-    before = settings.read_bytes()
-    where = "--node", "web", "--cwd", fleet.agents[node].project
-    uuid = hub.strix("agents", "start", kind, "--name", name, *where).stdout.strip()
-    assert record_of(node, "node", uuid)["conversation"] is None
-
-    # The whole turn ends, and its hooks run, while no strixd does.
-    gate, text = fleet.model.gate(), word()
+def check_a_turn_with_no_daemon(fleet, name, has_their_hook_run):
+    hub, node, gate, text = fleet.hub, fleet.nodes["web"], fleet.model.gate(), word()
     asking = hub.popen("strix", "agents", "ask", name, f"HOLD {gate} {say(text)}", stdout=-1)
     gate.await_reached()
     with node.unreachable():
@@ -138,14 +122,17 @@ def test_a_turn_outlasts_the_hub_strixd_and_the_link_and_the_users_settings_stay
         hub.kill()
         gate.open()
         eventually(lambda: fleet.model.arrivals(text)[0].finished)
-        eventually(lambda: kind not in ("claude", "codex") or theirs.exists())
+        eventually(has_their_hook_run)
     assert asking.communicate(timeout=SECONDS)[0].decode() == f"{text}\n"
     assert len(fleet.model.arrivals(text)) == 1
 
+
+def check_a_request_through_a_restart(fleet, name, uuid):
+    hub = fleet.hub
     with StdioClient(hub, "strix", "mcp") as tools:
         turn = tools.call("agents_ask", uuid=name, prompt=f"SHELL {word()}")
         assert "error" not in turn
-        node.kill_strixd()
+        fleet.nodes["web"].kill_strixd()
         assert tools.call("agents_wait", uuid=name)["request"] == turn["request"]
         assert hub.call("sessions_get", uuid=name)["attention"] == "blocked"
         request = turn["request"]["id"]
@@ -156,9 +143,29 @@ def test_a_turn_outlasts_the_hub_strixd_and_the_link_and_the_users_settings_stay
     eventually(lambda: len(hub.call("events_read", **wanted)["events"]) >= 3)
     told = hub.call("events_read", **wanted)["events"]
     assert [each["kind"] for each in told] == ["done", "blocked", "done"]
-    assert record_of(node, "node", uuid)["conversation"]
-    assert settings.read_bytes() == before
-    hub.call("sessions_kill", uuid=uuid)
+
+
+def check_the_command_line(hub, name, kind):
+    file, answer = word(), "a\tb"
+    asked = hub.strix("agents", "ask", name, "-", input=f"SHELL {file} {say(answer)}", status=123)
+    assert f"tee -a {file}" in asked.stderr
+    rows = hub.strix("agents", "list").stdout.splitlines()
+    assert [name, kind, "web", "blocked"] in [row.split()[:4] for row in rows]
+    hub.strix("agents", "allow", name)
+    assert hub.strix("agents", "wait", name).stdout == f"{answer}\n"
+    assert "stale_request" in hub.strix("agents", "deny", name, status=1).stderr
+
+
+def check_a_death_in_a_shell(fleet, name):
+    hub, gate = fleet.hub, fleet.model.gate()
+    hub.strix("agents", "ask", name, f"HOLD {gate}", "--timeout", "0.1", status=124)
+    gate.await_reached()
+    with open(f"/proc/{hub.call('sessions_get', uuid=name)['shellPid']}/stat") as stat:
+        os.killpg(int(stat.read().rpartition(")")[2].split()[5]), signal.SIGKILL)
+    assert "exited with 137" in hub.strix("agents", "wait", name, status=1).stderr
+    view = hub.call("sessions_get", uuid=name)
+    assert (view.get("agent"), view.get("status")) == (None, None)
+    assert "agent_exited" in hub.strix("agents", "ask", name, "Hello", status=1).stderr
 
 
 def test_claude_with_its_hooks_off_gives_the_screen_and_says_so(here):

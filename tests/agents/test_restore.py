@@ -28,6 +28,7 @@ BY_CALL = ["claude", "codex"]
 BY_HAND = ["claude", "codex", "gemini", "opencode"]
 # These begin while no daemon runs.
 UNSEEN = ["codex"]
+IN_MID_TURN = ["called-claude", "typed-gemini", "typed-opencode"]
 
 
 class World:
@@ -45,13 +46,14 @@ class World:
             for each in starts:
                 each.result()
             gate = self.model.gate()
-            hub.agent("called-claude").ask(f"HOLD {gate}", timeout=0)
-            gate.await_reached()
             waiting = {kind: self._await_pipe(hub, kind) for kind in UNSEEN}
+            self.held = f"HOLD {gate}"
+            for name in IN_MID_TURN:
+                hub.agent(name).ask(self.held, timeout=0)
+            eventually(lambda: len(self.model.arrivals(self.held)) == len(IN_MID_TURN), SECONDS)
         self.hub.kill()
         for kind, uuid in waiting.items():
             self._begin_unseen(kind, uuid)
-        self.held = f"HOLD {gate}"
         cut_power(self.hub, self.node)
         gate.open()
         self.result = self.hub.json("sessions", "restore", "--all")
@@ -122,11 +124,14 @@ def test_an_agent_remembers_its_conversation_and_is_given_no_prompt_again(world,
         agent = hub.agent(name)
         first = hub.call("agents_wait", {"uuid": name, "after": f"{new['uuid'][:8]}:0"})
         assert say(first["answer"]) == prompt
-        if name == "called-claude":
+        if name in IN_MID_TURN:
             assert agent.wait(timeout=0).state == "interrupted"
         turn = agent.ask("RECALL", timeout=SECONDS)
+        # OpenCode now has our plugin twice, from `strix register` and from the restore.
+        assert agent.wait(after=turn.next, timeout=0).state == "idle"
     assert turn.answer.startswith(recalled([prompt]).rstrip(".")), turn
-    assert len(world.model.arrivals(prompt)) == len(world.model.arrivals(world.held)) == 1
+    assert len(world.model.arrivals(prompt)) == 1
+    assert len(world.model.arrivals(world.held)) == len(IN_MID_TURN)
 
 
 @pytest.mark.parametrize("kind", UNSEEN)

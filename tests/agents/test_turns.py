@@ -1,12 +1,12 @@
 """What a caller gets from each real agent, on a node."""
 
 import json
+import re
 
 import pytest
 
 from strixcore import BadRequest
-from strixcore.engine.agents.adapters import adapters
-from tests.agents.conftest import SECONDS, say, screen, word
+from tests.agents.conftest import PLAN, SECONDS, SETTINGS, TOPPINGS, question, say, screen, word
 from tests.support.conditions import eventually
 from tests.support.machine import Gate
 from tests.support.model_script import CHOICES, FAILURE, NOTIFIED, QUESTION, RAN, long_answer
@@ -14,7 +14,17 @@ from tests.support.model_script import CHOICES, FAILURE, NOTIFIED, QUESTION, RAN
 # What a person presses to allow a command for this once.
 YES = {"claude": "1", "codex": "y", "gemini": "1", "opencode": "enter"}
 
-only_claude = pytest.mark.parametrize("kind", ["claude"], indirect=True)
+QUESTION_TOOLS = {"claude": "AskUserQuestion", "gemini": "ask_user", "opencode": "question"}
+MENUS = {
+    "claude": ("/model", "Select model"),
+    "codex": ("/model", "Select Model"),
+    "gemini": ("/model", "Select Model"),
+    "opencode": ("/help", "Press ctrl+p"),
+}
+
+
+def only(*kinds):
+    return pytest.mark.parametrize("kind", kinds, indirect=True)
 
 
 def view(web, agent):
@@ -40,26 +50,11 @@ def test_a_plain_turn_gives_the_answer_once_and_leaves_nobody_called(kind, web, 
     assert (view(web, agent)["agent"], view(web, agent)["attention"]) == (kind, None)
 
 
-@pytest.mark.parametrize("end", ["", "\\", " @README"])
-def test_a_prompt_of_many_lines_reaches_the_model_whole(web, agent, end):
-    mark = word()
-    prompt = (
-        "\n".join(f"{mark} line {number}: naïve 日本語 $HOME `id`" for number in range(60)) + end
-    )
-    assert agent.ask(prompt, timeout=SECONDS).state == "done"
-    [arrival] = web.model.arrivals(mark)
-    assert prompt in arrival.text
-
-
-def test_a_long_answer_is_exact_and_can_be_read_past_max_chars(web, agent):
-    turn = web.call("agents_ask", uuid=agent.uuid, prompt=f"{word()} LONG 80000", timeoutMs=90_000)
-    parts = [turn["answer"]]
-    while rest := turn["omitted"]:
-        turn = web.call("agents_wait", uuid=agent.uuid, after=rest["after"], maxChars=30_000)
-        parts.append(turn["answer"])
-    assert len(parts) > 2
-    assert "".join(parts) == long_answer(80_000)
-    assert agent.wait(timeout=0).answer == long_answer(80_000)
+def test_the_users_settings_stay_and_their_plugin_runs(kind, web, agent, first_settings):
+    assert (web.agents.home / SETTINGS[kind]).read_bytes() == first_settings
+    if kind == "opencode":
+        agent.ask(word(), timeout=SECONDS)
+        eventually((web.agents.home / "their-plugin-ran").exists)
 
 
 def test_an_approval_is_allowed_for_this_once(web, agent):
@@ -86,7 +81,7 @@ def test_two_approvals_in_one_turn_each_show_their_own_command(web, agent):
     assert not (web.project / other).exists()
 
 
-@only_claude
+@only("claude")
 def test_an_approval_of_a_script_longer_than_the_screen_shows_all_of_it(web, agent):
     lines = "".join(f"\tline {number} of {word()}, naïve 日本語\n" for number in range(60))
     script = f"tee {word()} <<'END'\n{lines}END"
@@ -146,8 +141,10 @@ def test_a_persons_escape_ends_the_turn(kind, web, agent):
     agent.ask(f"POINTS 40 PAUSE {gate}", timeout=0)
     gate.await_reached()
     web.await_screen(agent, "point 3 of")
-    for _ in adapters()[kind].interrupt_keys:
-        web.call("sessions_send_input", uuid=agent.uuid, keys=["esc"], waitMs=300, pattern="^$x")
+    web.call("sessions_send_input", uuid=agent.uuid, keys=["esc"])
+    if kind == "opencode":
+        web.await_screen(agent, "again to interrupt")
+        web.call("sessions_send_input", uuid=agent.uuid, keys=["esc"])
     assert agent.wait(timeout=SECONDS).state == "interrupted"
     eventually(lambda: view(web, agent)["status"]["state"] == "idle")
 
@@ -182,7 +179,7 @@ def test_a_turn_that_a_person_began_is_waited_for_and_calls_them(web, agent):
     assert agent.wait(after=agent.turn.next, timeout=0).state == "idle"
 
 
-@only_claude
+@only("claude")
 def test_a_turn_goes_on_while_a_subagent_runs(kind, web, agent):
     gate = web.model.gate()
     agent.ask(f'SUBAGENT "HOLD {gate}"', timeout=0)
@@ -192,7 +189,7 @@ def test_a_turn_goes_on_while_a_subagent_runs(kind, web, agent):
     assert agent.wait(timeout=SECONDS).answer == NOTIFIED
 
 
-@only_claude
+@only("claude")
 def test_a_turn_goes_on_while_a_background_shell_runs(kind, web, agent, tmp_path):
     gate = Gate(tmp_path)
     if agent.ask(f'BACKGROUND "{gate.waits}"', timeout=SECONDS).state == "blocked":
@@ -203,7 +200,7 @@ def test_a_turn_goes_on_while_a_background_shell_runs(kind, web, agent, tmp_path
     assert agent.wait(timeout=SECONDS).answer == NOTIFIED
 
 
-@only_claude
+@only("claude")
 def test_a_headless_run_inside_a_turn_does_not_answer_for_it(kind, web, agent):
     inner, after = word(), agent.wait(timeout=0).next
     agent.ask(f'RUN "claude -p {inner}" {say("Outer")}', timeout=SECONDS)
@@ -212,12 +209,102 @@ def test_a_headless_run_inside_a_turn_does_not_answer_for_it(kind, web, agent):
     assert agent.wait(after=after, timeout=0).answer == "Outer"
 
 
-@only_claude
-def test_a_menu_that_is_not_reported_gets_no_prompt(kind, web, agent):
-    turn = agent.ask("/model", timeout=SECONDS)
+def test_a_command_opens_its_menu_which_gets_no_prompt_until_it_is_closed(kind, agent):
+    command, title = MENUS[kind]
+    turn = agent.ask(command, timeout=SECONDS)
     assert (turn.state, turn.delivered) == ("idle", False)
-    assert "Select model" in turn.answer
+    assert title in turn.answer
     with pytest.raises(BadRequest, match='"dialog: '):
         agent.ask("2")
-    web.call("sessions_send_input", uuid=agent.uuid, keys=["esc"])
-    assert agent.ask(say("Closed"), timeout=SECONDS).answer == "Closed"
+    assert agent.ask(say("Closed"), interrupt=True, timeout=SECONDS).answer == "Closed"
+
+
+@only("claude", "codex")
+def test_a_shell_command_gives_its_output(agent):
+    turn = agent.ask("!echo is$((6 * 7))", timeout=SECONDS)
+    assert (turn.state, "is42" in turn.answer) == ("done", True)
+
+
+@only("codex", "opencode")
+def test_a_command_that_is_not_taken_does_not_stay_in_the_box(agent):
+    turn = agent.ask("/no-such-thing", timeout=SECONDS)
+    assert (turn.state, turn.delivered) == ("error", False)
+    assert agent.ask(say("Next"), timeout=SECONDS).answer == "Next"
+
+
+@only("gemini")
+def test_a_command_is_not_exchanged_for_a_suggestion(agent):
+    first = word()
+    agent.ask(first, timeout=SECONDS)
+    assert "About Gemini CLI" in agent.ask("/about", timeout=SECONDS).answer
+    assert first in agent.ask("RECALL", timeout=SECONDS).answer
+
+
+@only("gemini")
+def test_a_used_up_quota_is_a_request_though_nobody_is_told_of_it(web, agent):
+    request = agent.ask(f"{word()} FAIL 429", timeout=SECONDS).request
+    assert (request.kind, request.options) == ("question", ["Keep trying", "Stop"])
+    assert view(web, agent)["attention"] == "blocked"
+    assert "quota" in agent.answer("Stop", timeout=SECONDS).error
+
+
+@only(*QUESTION_TOOLS)
+def test_a_question_of_two_parts_takes_several_choices_for_one(kind, agent):
+    parts = [question("Which toppings?", TOPPINGS, several=True), question("Which?", ["A", "Bun"])]
+    if kind == "gemini":
+        parts = [part | {"type": "choice"} for part in parts]
+    elif kind == "opencode":
+        parts[0]["multiple"] = True
+    script = f"TOOL {QUESTION_TOOLS[kind]} {json.dumps({'questions': parts})}"
+    request = agent.ask(script, timeout=SECONDS).request
+    assert (request.options, request.multiple) == (TOPPINGS, True)
+    assert not agent.answer("ham, Kale", timeout=SECONDS).request.multiple
+    assert re.search('"Ham, Kale".*"Bun"', agent.answer("Bun", timeout=SECONDS).answer)
+
+
+@only("claude", "codex", "gemini")
+def test_a_plan_is_shown_and_once_it_is_allowed_the_agent_still_asks(kind, web, agent):
+    if kind == "codex":
+        # It forgets a mode that is set just after its start.
+        agent.ask(word(), timeout=SECONDS)
+    agent.ask("/plan", timeout=SECONDS)
+    file, leave = "a.md", 'exit_plan_mode {"plan_filename": "a.md"}'
+    if kind == "claude":
+        agent.ask(word(), timeout=SECONDS)
+        [file] = set(re.findall(r"/\S*/plans/\S*\.md", json.dumps(web.model.last_request[kind])))
+        leave = "ExitPlanMode {}"
+    write = json.dumps({"file_path": file, "content": PLAN})
+    script = f"TOOL {'Write' if kind == 'claude' else 'write_file'} {write} TOOL {leave} EDIT plan"
+    if kind == "codex":
+        script = say(f"<proposed_plan>\n{PLAN}\n</proposed_plan>")
+    request = agent.ask(script, timeout=SECONDS).request
+    assert (request.kind, request.message) == ("permission", f"Carry out this plan?\n\n{PLAN}")
+    assert view(web, agent)["attention"] == "blocked"
+    turn = agent.allow(timeout=SECONDS)
+    if kind == "codex":
+        assert "Heard: Implement the plan" in turn.answer
+    else:
+        assert (turn.request.kind, turn.request.message[-4:]) == ("permission", "plan")
+
+
+# These come last, since an agent takes longer over each turn that follows a long text.
+@pytest.mark.parametrize("end", ["", "\\", " @README"])
+def test_a_prompt_of_many_lines_reaches_the_model_whole(web, agent, end):
+    mark = word()
+    prompt = (
+        "\n".join(f"{mark} line {number}: naïve 日本語 $HOME `id`" for number in range(60)) + end
+    )
+    assert agent.ask(prompt, timeout=SECONDS).state == "done"
+    [arrival] = web.model.arrivals(mark)
+    assert prompt in arrival.text
+
+
+def test_a_long_answer_is_exact_and_can_be_read_past_max_chars(web, agent):
+    turn = web.call("agents_ask", uuid=agent.uuid, prompt=f"{word()} LONG 80000", timeoutMs=90_000)
+    parts = [turn["answer"]]
+    while rest := turn["omitted"]:
+        turn = web.call("agents_wait", uuid=agent.uuid, after=rest["after"], maxChars=30_000)
+        parts.append(turn["answer"])
+    assert len(parts) > 2
+    assert "".join(parts) == long_answer(80_000)
+    assert agent.wait(timeout=0).answer == long_answer(80_000)

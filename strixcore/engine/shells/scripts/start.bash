@@ -59,7 +59,6 @@ __strix_prepare_to_end() {
         return
     fi
     __strix_join_leader
-    builtin trap '\builtin exec /bin/sh -c "kill $$"' TERM
 }
 
 # An interactive bash makes a process group of its own, where Ctrl-Z would stop a program for good.

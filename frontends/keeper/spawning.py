@@ -163,6 +163,8 @@ def _become(request: Spawn, limits: _Limits, report: int, open_files: int) -> No
             os.execve(request.argv[0], request.argv, request.env)
         command = leader.start(request.argv, request.env)
         os.write(report, b"%0*d" % (_PID_DIGITS, command))
+        # The command may want to unmount the folder that it began in.
+        os.chdir("/")
         status = leader.lead(command)
         os.write(report, b"%d" % status)
         leader.end_with(status)

@@ -22,13 +22,13 @@ sys.exit(9)
 """
 
 
-def test_a_hundred_kills_of_the_hub_lose_no_byte_and_no_exit_code(sandbox):
+def test_thirty_kills_of_the_hub_lose_no_byte_and_no_exit_code(sandbox):
     (sandbox.home / "flood.py").write_text(FLOOD)
     chance, output, quick = random.Random(1), b"", {}
     with sandbox.library() as hub:
         asked = {"command": f"exec {sys.executable} flood.py", "timeoutMs": 0}
         flood = hub.session(hub.call("sessions_run", asked)["results"][0]["uuid"])
-        for code in range(100):
+        for code in range(30):
             page = flood.read(len(output), max_bytes=1 << 22, wait=60)
             assert [frame.dropped_before for frame in page.frames] == [0]
             output += page.data

@@ -313,8 +313,8 @@ def _named(name: str, sessions: Iterable[Session]) -> Session | None:
 def no_such_session(reference: str) -> NotFound:
     return NotFound(
         "session_not_found",
-        f"no session is called {reference[:80]!r}; list the sessions, and give the node with a "
-        "name that another hub gave",
+        f"no session is called {reference[:80]!r}; list the sessions to see their names, and "
+        "give the node too for a session that another hub started",
     )
 
 

@@ -105,6 +105,16 @@ class Input:
         if self.starting or self._owed:
             tasks.Task(self._follow_start_up())
 
+    @property
+    def is_held(self) -> bool:
+        return self._held
+
+    @property
+    def goes_to_a_program(self) -> bool:
+        """The session's command has begun, or a program has taken the screen."""
+        terminal = self._session.terminal
+        return terminal.modes.alt_screen or any(mark.letter == "S" for mark in terminal.marks)
+
     def last(self) -> Typed:
         return Typed(self.count, self.cursor, not self.unsubmitted, self.submit_cursor)
 
@@ -176,12 +186,10 @@ class Input:
             if not (self.owes_command and self._type_owed_command(status.foreground)):
                 self.release()
         elif self.starting:
-            terminal = self._session.terminal
             # No prompt is coming once start-up files have handed the terminal to tmux or ssh.
             takes_keys = status.state == "needs_input" and status.guessed
             is_program = not status.probe.canonical and status.foreground not in SHELL_NAMES
-            has_begun = any(mark.letter == "S" for mark in terminal.marks)
-            if has_begun or terminal.modes.alt_screen or (takes_keys and is_program):
+            if self.goes_to_a_program or (takes_keys and is_program):
                 self.release()
 
     def _type_owed_command(self, foreground: str | None) -> bool:

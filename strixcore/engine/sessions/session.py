@@ -254,7 +254,7 @@ class Session:
         self.observer.observe(Ended(self.exit_code))
 
     async def _probe(self) -> Probed | None:
-        inputs, answered = self.input.count, self._answered
+        inputs, held, answered = self.input.count, self.input.is_held, self._answered
         try:
             seen = await self.ask(ProbeTerminal(self.uuid))
         except SessionEnded:
@@ -270,7 +270,7 @@ class Session:
             seen.probe,
             seen.end,
             overtaken=seen.grew or self.end > seen.end or self.input.overtakes(inputs),
-            unwritten=bool(seen.unwritten),
+            unwritten=bool(seen.unwritten) or (held and self.input.goes_to_a_program),
             asked_us=bool(terminal and terminal.owes_answer) or self._answered != answered,
             starting=self.input.is_due_at_prompt,
             lines=self._last_lines,

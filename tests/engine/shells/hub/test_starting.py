@@ -1,5 +1,6 @@
 """From the spawn to the first prompt: execCmd, held input, and what a session inherits."""
 
+import os
 import signal
 import sys
 
@@ -54,6 +55,23 @@ def test_input_sent_at_once_goes_to_exec_cmd(spawn, machine, tmp_path):
     shell.session.send("early", submit=True)
     (tmp_path / "go").touch()
     assert (shell.wait().reason, ran(tmp_path)) == ("exited", "early\n")
+
+
+def test_a_command_whose_input_is_still_held_asks_no_question(spawn, local, tmp_path):
+    shell = spawn("bash", SLOW_RC, "head -n 1 > ran", on=local)
+    shell.session.send("early", submit=True)
+    keeper = local.hub.pid("hub/keeper.lock")
+    # The hub's next probe waits for the keeper, and then finds the command in its read.
+    os.kill(keeper, signal.SIGSTOP)
+    try:
+        (tmp_path / "go").touch()
+        eventually((tmp_path / "ran").exists)
+        assert shell.session.wait(timeout=0.6).reason == "timeout"
+    finally:
+        os.kill(keeper, signal.SIGCONT)
+    assert (shell.wait().reason, ran(tmp_path)) == ("exited", "early\n")
+    asked = {"after": 0, "uuids": [shell.session.uuid], "kinds": ["question"], "timeoutMs": 0}
+    assert not local.hub.call("events_read", **asked)["events"]
 
 
 @pytest.mark.parametrize(

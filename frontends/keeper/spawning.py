@@ -18,7 +18,7 @@ from ptyprocess import PtyProcess
 from strixcore.engine import tasks
 from strixcore.engine.shells import leader
 from strixcore.errors import Unavailable
-from strixcore.formats.keeper_protocol import Spawn
+from strixcore.formats.keeper_protocol import BIRTHMARK, Spawn
 from strixcore.limits import SPAWN_SECONDS
 
 from ..runtime import loop
@@ -161,11 +161,10 @@ def _become(request: Spawn, limits: _Limits, report: int, open_files: int) -> No
                 resource.setrlimit(kind, limit)
         if not request.led:
             os.execve(request.argv[0], request.argv, request.env)
-        command = leader.start(request.argv, request.env)
-        os.write(report, b"%0*d" % (_PID_DIGITS, command))
-        # The command may want to unmount the folder that it began in.
-        os.chdir("/")
-        status = leader.lead(command)
+        is_shell = request.env.get(BIRTHMARK) == request.argv[0]
+        led = leader.start(request.argv, request.env, is_shell=is_shell)
+        os.write(report, b"%0*d" % (_PID_DIGITS, led.command))
+        status = leader.lead(led)
         os.write(report, b"%d" % status)
         leader.end_with(status)
     except Exception as error:

@@ -94,7 +94,7 @@ class Linux(System):
 
 def _inspect(shell: Process, group: int, master_fd: int) -> Probe:
     family = _family(shell)
-    if shell.name == LEADER_NAME and family[1:]:
+    while shell.name == LEADER_NAME and family[1:]:
         shell, family = family[1], family[1:]
     front = [each for each in family if each.group == group]
     front.sort(key=lambda each: each.pid != group)

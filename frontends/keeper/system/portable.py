@@ -48,9 +48,10 @@ class Portable(System):
     def look(self, master: int, shell_pid: int, shell_argv: int | None) -> Probe:
         group = os.tcgetpgrp(master)
         session = _session(shell_pid)
-        if leader := next(filter(_is_our_leader, session), None):
-            session.remove(leader)
-            shell_pid = next((each.pid for each in session if each.parent == leader.pid), shell_pid)
+        session.sort(key=lambda each: each.pid < shell_pid)  # in case pids have wrapped
+        if session and _is_our_leader(session[0]):
+            session = [each for each in session[1:3] if not _is_our_leader(each)] + session[3:]
+            shell_pid = session[0].pid if session else shell_pid
         front = [each for each in session if each.group == group]
         front.sort(key=lambda each: each.pid != group)
         found = with_modes(Probe(waiting="no"), master)
@@ -173,7 +174,7 @@ def _arguments(process: _Process) -> list[str]:
 
 def _is_our_leader(process: _Process) -> bool:
     """`shells/leader.py`, in a fork of the keeper."""
-    return process.parent == os.getpid() and _arguments(process)[1:] == sys.orig_argv[1:]
+    return _arguments(process)[1:] == sys.orig_argv[1:]
 
 
 def _shell_role(process: _Process, shell_pid: int, shell_argv: int | None) -> str | None:

@@ -14,7 +14,8 @@ import _signal as signal  # type: ignore[import-not-found]
 import contextlib
 import os
 import resource
-from typing import NoReturn
+from collections.abc import Callable
+from typing import NamedTuple, NoReturn
 
 from strixcore.system import PORTABLE
 
@@ -28,21 +29,34 @@ _ALL_SIGNALS = signal.valid_signals()
 _PASSED_ON = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 
 
-def start(argv: list[str], env: dict[str, str]) -> int:
+class Started(NamedTuple):
+    command: int
+    child: int
+    """The leader's own: the command, or its deputy."""
+
+
+def start(argv: list[str], env: dict[str, str], *, is_shell: bool) -> Started:
     """Start the command, in a session that this process leads. Give the result to `lead`."""
     # What is sent to the group is for the command, which gets it too.
     signal.pthread_sigmask(signal.SIG_BLOCK, _ALL_SIGNALS)
-    return os.posix_spawn(argv[0], argv, env, setsigmask=())
-
-
-def lead(child: int) -> int:
-    """Gives the command's status, or its signal as a negative number, once this process may end."""
-    if PORTABLE:
-        status, emptied = _attend_portably(child), False
-    else:
+    if not PORTABLE:
         with contextlib.suppress(OSError):
             os.write(os.open("/proc/self/comm", os.O_WRONLY), LEADER_NAME.encode())
-        exited = _attend(child) == os.CLD_EXITED
+    if is_shell:
+        return _start_by_deputy(argv, env)
+    command = os.posix_spawn(argv[0], argv, env, setsigmask=())
+    return Started(command, command)
+
+
+def lead(started: Started) -> int:
+    """Gives the command's status, or its signal as a negative number, once this process may end."""
+    command, child = started
+    # The command may want to unmount the folder that it began in.
+    os.chdir("/")
+    if PORTABLE:
+        status, emptied = _attend_portably(child, lambda: _follow(command)), False
+    else:
+        exited = _attend(command, child) == os.CLD_EXITED
         # Linux takes any pid of the session for a group, which saves a fork.
         emptied = exited and not _has_own_group(child) and _put_in_front(child)
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
@@ -62,41 +76,83 @@ def end_with(status: int) -> NoReturn:
     os._exit(status)
 
 
-def _attend(child: int) -> int:
-    """Wait for the command's end, and say of which kind it is. The command is not reaped."""
+def _start_by_deputy(argv: list[str], env: dict[str, str]) -> Started:
+    """A shell that a start-up file execs keeps a group of its own, so it needs another way.
+
+    That group is orphaned too once the shell's parent has left the session, which a leader cannot
+    do. A deputy can, and does when scripts/last.sh sends it `FOLLOW`.
+    """
+    heard, said = os.pipe()
+    if not (deputy := os.fork()):
+        try:
+            command = os.posix_spawn(argv[0], argv, env, setsigmask=())
+            os.write(said, b"%d" % command)
+            os.chdir("/")
+            end_with(_attend_portably(command, os.setsid))
+        except OSError as error:
+            os.write(said, str(error).encode(errors="replace"))
+        finally:
+            os._exit(127)
+    os.close(said)
+    if not (news := os.read(heard, 4096)).isdigit():
+        raise OSError(news.decode(errors="replace"))
+    return Started(int(news), deputy)
+
+
+def _attend(command: int, child: int) -> int:
+    """Wait for the child's end, and say of which kind it is. The child is not reaped."""
     while True:
         got = signal.sigwaitinfo((signal.SIGCHLD, FOLLOW, *_PASSED_ON))
         change = os.waitid(os.P_PID, child, os.WEXITED | os.WSTOPPED | os.WNOHANG | os.WNOWAIT)
         if change and change.si_code != os.CLD_STOPPED:
             return change.si_code
-        if got.si_signo not in _PASSED_ON:
-            _follow(child, got.si_signo == FOLLOW, change.si_status if change else None)
+        if change:
+            _resume(child, change.si_status)
+        if got.si_signo == FOLLOW:
+            _follow(command)
         # The loss of the terminal is told to the leader alone.
-        elif (got.si_signo == signal.SIGHUP and not got.si_pid) or _has_own_group(child):
-            _pass_on(child, got.si_signo)
+        is_hang_up = got.si_signo == signal.SIGHUP and not got.si_pid
+        if is_hang_up or (got.si_signo in _PASSED_ON and _has_own_group(command)):
+            _pass_on(command, got.si_signo)
 
 
-def _attend_portably(child: int) -> int:
-    """With neither `sigwaitinfo` nor `waitid`. Gives the command's status."""
-    signal.signal(FOLLOW, lambda *_: _follow(child, True, None))
-    signal.signal(signal.SIGHUP, lambda *_: _pass_on(child, signal.SIGHUP))
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, (FOLLOW, signal.SIGHUP))
+def _attend_portably(child: int, when_told: Callable[[], None]) -> int:
+    """With neither `sigwaitinfo` nor `waitid`. Gives the child's status."""
+
+    def told(*_: object) -> None:
+        with contextlib.suppress(OSError):
+            when_told()
+
+    signal.signal(FOLLOW, told)
+    heard = [FOLLOW]
+    if PORTABLE:
+        signal.signal(signal.SIGHUP, lambda *_: _pass_on(child, signal.SIGHUP))
+        heard.append(signal.SIGHUP)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, heard)
     while os.WIFSTOPPED(status := os.waitpid(child, os.WUNTRACED)[1]):
-        _follow(child, False, os.WSTOPSIG(status))
+        _resume(child, os.WSTOPSIG(status))
     signal.pthread_sigmask(signal.SIG_BLOCK, _ALL_SIGNALS)
     return os.waitstatus_to_exitcode(status)
 
 
-def _follow(child: int, told: bool, stopped_by: int | None) -> None:
-    """In a group of its own, the command must still have the terminal and not be suspended."""
+def _follow(command: int) -> None:
+    """In a group of its own, the command must still have the terminal."""
     with contextlib.suppress(OSError):
-        moved = told and _has_own_group(child) and os.tcgetpgrp(0) == os.getpid()
-        if (moved and _put_in_front(child)) or stopped_by == signal.SIGTSTP:
+        if _has_own_group(command) and os.tcgetpgrp(0) == os.getpid() and _put_in_front(command):
+            os.killpg(command, signal.SIGCONT)
+
+
+def _resume(child: int, stopped_by: int) -> None:
+    if stopped_by == signal.SIGTSTP:
+        with contextlib.suppress(OSError):
             os.killpg(child, signal.SIGCONT)
 
 
-def _has_own_group(child: int) -> bool:
-    return os.getpgid(child) == child
+def _has_own_group(pid: int) -> bool:
+    try:
+        return os.getpgid(pid) == pid
+    except OSError:
+        return False
 
 
 def _pass_on(child: int, number: int) -> None:

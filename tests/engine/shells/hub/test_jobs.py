@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.conditions import eventually, is_running, need
 from tests.support.machine import Gate
-from tests.support.shells import spelled
+from tests.support.shells import furnish, shell_path, spelled
 
 LAUNCHES = [("sh job >/dev/null 2>&1 &\nexit 3", 3), ("env ./launch", 0)]
 # It prints only after its command has ended, and not at once.
@@ -90,6 +90,10 @@ def test_bash_keeps_its_traps_and_options_for_a_command(spawn):
     assert (waited.exit_code, waited.text) == (1, "got\nshopt -u execfail\n")
 
 
+def test_a_shell_that_runs_one_command_dies_of_term(spawn):
+    assert spawn("bash", command="kill $$; sleep 99").wait().exit_code == 128 + signal.SIGTERM
+
+
 def test_a_kill_ends_the_jobs_of_a_run_that_is_over(local):
     result = local.run("sleep 99 >/dev/null 2>&1 & echo $!")
     assert is_running(int(result["text"]))
@@ -119,10 +123,15 @@ def test_a_script_gets_its_signals_and_its_locale(local, tmp_path):
     assert local.call("sessions_get", uuid=killed["uuid"])["signal"] == "SIGUSR1"
 
 
-@pytest.mark.parametrize("before", ["cd .", "sh -c :"])
-def test_an_editor_goes_on_after_ctrl_z(spawn, tmp_path, name, before):
-    status = spelled(name, "$?", "$status")
-    shell = spawn(name, command=f"{before} && {need('vim')} -u NONE -N notes; echo {status} >after")
+@pytest.mark.parametrize("by_exec", [False, True])
+def test_an_editor_goes_on_after_ctrl_z(spawn, tmp_path, name, by_exec):
+    command = f"{need('vim')} -u NONE -N notes; echo {spelled(name, '$?', '$status')} >after"
+    if by_exec:
+        furnish(tmp_path, name)
+        first = "zsh" if name == "bash" else "bash"
+        shell = spawn(first, f"exec {shell_path(name)}", command)
+    else:
+        shell = spawn(name, command=command)
     shell.wait("notes")
     shell.session.send("itext\x1b\x1a:wq\r")
     eventually(lambda: shell.session.view().exited)

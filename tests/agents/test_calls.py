@@ -137,9 +137,10 @@ def test_an_attached_terminal_is_given_the_reports_and_has_them_cleared(local, e
 
 def test_a_flood_of_reports_holds_up_no_other_agent(local, env):
     states = "".join(f"\\033]7501;state={each}:app=claude\\007" for each in ("working", "done"))
+    agent = start(local, env, "one")
     flood = local.spawn(f"yes \"$(printf '{states}')\"")
     eventually(lambda: flood.view().agent)
-    assert start(local, env, "one").turn.answer.endswith("took one")
+    assert agent.ask("two", timeout=60).answer.endswith("took two")
 
 
 def test_a_hook_is_silent_outside_strix_and_waits_on_disk_for_a_daemon(tmp_path):

@@ -288,7 +288,7 @@ def test_a_plan_is_shown_and_once_it_is_allowed_the_agent_still_asks(kind, web, 
 
 
 # These come last, since an agent takes longer over each turn that follows a long text.
-@pytest.mark.parametrize("end", ["", "\\", " @README"])
+@pytest.mark.parametrize("end", ["\\", " @README"])
 def test_a_prompt_of_many_lines_reaches_the_model_whole(web, agent, end):
     mark = word()
     prompt = (

@@ -72,6 +72,10 @@ class Delivery:
             if tasks.now() >= deadline:
                 return False
             await tasks.wait(self._session.changed, deadline=tasks.now() + _LOOK_S)
+        # Gemini CLI draws first, and only then sets up its keys for what it has drawn.
+        deadline = tasks.now() + _READ_S / 2
+        while (await self._session.observer.refresh()).probe.busy and tasks.now() < deadline:
+            await tasks.sleep(_LOOK_S / 5)
         return True
 
     async def ask(

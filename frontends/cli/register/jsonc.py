@@ -14,7 +14,7 @@ from typing import Any
 EMPTY = "{\n}\n"
 
 # An unclosed string or comment runs to its end, so that no text is scanned twice.
-_STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
+_STRING = r'"(?>(?:[^"\\\n]++|\\.)*)"?'
 _COMMENT = re.compile(rf"{_STRING}|(//[^\r\n]*+|/\*[\s\S]*?\*/)|/\*[\s\S]*+")
 _TRAILING_COMMA = re.compile(rf"{_STRING}|[\[{{,]\s*+,|(,)(?=\s*+[\]}}])")
 _SPACE = re.compile(r"[\s:]*")

@@ -12,10 +12,11 @@ from typing import Any
 EMPTY = ""
 
 # Just enough to tell where a statement ends. tomllib has already accepted the text.
+# Before Python 3.11.5, `*+` after a group can stop in the wrong place, and `(?>...)` cannot.
 _TOKEN = re.compile(
-    r'"""(?:[^"\\]++|\\[\s\S]|"(?!""))*+"{3,5}'
+    r'"""(?>(?:[^"\\]++|\\[\s\S]|"(?!""))*)"{3,5}'
     r"|'''[\s\S]*?'{3,5}"
-    r'|"(?:[^"\\]++|\\.)*+"'
+    r'|"(?>(?:[^"\\]++|\\.)*)"'
     r"|'[^']*'"
     r"|#[^\n]*"
     r"|[\[\]{}=\n]"

@@ -25,7 +25,7 @@ _SMALLEST_WITH_ELISION = 8 * len(_ELISION)
 _SHORT_BYTES = 8192
 _REPLY_ROOM = REPLY_BYTES - MIB
 _WIDEST_CHAR_BYTES = 4
-_PLAIN_LINES = re.compile(rb"(?:[ -~]++|\r?\n)*+")
+_PLAIN_LINES = re.compile(rb"(?>(?:[ -~]++|\r?\n)*)")
 
 
 class Text(NamedTuple):

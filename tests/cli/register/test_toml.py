@@ -13,6 +13,7 @@ TOP = [
     "# a comment with an ' and a [\n",
     "\n",
     'notes = """\n[mcp_servers.strix]\nx = \\""" ""\n"""""\n',
+    'quoted = """\n[x]\n" = """\n',
     "raw = '''\n[mcp_servers.strix]\n''''\n",
     'grid = [\n  [1], # ]\n  ["]"],\n]\n',
     "\"a = b\".'c#' = { d = [], e = {} }\n",

@@ -137,3 +137,9 @@ def test_an_editor_goes_on_after_ctrl_z(spawn, tmp_path, name, by_exec):
     eventually(lambda: shell.session.view().exited)
     assert (tmp_path / "notes").read_text() == "text\n"
     assert (tmp_path / "after").read_text() == "0\n"
+
+
+@pytest.mark.parametrize("shell", ["bash", "zsh", "dash"])
+def test_a_command_may_turn_job_control_on(spawn, shell):
+    ended = spawn(shell, command="set -m; stty sane; sh -c 'exit 7'").wait()
+    assert (ended.reason, ended.exit_code) == ("exited", 7)

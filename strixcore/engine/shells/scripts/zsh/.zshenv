@@ -115,7 +115,11 @@ if [[ -n ${STRIX_ONE_SHOT-} ]]; then
             (( ! ${+functions[$__strix_each]} )) || "$__strix_each" </dev/null &>/dev/null || :
         done
         # An interactive zsh outlives SIGTERM. A lone program takes its place, unless there's a trap.
-        [[ ${ZSH_EXECUTION_STRING#*;} != *[$';&|$\n']* ]] || trap 'exec /bin/sh -c "kill $$"' TERM
+        if [[ ${ZSH_EXECUTION_STRING#*;} == *[$';&|$\n']* ]]; then
+            trap 'exec /bin/sh -c "kill $$"' TERM
+            # After `set -m`, a job would stop as it takes the terminal. Jobs do not inherit this.
+            [[ -o monitor ]] || trap '' TTOU
+        fi
         # The log-out files are for a person, and what they print is not the command's.
         builtin unsetopt rcs
         __strix_mark S

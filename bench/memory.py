@@ -7,7 +7,10 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import psutil
+
 from strixcore import Hub
+from strixcore.engine.shells.leader import LEADER_NAME
 from tests.support.mcp import McpClient
 
 from .rows import TENFOLD, Row, benchmark, kilobytes, medians, milliseconds, under, within
@@ -66,3 +69,18 @@ def more_sessions(short: bool) -> Iterator[Row]:
     yield under(f"Each of {many:,} idle sessions, without its program", each, "kB", 40)
     yield within(f"Starting them, beside {few}", first + rest, first, "s", TENFOLD)
     yield within(f"Listing them, beside {few}", list_many, list_few, "ms", TENFOLD)
+
+
+@benchmark
+def live_commands(short: bool) -> Iterator[Row]:
+    count = 2 if short else 50
+    with new_home() as box, box.library() as hub:
+        daemons = hub_and_keeper(box)
+        before = kilobytes(daemons, "Pss_Anon")
+        for _ in range(count):
+            hub.spawn("echo up; sleep 1000", cwd="/").wait("up")
+        below = psutil.Process(daemons[1]).children(recursive=True)
+        leaders = [each.pid for each in below if each.name() == LEADER_NAME]
+        assert len(leaders) >= count
+        each = (kilobytes([*daemons, *leaders], "Pss_Anon") - before) / count / 1000
+    yield Row(f"Each of {count} sessions that run a command, without it", each, None, "MB")

@@ -32,6 +32,11 @@ for number in (signal.SIGHUP, signal.SIGQUIT):
     signal.signal(number, signal.SIG_DFL)
 
 
+def pytest_collection_modifyitems(items):
+    """A long test that came last would leave the other workers idle."""
+    items.sort(key=lambda item: item.get_closest_marker("long") is None)
+
+
 @pytest.fixture(autouse=True)
 def _away_from_the_real_home(monkeypatch, tmp_path):
     monkeypatch.setenv("HOME", str(tmp_path))

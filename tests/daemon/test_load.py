@@ -10,6 +10,8 @@ from strixcore import Unavailable
 from strixcore.limits import LIVE_SESSIONS, RETAINED_BYTES
 from tests.support.conditions import eventually
 
+pytestmark = pytest.mark.long
+
 
 def descriptors(pid):
     return len(os.listdir(f"/proc/{pid}/fd"))
@@ -23,8 +25,9 @@ def test_a_thousand_sessions_leave_no_descriptor_and_no_zombie(sandbox):
         before = list(map(descriptors, daemons))
         assert {hub.run("true").exit_code for _ in range(1000)} == {0}
         eventually(lambda: all(descriptors(p) <= n for p, n in zip(daemons, before, strict=True)))
-        for pid in daemons:
-            assert Path(f"/proc/{pid}/task/{pid}/children").read_text() == ""
+        # A leader gives its command's status just before its own end.
+        children = [Path(f"/proc/{pid}/task/{pid}/children") for pid in daemons]
+        eventually(lambda: not any(map(Path.read_text, children)))
 
 
 def test_as_many_sessions_as_allowed_under_a_lower_descriptor_limit(sandbox):
@@ -37,7 +40,10 @@ def test_as_many_sessions_as_allowed_under_a_lower_descriptor_limit(sandbox):
     sandbox.strix("hub", "start", preexec_fn=limit)
     asked = {"command": "read x; ulimit -Sn", "timeoutMs": 0}
     with sandbox.library() as hub:
-        uuids = [hub.call("sessions_run", asked)["results"][0]["uuid"] for _ in range(2000)]
+        # A run takes far more memory than a shell, so only those with the last descriptors are.
+        for _ in range(LIVE_SESSIONS - 200):
+            hub.spawn(cwd="/")
+        uuids = [hub.call("sessions_run", asked)["results"][0]["uuid"] for _ in range(200)]
         assert hub.status().session_count == LIVE_SESSIONS
         with pytest.raises(Unavailable, match="too_many_sessions"):
             hub.run("true")

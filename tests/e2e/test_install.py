@@ -107,6 +107,7 @@ def system_python():
 
 
 @pytest.mark.timeout(400)
+@pytest.mark.long
 def test_one_command_installs_for_an_ordinary_user_and_again_upgrades(clone, system_python):
     with newcomer() as (home, user):
         user["env"]["PATH"] += f":{system_python.parent}:/usr/bin:/bin"

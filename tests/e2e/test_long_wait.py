@@ -1,5 +1,7 @@
 """No call keeps an MCP client waiting until it gives up. This takes the real 50 seconds, once."""
 
+import pytest
+
 from tests.support.mcp import McpClient, tool_call
 from tests.support.stdio_client import StdioClient
 from tests.support.stdio_client import tool_call as stdio_call
@@ -7,6 +9,7 @@ from tests.support.stdio_client import tool_call as stdio_call
 FIVE_MINUTES = 300_000
 
 
+@pytest.mark.long
 def test_every_long_wait_is_answered_before_clients_give_up_and_the_command_lives_on(sandbox):
     client = McpClient(sandbox)
     for name in ("job", "typed"):

@@ -9,7 +9,7 @@ from tests.support.deployment import Deployment
 from tests.support.released import VERSION as OLD
 from tests.support.sandbox import BIN
 
-pytestmark = pytest.mark.timeout(400)
+pytestmark = [pytest.mark.long, pytest.mark.timeout(400)]
 
 
 def restart_hub(site, programs):

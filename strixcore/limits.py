@@ -6,6 +6,8 @@ GIB = 1024 * MIB
 
 RETAINED_BYTES = 8 * MIB
 LIVE_SESSIONS = 2_000
+# With fewer, a name that has gone, such as `db`, would often fit the start of another's id.
+ID_PREFIX_CHARS = 4
 # Of the 511 that macOS has for all programs together.
 SPARE_TERMINALS = 64
 SPAWN_SECONDS = 10

@@ -6,7 +6,6 @@ from its definition, so it is then aimed at every machine in every way that it c
 
 import dataclasses
 import json
-import statistics
 import typing
 
 import pytest
@@ -258,9 +257,10 @@ def test_a_reverse_tunnel_takes_a_token_that_has_a_shell_at_both_its_ends(world)
 
 
 def test_an_error_names_no_session_or_node_beyond_the_token(world):
-    while len(uuids := [uuid for uuid, *_ in world.traces("local")]) <= 16:
-        world.hub.call("sessions_run", command="true")
-    shared_prefix = statistics.mode(uuid[0] for uuid in uuids)
+    uuids = []
+    while len({uuid[:4] for uuid in uuids}) == len(uuids):
+        uuids.append(world.hub.call("sessions_run", command="true")["results"][0]["uuid"])
+    shared_prefix = uuids[-1][:4]
     assert "ambiguous" in world.clients["full"].failure("sessions_screen", uuid=shared_prefix)
     told = json.dumps(world.clients["web"].attempt("sessions_screen", uuid=shared_prefix))
     assert not [uuid for uuid in uuids if uuid in told]

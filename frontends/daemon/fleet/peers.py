@@ -11,7 +11,7 @@ from pathlib import Path
 
 from strixcore.errors import BadRequest, NotFound
 from strixcore.formats import clock, stored
-from strixcore.limits import NODE_NAME_CHARS
+from strixcore.limits import ID_PREFIX_CHARS, NODE_NAME_CHARS
 from strixcore.results.nodes import SshRoute
 
 _DEVICE_ID = re.compile("[a-z2-7]{26}")
@@ -54,11 +54,10 @@ class Peers:
 
     def remove(self, reference: str) -> Peer:
         """By id, id prefix or name."""
+        prefix = reference.lower() if len(reference) >= ID_PREFIX_CHARS else None
         with self._editing() as peers:
             found = [peer for peer in peers if reference and peer.name == reference] or [
-                peer
-                for peer in peers
-                if reference and peer.node_id.lower().startswith(reference.lower())
+                peer for peer in peers if prefix and peer.node_id.lower().startswith(prefix)
             ]
             ids = sorted({peer.node_id.lower() for peer in found})
             if not ids:

@@ -10,6 +10,7 @@ from itertools import islice, takewhile
 from typing import NamedTuple, Protocol
 
 from strixcore.errors import NotFound
+from strixcore.limits import ID_PREFIX_CHARS
 from strixcore.results.sessions import SessionView
 
 from .. import tasks
@@ -121,7 +122,7 @@ class SessionFinder:
         return sorted([*sessions.live, *sessions.archive.ended, *remote])
 
     def _with_prefix(self, reference: str) -> list[Place]:
-        if not (prefix := reference.lower()):
+        if len(prefix := reference.lower()) < ID_PREFIX_CHARS:
             return []
         uuids, first = self._uuids, bisect.bisect_left(self._uuids, prefix)
         later = (uuids[at] for at in range(first, len(uuids)))

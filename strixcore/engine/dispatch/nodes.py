@@ -8,6 +8,7 @@ from typing import Protocol
 
 from strixcore.errors import BadRequest, NotFound, Unavailable, did_you_mean
 from strixcore.formats.shapes import JsonObject
+from strixcore.limits import ID_PREFIX_CHARS
 
 from .. import tasks
 from ..link.channel import Channel
@@ -85,10 +86,11 @@ def find_node(nodes: Sequence[Node], reference: str | None) -> Node | None:
     """The node with this id, name or id prefix, or None for the hub's own machine."""
     if not reference or reference == LOCAL:
         return None
+    is_prefix = len(reference) >= ID_PREFIX_CHARS
     found = (
         [node for node in nodes if node.node_id == reference]
         or [node for node in nodes if node.name == reference]
-        or [node for node in nodes if node.node_id.startswith(reference)]
+        or [node for node in nodes if is_prefix and node.node_id.startswith(reference)]
     )
     if len(found) > 1:
         names = ", ".join(node.name for node in found[:10])

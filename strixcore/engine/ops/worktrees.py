@@ -7,7 +7,7 @@ import os
 import time
 
 from strixcore.errors import BadRequest, NotFound, StrixError
-from strixcore.limits import DIFF_CHARS, TEXT_CHARS
+from strixcore.limits import DIFF_CHARS, ID_PREFIX_CHARS, TEXT_CHARS
 from strixcore.results.sessions import SessionView
 from strixcore.results.worktrees import Diff, Fetched, Removed, WorktreeList, WorktreeView
 
@@ -247,7 +247,7 @@ async def _find(
     views = await _on(call, call.machine(node)) if node else (await call.invoke(List())).worktrees
     matches = [view for view in views if reference in (view.id, view.uuid, view.name)]
     matches = matches or [view for view in views if reference == view.branch and not exact]
-    if not matches and not found and reference:
+    if not matches and not found and len(reference) >= ID_PREFIX_CHARS:
         matches = [view for view in views if (view.uuid or view.id).startswith(reference)]
     if len(matches) > 1:
         which = ", ".join(f"{v.uuid or v.id} ({v.branch} on {v.node})" for v in matches[:5])

@@ -15,7 +15,7 @@ from strixcore.errors import BadRequest, NotFound, StrixError, Unavailable
 from strixcore.formats import stored
 from strixcore.formats.keeper_protocol import Kill, ListTerminals, News, Spawn
 from strixcore.formats.settings import load_settings
-from strixcore.limits import LIVE_SESSIONS
+from strixcore.limits import ID_PREFIX_CHARS, LIVE_SESSIONS
 from strixcore.ring import Extent, NoDescriptor
 
 from .. import tasks
@@ -69,7 +69,7 @@ class SessionTable:
             if session.ended:
                 self.archive.touch(session)
             return session
-        found = self.with_prefix(reference.lower()) if reference else []
+        found = self._with_prefix(reference.lower()) if len(reference) >= ID_PREFIX_CHARS else []
         if len(found) > 1:
             raise ambiguous_session(reference, [session.uuid for session in found])
         if not found:
@@ -82,7 +82,7 @@ class SessionTable:
             name, reversed(self.archive.ended.values())
         )
 
-    def with_prefix(self, prefix: str) -> list[Session]:
+    def _with_prefix(self, prefix: str) -> list[Session]:
         return [session for session in self.all() if session.uuid.startswith(prefix)]
 
     def own_variables(self, env: Mapping[str, str]) -> set[str]:

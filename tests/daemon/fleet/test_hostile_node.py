@@ -66,7 +66,7 @@ def test_a_node_cannot_claim_anothers_session_even_after_a_restart(liar, owner):
 
 
 def test_a_name_that_only_a_node_gave_gets_no_input_and_yields_to_the_hubs_own(liar):
-    bait = view(name="db")
+    bait = view(name="db", uuid="db" + str(uuid.uuid4())[2:])
     liar.says({"sessions": [bait]})
     liar.hub.call("sessions_list", nodeId="liar")
     liar.says(bait)

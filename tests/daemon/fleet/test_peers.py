@@ -59,7 +59,7 @@ def test_a_hub_and_a_node_share_a_home_and_no_session(fleet):
 
 @pytest.mark.parametrize(
     ("reference", "code"),
-    [("", "peer_not_found"), ("z", "peer_not_found"), ("aa", "ambiguous_peer")],
+    [*((each, "peer_not_found") for each in ("", "zzzz", "aaa")), ("aaaa", "ambiguous_peer")],
 )
 def test_a_peer_is_removed_only_by_what_names_it_alone(tmp_path, reference, code):
     peers = Peers(tmp_path)

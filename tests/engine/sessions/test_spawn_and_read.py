@@ -101,10 +101,12 @@ def test_a_name_means_the_live_session_and_then_the_last_that_ended(machine):
         hub.session("nobody")
 
 
-def test_a_prefix_of_two_sessions_is_refused(local):
-    firsts = [local.run("true")["uuid"][0] for _ in range(17)]
-    with pytest.raises(BadRequest, match="ambiguous"):
-        local.library.session(max(firsts, key=firsts.count))
+def test_a_name_that_has_gone_is_not_taken_for_the_start_of_a_uuid(machine):
+    uuid = machine.run("true")["uuid"]
+    assert machine.here("sessions_get", uuid=uuid[:6])["uuid"] == uuid
+    for call in (machine.here, machine.hub.call):
+        with pytest.raises(NotFound):
+            call("sessions_get", uuid=uuid[:3])
 
 
 def test_a_list_has_the_live_and_the_last_twenty_in_pages(sandbox):

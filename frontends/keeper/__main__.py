@@ -187,7 +187,8 @@ class Keeper:
 
     async def _await_end(self, pty: Pty) -> None:
         status = await spawning.led_to_its_end(pty.child)
-        # As in `_reap`, what a shutdown ends is lost.
+        # As in `_reap`, what a shutdown ends is lost. Our own signal may be heard a turn later.
+        await tasks.sleep(0)
         if status is not None and not self._process.stopping.fired:
             self._finish(pty.pid, status)
 

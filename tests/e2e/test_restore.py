@@ -3,9 +3,11 @@
 import json
 import os
 import shutil
+import signal
 import stat
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
 from strixcore import BadRequest
@@ -195,6 +197,29 @@ def test_an_orderly_shutdown_loses_shells_and_a_cd_with_no_daemon_is_kept(sandbo
     result = sandbox.json("sessions", "restore", "--all")
     assert [(each["name"], each["cwd"]) for each in result["restored"]] == [("shell", str(later))]
     assert [each["name"] for each in result["skipped"]] == ["command"]
+
+
+def test_a_command_that_a_shutdown_ends_before_its_keeper_wakes_is_lost(sandbox):
+    with sandbox.library() as hub:
+        session = hub.spawn("echo begun; exec sleep 600")
+        session.wait(pattern="begun")
+    keeper = psutil.Process(sandbox.keepers("hub")["keeper"])
+    [leader] = keeper.children()
+    keeper.suspend()
+    try:
+        eventually(lambda: keeper.status() == psutil.STATUS_STOPPED)
+        keeper.terminate()
+        os.killpg(leader.pid, signal.SIGTERM)
+        eventually(lambda: leader.status() == psutil.STATUS_ZOMBIE)
+    finally:
+        keeper.resume()
+
+    def liveness():
+        [listed] = sandbox.json("sessions", "list", "--all")["sessions"]
+        return listed["liveness"]
+
+    eventually(lambda: liveness() != "live")
+    assert liveness() == "lost"
 
 
 def test_stored_records_of_every_format_restore(sandbox, pytestconfig):

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from strixcore import BadRequest
-from tests.support.conditions import eventually, need
+from tests.support.conditions import eventually, is_running, need
 from tests.support.fleet import Fleet
 from tests.support.mcp import McpClient
 from tests.support.power import cut_power, last_probe, launch_record, session_folder, shut_down
@@ -220,6 +220,19 @@ def test_a_command_that_a_shutdown_ends_before_its_keeper_wakes_is_lost(sandbox)
 
     eventually(lambda: liveness() != "live")
     assert liveness() == "lost"
+
+
+@pytest.mark.parametrize("portable", ["0", "1"])
+def test_a_stopped_command_ends_with_its_terminal(sandbox, portable):
+    sandbox.env["STRIX_PORTABLE"] = portable
+    with sandbox.library() as hub:
+        hub.spawn("echo begun; exec sleep 600").wait(pattern="begun")
+    keeper = psutil.Process(sandbox.keepers("hub")["keeper"])
+    family = keeper.children(recursive=True)
+    family[-1].suspend()
+    eventually(lambda: family[-1].status() == psutil.STATUS_STOPPED)
+    keeper.kill()
+    eventually(lambda: not any(is_running(each.pid) for each in family))
 
 
 def test_stored_records_of_every_format_restore(sandbox, pytestconfig):

@@ -111,8 +111,9 @@ def _attend(command: int, child: int) -> int:
         if got.si_signo == FOLLOW:
             _follow(command)
         # The loss of the terminal is told to the leader alone.
-        is_hang_up = got.si_signo == signal.SIGHUP and not got.si_pid
-        if is_hang_up or (got.si_signo in _PASSED_ON and _has_own_group(command)):
+        if got.si_signo == signal.SIGHUP and not got.si_pid:
+            _hang_up(command)
+        elif got.si_signo in _PASSED_ON and _has_own_group(command):
             _pass_on(command, got.si_signo)
 
 
@@ -126,7 +127,7 @@ def _attend_portably(child: int, when_told: Callable[[], None]) -> int:
     signal.signal(FOLLOW, told)
     heard = [FOLLOW]
     if PORTABLE:
-        signal.signal(signal.SIGHUP, lambda *_: _pass_on(child, signal.SIGHUP))
+        signal.signal(signal.SIGHUP, lambda *_: _hang_up(child))
         heard.append(signal.SIGHUP)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, heard)
     while os.WIFSTOPPED(status := os.waitpid(child, os.WUNTRACED)[1]):
@@ -153,6 +154,12 @@ def _has_own_group(pid: int) -> bool:
         return os.getpgid(pid) == pid
     except OSError:
         return False
+
+
+def _hang_up(child: int) -> None:
+    _pass_on(child, signal.SIGHUP)
+    # One that is stopped acts on the signal only once it runs.
+    _pass_on(child, signal.SIGCONT)
 
 
 def _pass_on(child: int, number: int) -> None:

@@ -208,7 +208,6 @@ class Keeper:
 
     def _probe(self, request: protocol.ProbeTerminal) -> protocol.Probed:
         pty = self._pty(request)
-        pty.keep_program_in_front()
         before = pty.catch_up()
         seen = probe(pty.master, pty.pid, pty.shell_argv)
         end = pty.catch_up()

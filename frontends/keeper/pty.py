@@ -8,9 +8,8 @@ import termios
 import time
 from collections.abc import Callable
 
-from strixcore.engine.shells import leader
 from strixcore.errors import Unavailable
-from strixcore.formats.keeper_protocol import BIRTHMARK, SHELL_NAMES, Spawn
+from strixcore.formats.keeper_protocol import BIRTHMARK, Spawn
 from strixcore.formats.timeline import SIZES_FILE, TIMES_FILE, Moment, TimelineWriter
 from strixcore.limits import KIB
 from strixcore.ring import RING_FILE, RingWriter
@@ -120,16 +119,6 @@ class Pty:
         self.signalled = number
         with contextlib.suppress(ProcessLookupError):
             os.killpg(os.tcgetpgrp(self.master) or self.pid, number)
-
-    def keep_program_in_front(self) -> None:
-        """No signal tells a leader that its program has left its group, so we do."""
-        if not (program := self.program):
-            return
-        with contextlib.suppress(OSError):
-            is_behind = os.getpgid(program) == program and os.tcgetpgrp(self.master) == self.pid
-            # A shell looks so for a moment on its way back.
-            if is_behind and system.name(program) not in SHELL_NAMES:
-                os.kill(self.pid, leader.FOLLOW)
 
     def hides_input(self) -> bool:
         """As at a password prompt: the kernel does not echo, and no line editor does."""

@@ -72,7 +72,7 @@ def test_a_prompt_is_held_behind_the_trust_dialog_and_a_death_ends_its_turn(kind
     gate = web.model.gate()
     agent.ask(f"HOLD {gate}", timeout=0)
     gate.await_reached()
-    os.killpg(os.getpgid(web.call("sessions_get", uuid=agent.uuid)["shellPid"]), signal.SIGKILL)
+    os.killpg(web.call("sessions_get", uuid=agent.uuid)["shellPid"], signal.SIGKILL)
     turn = agent.wait(timeout=SECONDS)
     assert (turn.state, turn.delivered) == ("exited", True)
     assert "exited with 137" in turn.error

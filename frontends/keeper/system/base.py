@@ -50,10 +50,6 @@ class System(ABC):
         return False
 
     @abstractmethod
-    def name(self, pid: int) -> str | None:
-        """None if the process has ended."""
-
-    @abstractmethod
     def start_time(self, pid: int) -> float | None:
         """As `time.time()` gives it. None if the process has ended."""
 

@@ -71,9 +71,6 @@ class Linux(System):
         except OSError:
             return False
 
-    def name(self, pid: int) -> str | None:
-        return next((each.name for each in procfs.processes([pid])), None)
-
     def start_time(self, pid: int) -> float | None:
         booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
         return next((booted + each.started for each in procfs.processes([pid])), None)

@@ -119,9 +119,6 @@ class Portable(System):
         # To getsid(), 0 means the caller.
         return [pid for pid in psutil.pids() if pid]
 
-    def name(self, pid: int) -> str | None:
-        return process.name if (process := _process(pid)) else None
-
     def start_time(self, pid: int) -> float | None:
         try:
             process = psutil.Process(pid)

@@ -194,8 +194,7 @@ def _marked(dialect: Dialect, nonce: str, evaluate: str, command: str) -> str:
 
 def _script(dialect: Dialect, name: str, **parts: str) -> str:
     parts["BUILTIN"] = dialect.builtin
-    parts["PYTHON"] = f"{dialect.quote(sys.executable)} '-IS'"
-    parts["WAIT"] = f"{parts['PYTHON']} {dialect.quote(str(_FILTERS))}"
+    parts["WAIT"] = f"{dialect.quote(sys.executable)} '-IS' {dialect.quote(str(_FILTERS))}"
     template = _read(f"{name}.{'fish' if dialect.name == 'fish' else 'sh'}")
     return re.sub(r"@([A-Z]+)@", lambda blank: parts[blank[1]], template)
 

@@ -7,6 +7,3 @@ function __strix_leave --on-event fish_postexec
 end
 # No prompt will offer `fg`. Without job control, the kernel drops a request to suspend.
 status job-control none
-# It does so only once our parent has left the session: see leader.py. Any other ignores this.
-# fish does not know its parent, which is in the leader's group.
-@PYTHON@ -c 'import os, signal; os.killpg(os.getsid(0), signal.SIGURG)' 2>/dev/null

@@ -3,7 +3,5 @@
 __strix_leave() { @BUILTIN@ 'printf' 'exec /bin/sh -c "exit %s"\n' "$1" >|@STATUS@; }
 # No prompt will offer `fg`. Without job control, the kernel drops a request to suspend.
 \set +m
-# It does so only once our parent has left the session: see leader.py. Any other ignores this.
-@BUILTIN@ 'kill' '-s' 'URG' "$PPID" 2>/dev/null || \:
 \trap '__strix_leave "$?"' 'EXIT'
 \trap '__strix_leave 130; \exit 130' 'INT'

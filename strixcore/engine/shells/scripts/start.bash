@@ -58,12 +58,12 @@ __strix_prepare_to_end() {
         __strix_command="\\builtin exec -- $__strix_command"
         return
     fi
-    __strix_join_leader
+    __strix_heed_signals
 }
 
-# An interactive bash makes a process group of its own, where Ctrl-Z would stop a program for good.
-# It goes back to leader.py's before an exec, and stays if that fails. Before 5 it forgets its traps.
-__strix_join_leader() {
+# An interactive bash ignores SIGTERM. It stops that before an exec, and stays if the exec fails.
+# Before 5 it forgets its traps then.
+__strix_heed_signals() {
     local before=$(builtin trap -p; builtin shopt -p execfail || :)
     [[ $- != *e* ]] || before+=$'\nbuiltin set -e'
     builtin set +e

@@ -143,3 +143,30 @@ def test_an_editor_goes_on_after_ctrl_z(spawn, tmp_path, name, by_exec):
 def test_a_command_may_turn_job_control_on(spawn, shell):
     ended = spawn(shell, command="set -m; stty sane; sh -c 'exit 7'").wait()
     assert (ended.reason, ended.exit_code) == ("exited", 7)
+
+
+def test_a_script_can_end_its_own_group(local, spawn, tmp_path):
+    (tmp_path / "tidy").write_text(
+        "#!/bin/bash\nsleep 99 & echo $!; trap '' TERM; trap 'kill -- -$$' EXIT"
+    )
+    (tmp_path / "tidy").chmod(0o700)
+    for text in local.run("exec ./tidy")["text"], spawn("bash", command="./tidy").wait().text:
+        eventually(lambda job=int(text): not is_running(job))
+
+
+def test_an_editor_in_a_run_goes_on_after_ctrl_z(local, tmp_path):
+    result = local.run(f"{need('vim')} -u NONE -N notes; echo $? >after")
+    session = local.library.session(result["uuid"])
+    session.send("itext\x1b\x1a:wq\r")
+    eventually(lambda: session.view().exited)
+    assert (tmp_path / "notes").read_text() + (tmp_path / "after").read_text() == "text\n0\n"
+
+
+def test_a_program_that_stops_itself_late_goes_on_after_ctrl_z(local, tmp_path):
+    (tmp_path / "pager").write_text(
+        '$SIG{TSTP} = sub { select undef, undef, undef, 0.1; kill "STOP", $$; exit 7 };'
+        '$| = 1; print "More?"; <STDIN>'
+    )
+    session = local.library.session(local.run("perl pager; exit $?")["uuid"])
+    session.send(keys=["ctrl-z"])
+    assert session.wait("never").exit_code == 7

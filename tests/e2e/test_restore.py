@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import signal
 import stat
 from concurrent.futures import ThreadPoolExecutor
 
@@ -208,8 +207,8 @@ def test_a_command_that_a_shutdown_ends_before_its_keeper_wakes_is_lost(sandbox)
     keeper.suspend()
     try:
         eventually(lambda: keeper.status() == psutil.STATUS_STOPPED)
-        keeper.terminate()
-        os.killpg(leader.pid, signal.SIGTERM)
+        for process in keeper, *keeper.children(recursive=True):
+            process.terminate()
         eventually(lambda: leader.status() == psutil.STATUS_ZOMBIE)
     finally:
         keeper.resume()

@@ -163,10 +163,11 @@ def test_an_editor_in_a_run_goes_on_after_ctrl_z(local, tmp_path):
 
 
 def test_a_program_that_stops_itself_late_goes_on_after_ctrl_z(local, tmp_path):
+    # A handler might never run: the resume discards a SIGTSTP that is still pending.
     (tmp_path / "pager").write_text(
-        '$SIG{TSTP} = sub { select undef, undef, undef, 0.1; kill "STOP", $$; exit 7 };'
-        '$| = 1; print "More?"; <STDIN>'
+        '$SIG{TSTP} = "IGNORE"; $| = 1; print "More?"; <STDIN>;'
+        'select undef, undef, undef, 0.1; kill "STOP", $$; exit 7'
     )
     session = local.library.session(local.run("perl pager; exit $?")["uuid"])
-    session.send(keys=["ctrl-z"])
+    session.send(keys=["ctrl-z", "enter"])
     assert session.wait("never").exit_code == 7

@@ -37,6 +37,17 @@ _CONTROL = re.compile(rb"[\x00-\x1f\x7f]")
 _NEXT_IS_LITERAL = b"\x16"
 _NOT_POSIX = ("csh", "tcsh", "nu", "elvish", "pwsh", "xonsh")
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_TIMEOUT = re.compile(r"""(?<![\w.-])g?timeout\s+[-\d$"']""")
+_LONE_PROGRAM = re.compile(r"[^\s=;&|(`]+ [^;&|(`$\n]*")
+# With job control the kernel would obey Ctrl-Z, so that key goes. An editor suspends itself unless
+# SIGTSTP is ignored, which zsh and fish do not pass on. So zsh has job control only for the
+# statements that need it, and fish, which cannot, never has.
+_NO_CTRL_Z = "\\command stty susp undef 2>/dev/null; "
+_JOB_CONTROL = {
+    **dict.fromkeys(("bash", "dash"), _NO_CTRL_Z + "\\trap '' TSTP; \\set -m; "),
+    "zsh": _NO_CTRL_Z + "\\set +o hup; "
+    "\\trap '[[ $ZSH_DEBUG_CMD == *timeout* ]] && \\set -m || \\set +m' DEBUG; ",
+}
 
 
 class Launch(NamedTuple):
@@ -83,6 +94,7 @@ def prepare_shell(
         env |= {"STRIX_NONCE": nonce, **_copies(forced or {})}
     if marked and one_shot:
         env["STRIX_ONE_SHOT"] = "1"
+        command = command and _job_control_for(dialect, command) + command
     owes_command = command is not None and (marked or keep_open)
     if command is not None and owes_command:
         _check_takes_lines(shell)
@@ -98,6 +110,16 @@ def prepare_shell(
         ready = "__strix_ready 2>/dev/null; " if dialect.name == "zsh" else ""
         argv += ["-c", ready + _as_argument(folder, dialect, command)]
     return Launch(argv, env, marked, owes_command, led=one_shot)
+
+
+def _job_control_for(dialect: Dialect, command: str) -> str:
+    """What goes before a command that cannot do without job control.
+
+    `timeout` moves to a group of its own and counts on the shell to have put that in front.
+    No signal tells of the move, so the text must. A lone program has the shell's own group.
+    """
+    is_lone = dialect.name != "dash" and _LONE_PROGRAM.fullmatch(command)
+    return "" if is_lone or not _TIMEOUT.search(command) else _JOB_CONTROL.get(dialect.name, "")
 
 
 def _start_up(shell: str, env: dict[str, str]) -> list[str]:

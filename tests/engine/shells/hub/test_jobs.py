@@ -77,6 +77,28 @@ def test_a_command_that_makes_a_group_of_its_own_has_the_terminal(local):
     assert waited["exitCode"] == 128 + signal.SIGINT
 
 
+@pytest.mark.parametrize("line", ["{}", "cd . && {}", "env A=1 {} && true", "{} | cat"])
+@pytest.mark.parametrize("name", ["bash", "zsh", "dash"])
+def test_timeout_in_a_shells_one_command_gets_keys(spawn, name, line):
+    command = line.format("timeout 99 sh -c 'echo up; read x; echo got $x; read x'")
+    shell = spawn(name, command=command)
+    eventually(lambda: "up" in shell.session.text() and shell.session.view().state == "needs_input")
+    shell.session.send("\x1aone\r")
+    eventually(lambda: "got" in shell.session.text())
+    shell.session.send(keys=["ctrl-c"])
+    assert shell.wait("never").exit_code == 128 + signal.SIGINT
+
+
+def test_beside_timeout_an_editor_goes_on_and_a_job_lives(spawn, tmp_path, name, job):
+    shell = spawn(name, command=f"timeout 9 true; {need('vim')} -u NONE -N notes; exit 3")
+    shell.wait("notes")
+    shell.session.send("itext\x1b\x1a:wq\r")
+    assert shell.wait("never").exit_code == 3
+    assert (tmp_path / "notes").read_text() == "text\n"
+    assert spawn(name, command=f"timeout 9 true; {LAUNCHES[0][0]}").wait().exit_code == 3
+    job()
+
+
 def test_a_signal_to_the_shells_pid_reaches_the_program_that_took_its_place(spawn):
     shell = spawn("bash", command="cat")
     assert shell.wait().reason == "needs_input"

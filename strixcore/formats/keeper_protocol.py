@@ -49,7 +49,7 @@ class Probe(NamedTuple):
     in_transit: bool = False
     """Input or output may be on its way through something that we cannot look into."""
     networked: bool = False
-    """What waits for the terminal waits for a TCP socket too."""
+    """What waits for the terminal waits for a TCP socket too, perhaps in another thread."""
     cwd: str | None = None
     """The folder of the program in front, or of the shell if the kernel hides that."""
     cpu_seconds: float = 0

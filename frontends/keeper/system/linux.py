@@ -181,11 +181,13 @@ def _look_at_threads(process: Process) -> Probe:
         return Probe(busy=busy)
     if not procfs.CALLS:
         return Probe(waiting="unseen", busy=busy)
+    awaited: list[int] = []
     for thread in procfs.threads(process.pid, process.thread_count)[:_MOST_THREADS]:
         try:
             call = procfs.current_call(process.pid, thread)
             busy = busy or call is None
             wait = call and procfs.awaited_input(process.pid, call)
+            awaited += wait.descriptors if wait and not wait.size else ()
             if not wait or waiting == "read":
                 continue
             ours = (process.terminal, procfs.DEV_TTY)
@@ -200,6 +202,9 @@ def _look_at_threads(process: Process) -> Probe:
             continue
         except OSError:
             busy = True
+    if waiting == "read":
+        # A server may keep one thread at the terminal while the others serve.
+        networked = any(procfs.is_tcp(process.pid, fd) for fd in awaited)
     return Probe(waiting=waiting, busy=busy, read_size=size, networked=networked)
 
 

@@ -19,6 +19,8 @@ _CALLS_BY_READ = {
         0: "read",
         19: "readv",
         275: "readv",
+        43: "accept",
+        288: "accept",
         23: "select",
         270: "select",
         7: "poll",
@@ -32,6 +34,8 @@ _CALLS_BY_READ = {
         63: "read",
         65: "readv",
         76: "readv",
+        202: "accept",
+        242: "accept",
         72: "select",
         73: "ppoll",
         22: "epoll",
@@ -210,7 +214,7 @@ def awaited_input(pid: int, call: list[int]) -> Wait | None:
     if kind is None:
         return None
     first, second, third, fourth, fifth = call[1:6]
-    if kind in ("read", "readv"):
+    if kind in ("read", "readv", "accept"):
         return Wait([first], size=third if kind == "read" else 0)
     if kind == "select":
         count = min(first, _MOST_DESCRIPTORS) if second else 0

@@ -42,12 +42,13 @@ def state_shown(status: Status, probed: Probed, now: float) -> tuple[State, bool
         return "running", False
     if probe.shell and _reads_commands(probe) and (state := _unmarked_shell(status)):
         return (state, state == "prompt") if quiet >= SETTLE_S else ("running", False)
-    if probe.waiting == "read":
+    # A dev server that takes shortcuts (`r` and Enter) leaves the terminal as it found it.
+    is_untouched = probe.canonical and probe.echo
+    may_be_at_work = is_untouched and (probe.waiting == "unknown" or probe.networked)
+    if probe.waiting == "read" and not may_be_at_work:
         return "needs_input", False
     needed: float | None = _quiet_needed(status)
-    # A dev server that takes shortcuts (`r` and Enter) leaves the terminal as it found it.
-    may_be_at_work = probe.waiting == "unknown" or probe.networked
-    if probe.waiting == "hidden" or (may_be_at_work and probe.canonical and probe.echo):
+    if probe.waiting == "hidden" or may_be_at_work:
         needed = _quiet_for_lines(status, probed.lines()) if quiet >= QUIET_S else None
     return "needs_input" if needed is not None and quiet >= needed else "running", True
 

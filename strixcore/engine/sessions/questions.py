@@ -37,7 +37,7 @@ def is_question(status: Status, lines: LastLines) -> bool:
         return False
     if QUESTION_END.search(line) and not (lines.painted and lines.cursor_hidden):
         return True
-    if lines.painted or probe.networked:
+    if lines.painted or (probe.networked and probe.waiting != "read"):
         return False
     is_menu = lines.cursor_hidden or any(map(MENU_POINTER.match, lines.lines))
     return is_menu or probe.waiting == "read" or bool(line.strip())

@@ -117,6 +117,22 @@ def test_a_busy_program_is_running(start, program, command, shown):
     assert (waited.reason, waited.state) == ("timeout", "running")
 
 
+@pytest.mark.parametrize("serve", ["s.accept", "lambda: select.select([s], [], [])"])
+def test_a_server_with_a_thread_at_the_terminal_is_running_until_it_asks(start, serve):
+    code = (
+        "import select, socket, threading; s = socket.create_server(('127.0.0.1', 0));"
+        f"threading.Thread(target={serve}).start(); print('up'); input();"
+        "input('Press Enter to go on')"
+    )
+    shell = start(sys.executable, python(code))
+    eventually(lambda: "up" in shell.session.text())
+    waited = shell.session.wait(timeout=QUIET_S + 0.1)
+    assert (waited.reason, waited.state) == ("timeout", "running")
+    waited = shell.press("enter")
+    assert (waited.reason, waited.guessed) == ("needs_input", True)
+    assert shell.session.view().question == "Press Enter to go on"
+
+
 def test_a_spinner_that_takes_keys_is_running_until_it_stops(start):
     spin = "const t = setInterval(() => process.stdout.write('.'), 20)"
     stop = "process.stdin.setRawMode(true).on('data', () => clearInterval(t))"

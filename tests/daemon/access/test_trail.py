@@ -1,5 +1,8 @@
+import os
+
 from strix_frontends.daemon.access.trail import Trail
 from strix_frontends.runtime import loop
+from strixcore.limits import AUDIT_HELD_BYTES
 from strixcore.results.access import AuditEntry
 
 
@@ -43,10 +46,26 @@ def test_numbers_go_on_after_a_restart_and_a_torn_line(tmp_path):
     assert numbers(trail) == [1, 2, 3]
 
 
-def test_a_log_that_cannot_be_written_is_reported_once_and_shows_the_gap(tmp_path, caplog):
+def test_a_log_that_cannot_be_written_is_reported_once_and_loses_nothing(tmp_path, caplog):
     trail = Trail(tmp_path / "later" / "audit.jsonl")
     add(trail, 3)
     assert len(caplog.records) == 1
+    assert numbers(trail) == [1, 2, 3]
     (tmp_path / "later").mkdir()
     add(trail)
-    assert numbers(trail) == [4]
+    assert numbers(trail) == numbers(Trail(tmp_path / "later" / "audit.jsonl")) == [1, 2, 3, 4]
+
+
+def test_the_entries_that_are_held_stay_bounded(tmp_path):
+    trail = Trail(tmp_path / "later" / "audit.jsonl")
+    add(trail, 9, "x" * (AUDIT_HELD_BYTES // 4))
+    assert numbers(trail) == [7, 8, 9]
+
+
+def test_an_entry_that_is_cut_short_is_written_again(tmp_path, monkeypatch):
+    trail, write = Trail(tmp_path / "audit.jsonl"), os.write
+    with monkeypatch.context() as nearly_full:
+        nearly_full.setattr(os, "write", lambda fd, data: write(fd, data[:20]))
+        add(trail)
+    add(trail)
+    assert numbers(Trail(tmp_path / "audit.jsonl")) == [1, 2]

@@ -176,6 +176,7 @@ def test_stored_turns_of_format_1_open(sandbox):
 
 def test_one_behind_ssh_has_its_status_and_takes_a_prompt(local, env):
     with Sshd(local.folder / "sshd", {"HOME": local.folder}) as sshd:
+        sshd.need_terminals()
         session = local.spawn(f"{sshd.ssh_command} -t direct {local.folder}/claude")
         eventually(lambda: session.view().agent == "claude")
         turn = local.library.agent(session.uuid).ask("ask", timeout=60)

@@ -74,7 +74,8 @@ HARMLESS = {
     "signal": "CONT",
     "local": "0",
     "remote": "/nonexistent/socket",
-    "path": "/nonexistent/file",
+    # Not even root can make this.
+    "path": "/dev/null/file",
     "method": "chunked_paste",
     "waitMs": 1,
     "prompt": "Hello",

@@ -7,7 +7,7 @@ import socket
 import subprocess
 from pathlib import Path
 
-from tests.support.conditions import eventually, need
+from tests.support.conditions import eventually, missing, need
 
 
 def free_port():
@@ -50,6 +50,12 @@ class Sshd:
         for process in [*self._masters, self._server]:
             process.kill()
             process.wait()
+
+    def need_terminals(self):
+        """Unless it is root, sshd gives one only where new terminals belong to the group `tty`."""
+        login = [*self.ssh, "-tt", "direct", "true"]
+        if subprocess.run(login, stdin=subprocess.DEVNULL, capture_output=True).returncode:
+            missing("an sshd that may give a terminal")
 
     def start_master(self, host="shared-0"):
         """Later logins to `host` reuse this connection."""

@@ -24,12 +24,13 @@ def write_noise(path, megabytes, seed=0):
     return path
 
 
-def describe(root):
+def describe(root, without=None):
     """Each path's type and mode, with its SHA-256 or where it points."""
     paths = [root]
     for folder, folders, files in os.walk(root):
         paths += (Path(folder, name) for name in folders + files)
-    return {os.path.relpath(path, root): _describe_one(path) for path in paths}
+    named = {os.path.relpath(path, root): path for path in paths}
+    return {k: _describe_one(path) for k, path in named.items() if k.split("/")[0] != without}
 
 
 def drafts(folder):

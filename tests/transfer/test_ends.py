@@ -268,8 +268,7 @@ def receive_from_hostile(folder, entries):
         return error.code
     finally:
         receiver.close(resumable=False)
-        beside = {k: v for k, v in describe(folder).items() if k.split("/")[0] != "target"}
-        assert beside == before
+        assert describe(folder, without="target") == before
         assert not (folder / "target").is_symlink()
     return None
 

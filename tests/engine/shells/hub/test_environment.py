@@ -107,7 +107,9 @@ def test_the_library_adds_its_callers_variables_as_they_are_at_the_call(shared):
 
 
 def test_strix_mcp_adds_only_its_path_and_what_the_login_lacks(sandbox):
-    (sandbox.home / ".profile").write_text("export TOKEN=new PATH=$PATH:/login/bin")
+    # System folders that a login lacks would come last, and only root's has these.
+    path = "$PATH:/usr/local/sbin:/usr/sbin:/sbin:/login/bin"
+    (sandbox.home / ".profile").write_text(f"export TOKEN=new PATH={path}")
     sandbox.strix("hub", "start")
     sandbox.env |= {"TOKEN": "old", "EXTRA": "mine", "PATH": f"/venv/bin:{BIN}"}
     show = 'echo "$TOKEN $EXTRA ${PATH%%:*} ${PATH##*:}"'

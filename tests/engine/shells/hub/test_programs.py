@@ -155,6 +155,7 @@ def test_sudo_asking_for_a_password_needs_input(start):
 def test_behind_ssh_a_question_needs_input_and_quiet_work_does_not(start, tmp_path):
     script = shlex.quote("printf 'Go on? [Y/n] '; read x; echo working; read x")
     with Sshd(tmp_path / "sshd", {"HOME": tmp_path}) as sshd:
+        sshd.need_terminals()
         shell = start("ssh", f"{sshd.ssh_command} -t direct {script}")
         waited = shell.wait()
         assert (waited.reason, waited.guessed) == ("needs_input", True)

@@ -122,6 +122,13 @@ def test_a_question_is_answered_by_a_choice_or_in_other_words(agent, reply):
     assert reply in turn.answer
 
 
+@only("gemini")
+def test_enter_is_not_taken_for_part_of_an_answer_that_is_drawn_at_once(agent):
+    for _ in range(8):
+        agent.ask(f"{word()} ASK", timeout=SECONDS)
+        assert agent.answer("Teal, or so", timeout=SECONDS).state == "done"
+
+
 @pytest.mark.parametrize("script", ["HOLD", "POINTS 40 PAUSE"])
 def test_a_busy_agent_takes_a_prompt_only_with_an_interruption(web, agent, script):
     gate, text = web.model.gate(), f"Instead {word()}"

@@ -26,6 +26,7 @@ from strixcore.limits import ANSWER_CHARS
 from strixcore.results.reading import Screen
 from strixcore.results.sessions import ProgramStatus
 
+from ... import tasks
 from ...sessions.status import Status
 from ..adapter import (
     ADDITION,
@@ -324,13 +325,19 @@ async def _answer_question(keyboard: Keyboard, asked: Asked, reply: Reply) -> No
             raise by_keys("it has opened no field for a text")
         await keyboard.press(bracket_paste(encode_text(reply.text)))
         await keyboard.shows(re.escape(reply.text.split()[-1][-8:]) + r" *\u2502")
-        await keyboard.press(ENTER)
+        await _submit(keyboard)
     elif asked.takes_several:
         await keyboard.press(digit(field + 1))
     else:
         await keyboard.press(digit(reply.choices[0]))
     if asked.detail["last"] and await keyboard.shows("Review your answers"):
-        await keyboard.press(ENTER)
+        await _submit(keyboard)
+
+
+async def _submit(keyboard: Keyboard) -> None:
+    """Call it once the last key's effect shows. Within 30 ms of a text, Enter starts a new line."""
+    await tasks.sleep(0.05)
+    await keyboard.press(ENTER)
 
 
 def _record(line: bytes) -> JsonObject:

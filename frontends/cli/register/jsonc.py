@@ -52,7 +52,7 @@ def put(text: str, path: Sequence[str], value: object) -> str:
     for key in reversed(rest[1:]):
         value = {key: value}
     at = len(text[:close].rstrip(_BLANKS))
-    if line_end := re.search(r"\r?\n", text[at:close]):
+    if line_end := re.search(r"[\r\n]", text[at:close]):
         at += line_end.start()
         indent = _indent_at(text, members[-1].start) if members else _indent_at(text, close) + step
         added = f"{newline}{indent}{json.dumps(rest[0])}: {_spell(value, step, newline + indent)}"

@@ -10,6 +10,7 @@ SEEDS = [
     b'\0{\n  // note\n  "a": [1, "}",],\n  "servers": {"x": {"env": {}}, /* y */ },\n}\n',
     b'\0\xef\xbb\xbf{"servers": {"strix": {"url": "x"}}}\r\n',
     b"\0// nothing yet",
+    b"\0{\n  // ended by a lone CR\r}\n",
     b'\1a = """\n[x]\n"""  # note\n\n[servers.x]\nenv = {}\nargs = [\n  "]",\n]\n\n[[b]]\nc = 1\n',
     b"\1[servers]\r\nstrix.url = 'x'\r\n[servers.strix.env]\r\nA = 1979-05-27",
 ]
